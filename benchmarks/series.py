@@ -178,12 +178,12 @@ def full_windows(shape: str, path: Path) -> list[Figure]:
     clocks = (now + np.concatenate([*edges, [0]])).astype(np.int64).tolist()
     engine = Engine(config_of(keys), StateFolder(path))
     collect_rarely()  # as the service does
-    for step, clock in enumerate(clocks[1:]):
+    for step, watermark in enumerate(clocks[1:]):
         ids, places = [f"{step}-{n}" for n in range(size)], np.arange(size)
-        times, scores = random.integers(clocks[step], clock, size), random.beta(0.4, 0.6, size)
+        times, scores = random.integers(clocks[step], watermark, size), random.beta(0.4, 0.6, size)
         series, truth = random.integers(0, len(keys), size), (random.random(size) < scores) * 1
         made = Predictions(ids, times, places, (scores >= 0.5) * 1, scores, series, keys)
-        engine.process([made, Labels(ids, times, places, truth)], clock)
+        engine.process([made, Labels(ids, times, places, truth)], watermark)
         engine.checkpoint(None)
     with closing(WebServer(Address("127.0.0.1", 0))) as server:
         service, seconds = Running(os.getpid(), server.url), []
@@ -279,12 +279,14 @@ def wrong_period_rows(report: Any, keys: list[SeriesKey], expected: dict[int, In
     """All are wrong if the period is not the day that was asked for, to the minute."""
     if not report.get("period"):
         return len(keys)
-    start, end, clock = map(parse_time, (report["period"]["from"], report["period"]["to"], report["as_of"]))
-    first = max(clock - 25 * HOUR, min(expected))
+    start, end, watermark = map(
+        parse_time, (report["period"]["from"], report["period"]["to"], report["as_of"])
+    )
+    first = max(watermark - 25 * HOUR, min(expected))
     if (
         start > first + SECOND
-        or start < clock - 25 * HOUR - MINUTE
-        or abs(clock - HOUR - end) > MINUTE + SECOND
+        or start < watermark - 25 * HOUR - MINUTE
+        or abs(watermark - HOUR - end) > MINUTE + SECOND
     ):
         return len(keys)
     totals = sum(cells for minute, cells in expected.items() if start <= minute < end)

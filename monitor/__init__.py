@@ -8,7 +8,7 @@ from monitor.errors import InputError
 if TYPE_CHECKING:
     from monitor.api import Comparison, Evaluation, compare, evaluate
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["Comparison", "Evaluation", "InputError", "compare", "evaluate"]
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from monitor.config import Config
-from monitor.engine.analysis.comparison import Confusion, estimate_difference
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.join.offline import Outcomes
+from monitor.engine.metrics.comparison import Confusion, estimate_difference
 from monitor.events import Floats, Ints
 from monitor.outputs.report.comparison import Comparison, Question, count_outcomes, is_bounded
 from monitor.outputs.report.model import Warning
@@ -38,9 +38,9 @@ def compare_source(
     """
     question, tallies = Question(baseline, candidate, metric, margin), _Tallies()
 
-    def count(run: Replay, clock: int) -> None:
-        numbers, (start, stop) = question.select(run.join.series), bounds.at(clock)
-        start, stop = round_down(start, MINUTE), min(round_up(stop, MINUTE), clock + 1)
+    def count(run: Replay, watermark: int) -> None:
+        numbers, (start, stop) = question.select(run.join.series), bounds.at(watermark)
+        start, stop = round_down(start, MINUTE), min(round_up(stop, MINUTE), watermark + 1)
         for outcomes in run.join.outcomes(start, stop):
             tallies.add(*(outcomes.of_series(side) for side in numbers))
 
@@ -48,10 +48,13 @@ def compare_source(
     if is_bounded(bounds):
         status = with_period(status, bounds)
     every, (shared, products) = tallies.every(), tallies.shared()
-    pairs, totals = count_outcomes(shared[0], config.task), [count_outcomes(e, config.task) for e in every]
+    pairs, totals = (
+        count_outcomes(shared[0], config.label_space),
+        [count_outcomes(e, config.label_space) for e in every],
+    )
     paired = pairs > 0 and pairs >= _LEAST_SHARED * min(totals)
     sides = shared if paired else every
-    estimate = estimate_difference(*sides, config.task, metric, products=products if paired else None)
+    estimate = estimate_difference(*sides, config.label_space, metric, products=products if paired else None)
     comparison = question.answer(estimate, sides, status, paired=paired)
     if paired and pairs < max(totals):
         left_out = f"{totals[0] - pairs:,} of the baseline's and {totals[1] - pairs:,} of the candidate's"

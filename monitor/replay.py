@@ -104,17 +104,17 @@ class Replay:
             *map(format_time, (before, self._engine.complete_since)),
         )
 
-    def finish(self, clock: int, on_progress: Callable[[float], None] = lambda _: None) -> Snapshot:
+    def finish(self, watermark: int, on_progress: Callable[[float], None] = lambda _: None) -> Snapshot:
         engine, alerting = self._engine, self._engine.alerting
-        for deltas, labels, until in self.join.steps(clock, engine.counts, on_progress):
+        for deltas, labels, until in self.join.steps(watermark, engine.counts, on_progress):
             engine.apply(deltas, [(Stream.LABELS, labels)], until)
-        alerting.check_early(clock)
+        alerting.check_early(watermark)
         alerting.explain()
         if engine.sampler:
-            self.join.fill(engine.sampler, clock, alerting.incident_periods())
+            self.join.fill(engine.sampler, watermark, alerting.incident_periods())
         snapshot, delays = engine.snapshot(), self.join.activity
         activity = replace(snapshot.activity, delay_counts=delays.delay_counts, delay_sum=delays.delay_sum)
-        held = alerting.feeds.share_untrusted(clock) > _NOTABLE_SHARE
+        held = alerting.feeds.share_untrusted(watermark) > _NOTABLE_SHARE
         return replace(
             snapshot, config=self._config, activity=activity, alerts=replace(snapshot.alerts, held=held)
         )
@@ -156,13 +156,13 @@ def replay_source(
         if isinstance(recorded, TopicEvents) and recorded.deleted_before is not None:
             run.note_deleted(recorded.deleted_before)
         # With no times, every event stands at 0, and all has settled one `wait` later.
-        clock = config.join.wait if not recorded.timed else run.latest if as_of is None else as_of
-        snapshot = run.finish(clock, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)))
+        watermark = config.join.wait if not recorded.timed else run.latest if as_of is None else as_of
+        snapshot = run.finish(watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)))
         if inspect:
-            inspect(run, clock)
+            inspect(run, watermark)
     _warn(intake, snapshot, first_ids)
     if not recorded.timed:
-        snapshot = replace(snapshot, clock=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
+        snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
     return Status(
         snapshot, Reading(intake.read, intake.rejected, intake.skipped, intake.warnings), sources=source.names
     )

@@ -9,7 +9,7 @@ from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
 from monitor.events import Labels, Predictions, SeriesKey
-from monitor.outputs.metrics import render_metrics
+from monitor.outputs.prometheus import render_metrics
 from monitor.outputs.report import build_report, report_json
 from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.replay import Replay
@@ -35,10 +35,10 @@ def columns(events):
     ]
 
 
-def replayed(events, clock, chunk=1 << 30, **config):
+def replayed(events, watermark, chunk=1 << 30, **config):
     with Replay(Config.model_validate(config)) as replay:
         replay.add(batch for n in range(0, len(events), chunk) for batch in columns(events[n : n + chunk]))
-        return replay.finish(clock)
+        return replay.finish(watermark)
 
 
 def report_of(snapshot):
@@ -75,13 +75,13 @@ class Driver:
         self.path, self._settings = path, config
         self._open()
 
-    def feed(self, events=(), clock=START, caught_up=True):
-        self.engine.process(columns(events), clock, caught_up=caught_up)
+    def feed(self, events=(), watermark=START, caught_up=True):
+        self.engine.process(columns(events), watermark, caught_up=caught_up)
         return self
 
     def restart(self, checkpoint=True, **edits):
         if checkpoint:
-            self.engine.checkpoint(self.engine.bookmark)
+            self.engine.checkpoint(self.engine.source_position)
         self.close()
         self._settings |= edits
         self._open()
@@ -97,7 +97,9 @@ class Driver:
         return row_of(self.report(), window=window, **wanted)
 
     def metrics(self):
-        status = Status(self.engine.snapshot(), Reading(), Pipeline(caught_up=True))
+        status = Status(
+            self.engine.snapshot(), Reading(), Pipeline(caught_up=True), process=self.engine.config
+        )
         return render_metrics(status, build_report(status)).decode()
 
     def _open(self):

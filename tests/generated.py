@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from monitor.config import Config
-from monitor.outputs.metrics.catalogue import CATALOGUE, PREFIX
-from monitor.outputs.rules import rule_groups, rules_yaml
+from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
+from monitor.outputs.prometheus.rules import rule_groups, rules_yaml
 from tests.deploy.generated import deployment_files
 from tests.schemas import config_schema, report_schema
 

@@ -53,16 +53,16 @@ def outcomes(events, wait, settle="on_label", unlabelled="ignore", serving_model
                     yield p.time + wait, p, served[0].value
 
 
-def in_window(time, clock, length):
-    return time <= clock and (length is None or clock * 60 // length - time * 60 // length < 60)
+def in_window(time, watermark, length):
+    return time <= watermark and (length is None or watermark * 60 // length - time * 60 // length < 60)
 
 
-def window_counts(events, clock, lengths, **join):
+def window_counts(events, watermark, lengths, **join):
     """Counts by (model, version, window, cell), for a binary task."""
     counts = Counter()
     for time, p, truth in outcomes(events, **join):
         for name, length in (lengths | {"all": None}).items():
-            if in_window(time, clock, length):
+            if in_window(time, watermark, length):
                 counts[p.model, p.version, name, CELLS[p.value, truth]] += 1
     return counts
 

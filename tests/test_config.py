@@ -37,7 +37,7 @@ def test_grace_follows_wait_and_unlabelled_negative_implies_after_wait(load):
 
 
 def test_class_names_are_never_retyped(load):
-    task = load("classes: [no, null, 012, 12, 1.10]").task
+    task = load("classes: [no, null, 012, 12, 1.10]").label_space
     assert [task.names[index] for index in task.listed] == ["no", "null", "012", "12", "1.10"]
 
 
@@ -130,7 +130,7 @@ def test_a_fault_in_sources_or_thresholds_is_named_once(load, text, cause):
 
 
 def test_a_listed_other_stays_apart_from_the_unlisted_classes(load):
-    task = load("classes: [a, __other__]").task
+    task = load("classes: [a, __other__]").label_space
     assert task.index("__other__") in task.reported
     assert task.other not in task.reported
     assert task.has_figures(task.index("__other__"))

@@ -21,14 +21,14 @@ def main(scratch: Path, size: float = 1) -> None:
     random, places, series = np.random.default_rng(0), np.arange(pairs), np.zeros(pairs, np.int64)
     print("| Hours | Events | Most disk | Anonymous memory |\n|---|---|---|---|")
     most = 0
-    for step, clock in enumerate(range(STEP, 24 * HOUR + 1, STEP), 1):
+    for step, watermark in enumerate(range(STEP, 24 * HOUR + 1, STEP), 1):
         ids = [f"{step}-{n}" for n in range(pairs)]
-        times, scores = random.integers(clock - STEP, clock, pairs), random.random(pairs)
+        times, scores = random.integers(watermark - STEP, watermark, pairs), random.random(pairs)
         made = Predictions(ids, times, places, (scores >= 0.5) * 1, scores, series, [SeriesKey("m", "")])
-        engine.process([made, Labels(ids, times, places, (random.random(pairs) < scores) * 1)], clock)
+        engine.process([made, Labels(ids, times, places, (random.random(pairs) < scores) * 1)], watermark)
         engine.checkpoint(None)
         most = max(most, disk_bytes(scratch))
-        if clock % (6 * HOUR) == 0:
+        if watermark % (6 * HOUR) == 0:
             memory = megabytes(os.getpid(), "RssAnon")
-            print(f"| {clock // HOUR} | {2 * pairs * step:,} | {most / 1e6:.0f} MB | {memory:.0f} MB |")
+            print(f"| {watermark // HOUR} | {2 * pairs * step:,} | {most / 1e6:.0f} MB | {memory:.0f} MB |")
             most = 0

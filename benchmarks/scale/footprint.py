@@ -44,21 +44,24 @@ def config_of(case: dict[str, Any]) -> Config:
 
 def filled(case: dict[str, Any], folder: Path) -> tuple[float, int]:
     """Peak megabytes after a scrape, a report and a page, and the scrape's samples."""
-    config, clock = config_of(case), wall_clock() - 3 * MINUTE
+    config, watermark = config_of(case), wall_clock() - 3 * MINUTE
     keys = [SeriesKey(f"m{n}", "1", ("s",) * len(config.segments)) for n in range(config.max_series)]
-    classes, scores = len(config.task.listed), EDGES if config.task.binary else np.array([np.nan])
+    classes, scores = (
+        len(config.label_space.listed),
+        EDGES if config.label_space.binary else np.array([np.nan]),
+    )
     shape = (len(keys), classes, classes, len(scores))
     engine = Engine(config, StateFolder(folder))
     collect_rarely()
     for start in range(0, np.prod(shape), BATCH):
         cells = np.arange(start, min(start + BATCH, np.prod(shape)))
         series, predicted, truth, score = np.unravel_index(cells, shape)
-        ids, times = list(map(str, cells)), np.full(len(cells), clock)
+        ids, times = list(map(str, cells)), np.full(len(cells), watermark)
         made = Predictions(ids, times, cells, predicted, scores[score], series, keys)
-        engine.process([made, Labels(ids, times, cells, truth)], clock)
+        engine.process([made, Labels(ids, times, cells, truth)], watermark)
         if start // BATCH % 10 == 0:
             engine.checkpoint(None)
-    engine.process([], clock + 2 * MINUTE)
+    engine.process([], watermark + 2 * MINUTE)
     engine.checkpoint(None)
     status = Status(engine.snapshot(), Reading(), Pipeline())
     bodies = [each.render(status, {}, []) for each in (documents.METRICS, documents.REPORT, documents.PAGE)]

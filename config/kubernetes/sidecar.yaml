@@ -57,7 +57,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
         - name: monitor
-          image: registry.example.com/classifier-monitor:0.1.0
+          image: registry.example.com/classifier-monitor:0.3.0
           args: [run, --config, /etc/monitor/monitor.yaml, --listen, ":10470"]   # IPv4 and IPv6
           ports:
             - {name: monitor, containerPort: 10470}

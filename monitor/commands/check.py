@@ -47,7 +47,7 @@ def _print_worst_case(config: Config) -> None:
 
 
 def _description(config: Config) -> str:
-    kind = "binary" if config.task.binary else f"{len(config.classes)}-class"
+    kind = "binary" if config.label_space.binary else f"{len(config.classes)}-class"
     parts = [f"{kind}{' multi-label' * config.multilabel} task {config.name!r}"]
     if len(config.label_sources) > 1:
         parts.append(f"{len(config.label_sources)} label sources")
@@ -55,7 +55,7 @@ def _description(config: Config) -> str:
         weights = [config.predictions.fields.weight, *(one.fields.weight for one in config.label_sources)]
         parts.append("weighted by " + " and ".join(f"`{path}`" for path in dict.fromkeys(weights) if path))
     parts.append(f"{len(config.alerts)} alert rules")
-    if config.task.other is not None:
+    if config.label_space.other is not None:
         counted = config.unknown_classes == "count"
         parts.append(f"unlisted classes {'count as __other__' if counted else 'are rejected'}")
     return ", ".join(parts)

@@ -4,8 +4,8 @@ import logging
 from argparse import Namespace
 
 from monitor.config import load_config
-from monitor.outputs.flink import flink_job
-from monitor.outputs.flink.job import UNLISTED_CLASSES, drops_unlisted_classes
+from monitor.flink import flink_job
+from monitor.flink.job import UNLISTED_CLASSES, drops_unlisted_classes
 
 log = logging.getLogger(__name__)
 

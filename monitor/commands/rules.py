@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from monitor.config import load_config
-from monitor.outputs.rules import rule_groups, rules_yaml
+from monitor.outputs.prometheus.rules import rule_groups, rules_yaml
 
 
 def main(args: Namespace) -> None:

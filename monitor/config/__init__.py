@@ -1,7 +1,7 @@
 """The config file: its keys, and how it is read."""
 
 from monitor.config.loading import load_config
-from monitor.config.model import Config
+from monitor.config.model import Config, ProcessConfig, TaskConfig
 from monitor.config.rules import Rule
 
-__all__ = ["Config", "Rule", "load_config"]
+__all__ = ["Config", "ProcessConfig", "Rule", "TaskConfig", "load_config"]

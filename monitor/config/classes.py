@@ -17,7 +17,7 @@ def canonical(text: str) -> str:
     return (whole[1] or whole[2]) if whole else _TRUTH_VALUES.get(folded, folded)
 
 
-class Classes:
+class LabelSpace:
     """A task's classes, by index. They fall into groups, and an event has one class of each group.
 
     A binary task is one group: 0 is negative and 1 is positive. A multi-label task has such a pair for each

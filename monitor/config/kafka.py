@@ -57,7 +57,7 @@ def _servers(entries: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(str(parse_address(server, default_port=KAFKA_PORT)) for server in servers)
 
 
-class Skip(Section):
+class SkipSection(Section):
     """Permission to pass over records that the broker cannot serve, from exactly this offset."""
 
     topic: Text
@@ -73,7 +73,7 @@ class Kafka(Section):
     ssl: Ssl = Ssl()
     sasl: Sasl | None = None
     options: Options = Field(default_factory=dict)
-    skip: OneOrMore[Skip] = Field(default=(), description="stalled offsets that may be passed over")
+    skip: OneOrMore[SkipSection] = Field(default=(), description="stalled offsets that may be passed over")
 
     @property
     def protocol(self) -> SecurityProtocol:

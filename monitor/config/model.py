@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, TypeAdapter, WrapValidator, model_validator
 
 from monitor.config.base import MAX_DURATION, Duration, OneOrMore, Ratio, Section, Text
-from monitor.config.classes import Classes, canonical
+from monitor.config.classes import LabelSpace, canonical
 from monitor.config.kafka import Kafka
-from monitor.config.outputs import Page, Tradeoff, Web
+from monitor.config.outputs import PageSection, TradeoffSection, Web
 from monitor.config.registry import SchemaRegistry
 from monitor.config.rules import DEFAULT_RULES, Accepted, Rule, named
 from monitor.config.streams import (
@@ -70,7 +70,7 @@ class Join(Section):
 _ON_LABEL = (None, "on_label")
 
 
-class History(Section):
+class HistorySection(Section):
     by_minute: Duration = 7 * DAY
     by_hour: Duration = 90 * DAY
 
@@ -89,10 +89,18 @@ def _one_or_by_class(given: Any, _: object) -> float | dict[str, float]:
     return _RATIOS.validate_python(given) if isinstance(given, dict) else _RATIO.validate_python(given)
 
 
-class Config(Section):
-    name: Text = "classifier"
+class ProcessConfig(Section):
+    """The keys that belong to the process: where it reads, and how it serves."""
+
     kafka: Kafka = Kafka()
     schema_registry: SchemaRegistry | None = None
+    web: Web = Web()
+
+
+class TaskConfig(Section):
+    """The keys of one classifier: how its events are read, joined, counted and alerted on."""
+
+    name: Text = "classifier"
     predictions: PredictionStream = PredictionStream()
     labels: LabelSources = LabelStream()
     positive: OneOrMore[Text] = Field(default=("1",), min_length=1)
@@ -107,19 +115,18 @@ class Config(Section):
     windows: OneOrMore[Annotated[Text, AfterValidator(_window)]] = Field(
         default=("5m", "1h", "24h"), max_length=12
     )
-    history: History = History()
+    history: HistorySection = HistorySection()
     max_series: int = Field(default=1000, ge=1, le=MAX_SERIES)
     alerts: tuple[Rule, ...] = Field(default=DEFAULT_RULES, max_length=100)
     accepted: tuple[Accepted, ...] = Field(default=(), max_length=1000)
-    tradeoff: Tradeoff = Tradeoff()
-    page: Page = Page()
-    web: Web = Web()
+    tradeoff: TradeoffSection = TradeoffSection()
+    page: PageSection = PageSection()
 
     @cached_property
-    def task(self) -> Classes:
+    def label_space(self) -> LabelSpace:
         if self.classes:
-            return Classes([[name] for name in self.classes], binary=False, multilabel=self.multilabel)
-        return Classes([self.negative, self.positive], binary=True)
+            return LabelSpace([[name] for name in self.classes], binary=False, multilabel=self.multilabel)
+        return LabelSpace([self.negative, self.positive], binary=True)
 
     @cached_property
     def earlier_topics(self) -> tuple[str, ...]:
@@ -127,9 +134,11 @@ class Config(Section):
 
     def continuing(self, class_names: Sequence[str], topic_order: Sequence[str]) -> Self:
         """This config over stored state, whose rows hold the numbers of classes and topics."""
-        task, copy = self.task, self.model_copy()
+        task, copy = self.label_space, self.model_copy()
         vars(copy).update(
-            task=Classes(task.spellings, binary=task.binary, multilabel=task.multilabel, earlier=class_names),
+            label_space=LabelSpace(
+                task.spellings, binary=task.binary, multilabel=task.multilabel, earlier=class_names
+            ),
             earlier_topics=tuple(topic_order),
         )
         return copy
@@ -162,10 +171,10 @@ class Config(Section):
         return bool(self.predictions.fields.weight or any(one.fields.weight for one in self.label_sources))
 
     def threshold_of(self, index: int) -> float:
-        """For a class of `task`."""
+        """For a class of `label_space`."""
         if not isinstance(self.threshold, dict):
             return self.threshold
-        given = (value for name, value in self.threshold.items() if self.task.index(name) == index)
+        given = (value for name, value in self.threshold.items() if self.label_space.index(name) == index)
         return next(given, DEFAULT_THRESHOLD)
 
     @property
@@ -205,7 +214,7 @@ class Config(Section):
             most = MAX_CLASS_SERIES // len(self.classes)
             raise ValueError(f"max_series: with {len(self.classes)} classes it may be at most {most}")
         try:
-            _ = self.task
+            _ = self.label_space
         except ValueError as error:
             raise ValueError(f"{'classes' if self.classes else 'positive, negative'}: {error}") from None
         return self
@@ -216,9 +225,9 @@ class Config(Section):
             return self
         if not self.multilabel:
             raise ValueError("threshold: a map by class needs `multilabel: true`; give one number")
-        if unknown := [name for name in self.threshold if self.task.index(name) is None]:
+        if unknown := [name for name in self.threshold if self.label_space.index(name) is None]:
             raise ValueError(f"threshold: {unknown[0]!r} is not in `classes`")
-        if len(set(map(self.task.index, self.threshold))) < len(self.threshold):
+        if len(set(map(self.label_space.index, self.threshold))) < len(self.threshold):
             raise ValueError("threshold: a class is named twice")
         return self
 
@@ -242,7 +251,7 @@ class Config(Section):
         check_items("predictions", self.predictions, self.segments)
         for number, source in enumerate(self.label_sources):
             check_items(self.label_key(number), source, ())
-            check_constant(self.label_key(number), source, self.task)
+            check_constant(self.label_key(number), source, self.label_space)
             if source in self.label_sources[:number]:
                 raise ValueError(f"{self.label_key(number)}: this source is listed twice")
         if len(self.stream_topics) > MAX_TOPICS:
@@ -270,8 +279,15 @@ class Config(Section):
     @model_validator(mode="after")
     def _rules_are_in_scope(self) -> Self:
         for index, rule in enumerate(self.rules.values()):
-            if rule.class_ is not None and self.task.index(rule.class_) not in self.task.reported:
+            if (
+                rule.class_ is not None
+                and self.label_space.index(rule.class_) not in self.label_space.reported
+            ):
                 raise ValueError(f"alerts[{index}].class: {rule.class_!r} is not a class that has figures")
             if unknown := sorted(rule.segment.keys() - set(self.segments)):
                 raise ValueError(f"alerts[{index}].segment: list {unknown[0]!r} under `segments`")
         return self
+
+
+class Config(TaskConfig, ProcessConfig):
+    """A whole config file. It never changes, and refuses unknown keys."""

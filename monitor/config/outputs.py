@@ -34,7 +34,7 @@ class Costs(Section):
     fn: float = Field(gt=0)
 
 
-class Tradeoff(Section):
+class TradeoffSection(Section):
     beta: float = Field(default=1, ge=0.01, le=100)
     costs: Costs | None = None
     min_precision: Annotated[float, Field(gt=0, le=1)] = 0.9
@@ -42,7 +42,7 @@ class Tradeoff(Section):
     thresholds: OneOrMore[Annotated[Ratio, AfterValidator(_on_an_edge)]] = Field(default=(), max_length=10)
 
 
-class Page(Section):
+class PageSection(Section):
     show_ids: bool = False
 
 

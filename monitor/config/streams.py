@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints, TypeAdapter, WrapValidator
 
 from monitor.config.base import Duration, OneOrMore, Section, Text
-from monitor.config.classes import Classes
+from monitor.config.classes import LabelSpace
 
 ITEM = "item:"
 MAX_LABEL_SOURCES = 8
@@ -104,7 +104,7 @@ def check_items(name: str, stream: PredictionStream | LabelStream, segments: Seq
         raise ValueError(f"{name}.fields.probabilities: each item has its own; start the path with `{ITEM}`")
 
 
-def check_constant(name: str, labels: LabelStream, task: Classes) -> None:
+def check_constant(name: str, labels: LabelStream, task: LabelSpace) -> None:
     if labels.value is None:
         return
     if task.index(labels.value) is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.config.streams import LabelStream, PredictionStream, alternatives, names_message
 from monitor.decode.columns import Batch, Field, Kind, as_list
 from monitor.decode.limits import MAX_ID_LENGTH, MAX_ITEMS
@@ -31,8 +31,8 @@ Section = PredictionStream | LabelStream
 class Budget:
     """What records cost at most when these sections of the config read them. Nothing is parsed to tell."""
 
-    def __init__(self, config: Config, sections: Sequence[Section]) -> None:
-        self._event_bytes = ROW_BYTES * (len(config.task.listed) if config.multilabel else 1)
+    def __init__(self, config: TaskConfig, sections: Sequence[Section]) -> None:
+        self._event_bytes = ROW_BYTES * (len(config.label_space.listed) if config.multilabel else 1)
         self._plain = sum(not section.items for section in sections)
         self._lists = [section.items for section in sections if section.items]
         id_paths = [section.fields.id for section in _sections(config)]
@@ -41,7 +41,7 @@ class Budget:
         self._a_row_each = not (self._lists or config.multilabel)
 
     @staticmethod
-    def of_topic(config: Config, topic: str) -> "Budget":
+    def of_topic(config: TaskConfig, topic: str) -> "Budget":
         return Budget(config, [s for s in _sections(config) if topic in s.topic])
 
     def total(self, records: Records) -> int:
@@ -83,7 +83,7 @@ class Budget:
         return costs
 
 
-def _sections(config: Config) -> list[Section]:
+def _sections(config: TaskConfig) -> list[Section]:
     return [config.predictions, *config.label_sources]
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monitor.config.classes import canonical
-from monitor.config.model import Config
+from monitor.config.model import TaskConfig
 from monitor.config.streams import alternatives
 from monitor.events import Floats, Ints, Predictions
 
@@ -40,13 +40,13 @@ class Confidence(NamedTuple):
         )
 
 
-def _applies(config: Config) -> bool:
+def _applies(config: TaskConfig) -> bool:
     stream = config.predictions
-    return config.task.binary and stream.score_is == "probability" and not stream.fields.probabilities
+    return config.label_space.binary and stream.score_is == "probability" and not stream.fields.probabilities
 
 
 def find_confidence(
-    config: Config, scores: Floats, columns: Mapping[str, Sequence[Any]], *, paired: bool
+    config: TaskConfig, scores: Floats, columns: Mapping[str, Sequence[Any]], *, paired: bool
 ) -> Confidence | None:
     """`columns` has the rows' values by path. With `paired`, the label's field is among them."""
     if not _applies(config) or (scores < _LOWEST_CONFIDENCE).any():
@@ -72,14 +72,14 @@ def find_confidence(
     return None
 
 
-def _sides(config: Config, values: Sequence[Any]) -> Ints:
+def _sides(config: TaskConfig, values: Sequence[Any]) -> Ints:
     """Each value's class, or -1."""
     texts = [str(value) if isinstance(value, str | int | float) else "" for value in values]
-    indexes = {text: config.task.index(text) for text in set(texts)}
+    indexes = {text: config.label_space.index(text) for text in set(texts)}
     return np.array([-1 if (index := indexes[text]) is None else index for text in texts], np.int64)
 
 
-def _unused(config: Config, paths: list[str], paired: bool) -> list[str]:
+def _unused(config: TaskConfig, paths: list[str], paired: bool) -> list[str]:
     """The paths that may hold a predicted class, the likeliest first."""
     used = [*config.predictions.fields.model_dump(exclude_none=True).values(), *config.segments]
     used += [source.fields.label for source in config.label_sources if paired]
@@ -97,7 +97,7 @@ def _folded(path: str) -> str:
 class ConfidenceCheck:
     """Samples whole records while no score is under 0.5. The first that is ends the check, and its cost."""
 
-    def __init__(self, config: Config, *, paired: bool) -> None:
+    def __init__(self, config: TaskConfig, *, paired: bool) -> None:
         self._config, self._paired = config, paired
         self._open = _applies(config)
         self._scores: list[float] = []
@@ -129,7 +129,7 @@ class ConfidenceCheck:
         columns = {path: [one.get(path) for one in self._records] for path in islice(paths, _MOST_PATHS)}
         # Whatever its path, a class that the score would not give was served.
         if self._classes != (scores >= config.threshold_of(1)).tolist():
-            columns[served] = [config.task.spellings[side][0] for side in self._classes]
+            columns[served] = [config.label_space.spellings[side][0] for side in self._classes]
         found = find_confidence(config, scores, columns, paired=self._paired)
         self._open, self._next_look = not found and size < _MOST_ROWS, min(2 * size, _MOST_ROWS)
         return found.message if found else None

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
+from monitor.config.registry import SchemaRegistry
 from monitor.decode.columns import RECORD_TIME, Batch, Column, Field, RecordTimes, bytes_text
 from monitor.decode.confidence import ENOUGH_ROWS, SCORE_IS_CONFIDENCE, ConfidenceCheck
 from monitor.decode.fields.keys import is_encoded, read_keys
@@ -32,13 +33,21 @@ class Decoder:
     `needs_keys` and `needs_headers` say what the source must supply. Use it from one thread.
     """
 
-    def __init__(self, config: Config, intake: Intake, awaited: Awaited = none_awaited) -> None:
+    def __init__(
+        self,
+        config: TaskConfig,
+        intake: Intake,
+        awaited: Awaited = none_awaited,
+        registry: SchemaRegistry | None = None,
+    ) -> None:
         self._awaited = awaited
         rank = config.topic_order.index
-        self._topics = {topic: _Topic(config, intake, topic, rank(topic)) for topic in config.stream_topics}
+        self._topics = {
+            topic: _Topic(config, intake, topic, rank(topic), registry) for topic in config.stream_topics
+        }
         paths = [field.path for topic in self._topics.values() for field in topic.envelope]
         self.needs_keys = any(path.startswith(KEY) for path in paths)
-        ids_in_headers = config.schema_registry is not None and config.schema_registry.schema_id_headers
+        ids_in_headers = registry is not None and registry.schema_id_headers
         self.needs_headers = ids_in_headers or any(path.startswith(HEADER) for path in paths)
 
     def decode_records(self, records: Records, *, now: int, late_before: int) -> list[Events]:
@@ -49,7 +58,9 @@ class Decoder:
 
 
 class _Topic:
-    def __init__(self, config: Config, intake: Intake, name: str, rank: int) -> None:
+    def __init__(
+        self, config: TaskConfig, intake: Intake, name: str, rank: int, registry: SchemaRegistry | None
+    ) -> None:
         self._intake = intake
         self._rank = rank
         sources = {
@@ -64,7 +75,7 @@ class _Topic:
         fields = dict.fromkeys(field for reader in self._readers for field in reader.fields)
         self.envelope = [field for field in fields if field.path.startswith((KEY, HEADER))]
         keyed = any(field.path.startswith(KEY) for field in self.envelope)
-        self._warns_of_keys = keyed and config.schema_registry is None
+        self._warns_of_keys = keyed and registry is None
         self._confidence = ConfidenceCheck(config, paired=bool(sources))
         self._bodies = JsonRows([field for field in fields if field not in self.envelope])
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.decode.fields.categories import tidy_name
 from monitor.decode.intake import Intake
 from monitor.decode.limits import MAX_NAME_LENGTH
@@ -64,7 +64,7 @@ _decode = msgspec.json.Decoder(_Delta).decode
 class DeltaDecoder:
     """Rejects and counts a bad record. Only one in a newer format raises, with `MonitorError`."""
 
-    def __init__(self, config: Config, intake: Intake) -> None:
+    def __init__(self, config: TaskConfig, intake: Intake) -> None:
         self._config, self._intake = config, intake
 
     def decode_records(self, records: Records, *, now: int) -> Published:
@@ -103,7 +103,7 @@ class DeltaDecoder:
         _require_known(delta.v)
         if missing := [name for name in _NEEDED[delta.kind] if getattr(delta, name) is None]:
             raise ValueError(f"a record of kind {delta.kind} needs `{missing[0]}`")
-        task = self._config.task
+        task = self._config.label_space
         classes = range(len(task.names if self._config.unknown_classes == "count" else task.listed))
         if (delta.predicted or 0) not in classes or (delta.actual or 0) not in classes:
             raise ValueError(f"a class must be a number from 0 to {classes[-1]}")

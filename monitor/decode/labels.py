@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.config.streams import ITEM
 from monitor.decode.columns import Batch, Field, Kind, as_list
 from monitor.decode.fields.categories import NO_CLASS
@@ -24,8 +24,8 @@ class LabelReader(StreamReader):
 
     stream = Stream.LABELS
 
-    def __init__(self, config: Config, intake: Intake, source: int, *, paired: bool) -> None:
-        section, task = config.label_sources[source], config.task
+    def __init__(self, config: TaskConfig, intake: Intake, source: int, *, paired: bool) -> None:
+        section, task = config.label_sources[source], config.label_space
         self._source = source
         self._label = Field(section.fields.label, Kind.NESTED if task.multilabel else Kind.CATEGORY)
         self._constant = None if section.value is None else task.index(section.value)
@@ -47,7 +47,7 @@ class LabelReader(StreamReader):
 
     def _read_flags(self, batch: Batch, reader: ClassSetReader, checks: RowChecks) -> Ints:
         if self._constant is not None:
-            flags = [index == self._constant for index in self._config.task.listed]
+            flags = [index == self._constant for index in self._config.label_space.listed]
             return np.tile(np.array(flags, np.int64), (len(batch), 1))
         sets = self._read_sets(reader, batch, self._label, Reason.BAD_LABEL, checks)
         checks.reject(~sets.given, Reason.BAD_LABEL, self._missing)
@@ -67,7 +67,7 @@ class LabelReader(StreamReader):
         return value
 
     def _hot_class(self, item: Any) -> Any:
-        spellings = self._config.task.spellings
+        spellings = self._config.label_space.spellings
         cells = list(map(as_float, item)) if isinstance(item, list) else []
         is_one_hot = len(cells) == len(spellings) == cells.count(0) + 1 and 1 in cells
         return spellings[cells.index(1)][0] if is_one_hot else item

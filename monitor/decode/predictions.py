@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.decode.columns import Batch, Coded, Field, Kind, as_coded, as_list, pick
 from monitor.decode.fields.categories import NO_CLASS, combine_series, read_names
 from monitor.decode.fields.class_sets import ClassSetReader, ClassSets
@@ -25,25 +25,25 @@ _NO_SIDE = "is missing or empty, and a confidence needs the predicted class; nam
 class PredictionReader(StreamReader):
     stream = Stream.PREDICTIONS
 
-    def __init__(self, config: Config, intake: Intake, *, paired: bool) -> None:
+    def __init__(self, config: TaskConfig, intake: Intake, *, paired: bool) -> None:
         fields = config.predictions.fields
-        multilabel = config.task.multilabel
+        multilabel = config.label_space.multilabel
         self._served = Field(fields.prediction, Kind.NESTED if multilabel else Kind.CATEGORY)
         self._score = Field(fields.score, Kind.NESTED if multilabel else Kind.SCORE)
         self._sets, self._score_sets = ClassSetReader(config), ClassSetReader(config, scores_only=True)
-        self._thresholds = np.array([config.threshold_of(index) for index in config.task.listed])
+        self._thresholds = np.array([config.threshold_of(index) for index in config.label_space.listed])
         self._names = [
             Field(path, Kind.CATEGORY) for path in (fields.model, fields.version, *config.segments)
         ]
         self._probabilities = Field(fields.probabilities, Kind.NESTED) if fields.probabilities else None
         own = [self._served, self._score, *self._names, *filter(None, [self._probabilities])]
         super().__init__(config, "predictions", config.predictions, own, intake, paired=paired)
-        self._rows.meant[self._served] = config.task.indexes
+        self._rows.meant[self._served] = config.label_space.indexes
 
     def _events(
         self, batch: Batch, ids: list[str], bounds: TimeBounds, checks: RowChecks
     ) -> Predictions | None:
-        decide = self._read_multilabel if self._config.task.multilabel else self._read_decisions
+        decide = self._read_multilabel if self._config.label_space.multilabel else self._read_decisions
         value, score = decide(batch, checks)
         weight = self._read_weights(batch, checks)
         names = self._read_names(batch, checks)
@@ -74,7 +74,7 @@ class PredictionReader(StreamReader):
         return value, score
 
     def _read_decisions(self, batch: Batch, checks: RowChecks) -> tuple[Ints, Floats]:
-        column, binary = batch.columns.get(self._score), self._config.task.binary
+        column, binary = batch.columns.get(self._score), self._config.label_space.binary
         score, unscored = read_scores(column, len(batch))
         lone = (score >= 0) & (score <= 1)
         faulty = ~(lone | unscored)
@@ -110,11 +110,11 @@ class PredictionReader(StreamReader):
             yield read(batch, self._probabilities)
 
     def _undecided(self) -> str:
-        if self._config.task.multilabel and not self._probabilities:
+        if self._config.label_space.multilabel and not self._probabilities:
             return (
                 f"`{self._served.path}` is missing or empty, and `{self._score.path}` has no score by class"
             )
-        if self._probabilities or self._config.task.binary:
+        if self._probabilities or self._config.label_space.binary:
             other = self._probabilities or self._score
             return f"`{self._served.path}` and `{other.path}` are both missing or empty"
         return f"`{self._served.path}` is missing or empty, and a score cannot choose among several classes"

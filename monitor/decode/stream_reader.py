@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.config.streams import LabelStream, PredictionStream, names_item, names_message
 from monitor.decode.columns import RECORD_TIME, Batch, Field, Kind, as_coded, is_null, show, take, value_at
 from monitor.decode.fields.categories import NO_CLASS, UNFIT_CLASS, UNLISTED_CLASS, ClassReader
@@ -43,7 +43,7 @@ class StreamReader(ABC):
 
     def __init__(
         self,
-        config: Config,
+        config: TaskConfig,
         key: str,
         section: PredictionStream | LabelStream,
         values: list[Field],
@@ -55,7 +55,7 @@ class StreamReader(ABC):
         self._config = config
         self._intake = intake
         self._paired = paired
-        self._classes = ClassReader(config.task)
+        self._classes = ClassReader(config.label_space)
         own = section.fields
         shared = config.predictions.fields if paired else own
         self._ids = [Field(path, Kind.ID) for path in dict.fromkeys([shared.id, own.id])]
@@ -155,7 +155,7 @@ class StreamReader(ABC):
         def shown(rows: Mask) -> Iterator[str]:
             return (show(column.values[code]) for code in np.unique(column.codes[rows]))
 
-        task = self._config.task
+        task = self._config.label_space
         if task.other is not None and self._config.unknown_classes == "count":
             unlisted = classes == UNLISTED_CLASS
             self._intake.note_unlisted_classes(
@@ -184,11 +184,11 @@ class StreamReader(ABC):
         return sets
 
     def _unknown_class(self, index: int) -> str:
-        if index == UNFIT_CLASS and not self._config.task.binary:
+        if index == UNFIT_CLASS and not self._config.label_space.binary:
             return "cannot be a class; for lists of classes, set `multilabel` (--multilabel)"
-        if not self._config.task.binary:
+        if not self._config.label_space.binary:
             return "is not among the classes; list it in `classes` (--classes)"
-        negative, positive = self._config.task.names
+        negative, positive = self._config.label_space.names
         return (
             f"is neither positive ({positive}) nor negative ({negative}); "
             "set `positive` and `negative` (--positive, --negative), or `classes` (--classes)"

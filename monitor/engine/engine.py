@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.engine.alerts.alerting import Alerting
 from monitor.engine.alerts.silence import Origin, with_label_sources
 from monitor.engine.checkpoint.folder import FORMAT, PENDING, SCHEDULED, StateFolder
@@ -21,7 +21,7 @@ from monitor.engine.join.examples import NO_SAMPLE, Sampler
 from monitor.engine.join.outcomes import published_deltas
 from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, rows_an_event, to_rows, with_unit_weights
 from monitor.engine.join.run_store import RunStore
-from monitor.engine.join.runs import Table
+from monitor.engine.join.runs import RowTable
 from monitor.engine.join.streaming import join_batch
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Events, Ints, Labels, Lost, Mask, Published, Stream, none_awaited
@@ -48,7 +48,7 @@ class Engine:
     durable before `checkpoint`; `bookmark` is whatever the caller saved with that.
     """
 
-    def __init__(self, config: Config, folder: StateFolder) -> None:
+    def __init__(self, config: TaskConfig, folder: StateFolder) -> None:
         checkpoint = folder.load()
         stored = checkpoint.values
         edit = accept_edit(config, stored["meaning"] if stored else settings_of(config))
@@ -63,17 +63,17 @@ class Engine:
         if stored and checkpoint.format < FORMAT:
             migrate(checkpoint, folder, config)
             stored = folder.load().values
-        self.clock: int = stored.get("clock", NEVER)
-        self.bookmark: Any = stored.get("bookmark")
+        self.watermark: int = stored.get("clock", NEVER)
+        self.source_position: Any = stored.get("bookmark")
         self.complete_since: int | None = stored.get("complete_since")
         self.read_from: int = stored.get("read_from", NEVER)  # the record time at which a rebuild began
         self._adopt_until: int = stored.get("adopt_until", NEVER)  # while rows of format 1 may be waiting
         self.series = SeriesTable(config.max_series, stored.get("series"))
         self.series.rearrange_segments(edit.segments)
-        self.counts = CountStore(config, self.clock, stored.get("counts", {}), folder.blob)
-        alerts = with_label_sources(stored.get("alerts", {}), edit.label_sources, self.clock)
+        self.counts = CountStore(config, self.watermark, stored.get("counts", {}), folder.blob)
+        alerts = with_label_sources(stored.get("alerts", {}), edit.label_sources, self.watermark)
         self.alerting = Alerting(config, self.series, self.counts, alerts)
-        self.alerting.classes_added |= dict.fromkeys(edit.new_classes, self.clock)
+        self.alerting.classes_added |= dict.fromkeys(edit.new_classes, self.watermark)
         self.sampler = Sampler(config) if config.page.show_ids else None
         self._transitions_saved = 0
         self._activity = Activity()
@@ -83,7 +83,7 @@ class Engine:
     @property
     def late_before(self) -> int:
         """Events dated earlier must not be offered: the rows that they could affect may be gone."""
-        return self.clock - self.config.join.grace
+        return self.watermark - self.config.join.grace
 
     @property
     def alerts_unsaved(self) -> bool:
@@ -91,26 +91,34 @@ class Engine:
 
     def awaited(self, ids: Sequence[str], stream: Stream) -> Mask:
         """Format 1 sampled ids as they were written, so it has rows of some that `sample` now leaves out."""
-        if self.clock >= self._adopt_until:
+        if self.watermark >= self._adopt_until:
             return none_awaited(ids, stream)
         # A prediction is kept only while its own label would be too.
         margin = self.config.join.wait if stream is Stream.PREDICTIONS else 0
-        return have_rows(ids, self._pending, self.clock - self.config.join.retention + margin)
+        return have_rows(ids, self._pending, self.watermark - self.config.join.retention + margin)
 
-    def reconfigure(self, config: Config) -> None:
+    def reconfigure(self, config: TaskConfig) -> None:
         """The config may differ only in the keys that a reload applies."""
         self.config = config = accept_edit(config, settings_of(self.config)).config
         self._make_room_for_weights()
         self.alerting.set_rules(config)
         self.sampler = (self.sampler or Sampler(config)) if config.page.show_ids else None
 
+    def note_read_from(self, time: int) -> None:
+        """The source has no records from before this time."""
+        self.read_from, self.complete_since = time, time + self.config.join.lead_in
+
+    def note_gap(self, resumed: int) -> None:
+        """Records produced before this time were missed, and they matter for `wait` more."""
+        self.complete_since = max(self.complete_since or NEVER, resumed + self.config.join.wait)
+
     def note_lost(self, lost: Iterable[Lost]) -> None:
         """Call it before `process` is given what was read with them, so that the rules allow for them."""
         for each in lost:
             # Whatever its record says, an event that is read now was not produced before the clock.
-            self.alerting.losses.add(each._replace(time=np.maximum(each.time, self.clock)))
+            self.alerting.losses.add(each._replace(time=np.maximum(each.time, self.watermark)))
 
-    def process(self, batch: Sequence[Events], clock: int, *, caught_up: bool = True) -> list[Excess]:
+    def process(self, batch: Sequence[Events], watermark: int, *, caught_up: bool = True) -> list[Excess]:
         """Join a batch, then move the clock on, if the one given is later."""
         batch = [events for events in batch if len(events.time)]
         tables = [
@@ -118,72 +126,78 @@ class Engine:
         ]
         deltas, excess = self._join(batch, tables) if batch else (NO_DELTAS, [])
         seen = [(each.source if isinstance(each, Labels) else each.stream, each.time) for each in batch]
-        self._step(deltas, seen, clock, caught_up)
+        self._step(deltas, seen, watermark, caught_up)
         if self.sampler and batch:  # after the rules, so that it knows of an incident within this batch
-            self.sampler.thin(self.clock, self.series.parents(), self.alerting.incident_periods())
+            self.sampler.thin(self.watermark, self.series.parents(), self.alerting.incident_periods())
             for events, table in zip(batch, tables, strict=True):
                 self.sampler.name(events.ids, table.keys[:: rows_an_event(self.config)])
         return excess
 
-    def process_published(self, batch: Sequence[Published], clock: int, *, caught_up: bool = True) -> None:
+    def process_published(
+        self, batch: Sequence[Published], watermark: int, *, caught_up: bool = True
+    ) -> None:
         """The same, where another system has done the join."""
         deltas = Deltas.concat(
             published_deltas(each, self.series, self.config.join, self.read_from) for each in batch
         )
-        self._step(deltas, [seen for each in batch for seen in each.event_times.items()], clock, caught_up)
+        self._step(
+            deltas, [seen for each in batch for seen in each.event_times.items()], watermark, caught_up
+        )
 
     def apply(
-        self, deltas: Deltas, seen: Iterable[tuple[Origin, Ints]], clock: int, *, caught_up: bool = True
+        self, deltas: Deltas, seen: Iterable[tuple[Origin, Ints]], watermark: int, *, caught_up: bool = True
     ) -> None:
         """Count what a join found, and check the rules. `seen` has the times of the events behind it."""
-        clock = max(self.clock, clock)
-        self.alerting.see(seen, self.clock, self.complete_since)
-        if (early := deltas.time > clock).any():
+        watermark = max(self.watermark, watermark)
+        self.alerting.see(seen, self.watermark, self.complete_since)
+        if (early := deltas.time > watermark).any():
             schedule.hold(self._scheduled, deltas[early])
             deltas = deltas[~early]
         while True:  # a day at a time, so that the rules see each one before history lets go of its minutes
-            first = min(int(deltas.time.min(initial=clock)), schedule.next_time(self._scheduled, self.clock))
-            until = (
-                clock
-                if clock - max(first, self.clock) <= DAY
-                else round_up(max(first, self.clock) + 2, DAY) - 1
+            first = min(
+                int(deltas.time.min(initial=watermark)), schedule.next_time(self._scheduled, self.watermark)
             )
-            self.alerting.work_off(self.clock, until)
-            before, self.clock = self.clock, until
+            until = (
+                watermark
+                if watermark - max(first, self.watermark) <= DAY
+                else round_up(max(first, self.watermark) + 2, DAY) - 1
+            )
+            self.alerting.work_off(self.watermark, until)
+            before, self.watermark = self.watermark, until
             self.counts.advance(until)
             for due in schedule.release(self._scheduled, before, until):
                 self._count(due)
-            if until == clock:
+            if until == watermark:
                 break
             self._count(deltas[deltas.time <= until])
             deltas = deltas[deltas.time > until]
         self._count(deltas)
-        self.alerting.step(clock, caught_up=caught_up)
+        self.alerting.step(watermark, caught_up=caught_up)
 
     def snapshot(self) -> Snapshot:
         windows = {name: self.counts.window(length) for name, length in self.config.window_lengths.items()}
         return Snapshot(
             config=self.config,
-            clock=self.clock,
+            watermark=self.watermark,
             series=self.series.entries,
             windows=windows | {ALL: self.counts.window(ALL)},
             waiting_counts=self.counts.window(WAITING).total,
             folded=self.series.folded,
-            alerts=self.alerting.view(self.clock),
+            alerts=self.alerting.view(self.watermark),
             activity=self._activity,
             complete_since=self.complete_since,
-            sample=self.sampler.sample(self.clock, self.series.parents()) if self.sampler else NO_SAMPLE,
+            sample=self.sampler.sample(self.watermark, self.series.parents()) if self.sampler else NO_SAMPLE,
             history=self.counts.history(),
             retired=self.series.retired,
             weighted=self.counts.weighted,
         )
 
-    def checkpoint(self, bookmark: Any) -> None:
+    def checkpoint(self, source_position: Any) -> None:
         """Sync the runs, commit, then unlink: a crash at any step leaves one whole checkpoint."""
         values = {
             "meaning": settings_of(self.config),
-            "clock": self.clock,
-            "bookmark": bookmark,
+            "clock": self.watermark,
+            "bookmark": source_position,
             "complete_since": self.complete_since,
             "read_from": self.read_from,
             "adopt_until": self._adopt_until,
@@ -194,13 +208,13 @@ class Engine:
             SCHEDULED: self._scheduled.prepare_checkpoint(),
         }
         self.folder.save(values)
-        self.bookmark, self._transitions_saved = bookmark, self.alerting.transitions
+        self.source_position, self._transitions_saved = source_position, self.alerting.transitions
         self._remove_unnamed_files()
 
-    def _join(self, batch: Sequence[Events], tables: Sequence[Table]) -> tuple[Deltas, list[Excess]]:
-        adopting = self.clock < self._adopt_until
-        adopted = adopt_rows(batch, self._pending, self.config, self.clock) if adopting else NO_DELTAS
-        joined = join_batch(Table.concat(tables), self._pending, self.config)
+    def _join(self, batch: Sequence[Events], tables: Sequence[RowTable]) -> tuple[Deltas, list[Excess]]:
+        adopting = self.watermark < self._adopt_until
+        adopted = adopt_rows(batch, self._pending, self.config, self.watermark) if adopting else NO_DELTAS
+        joined = join_batch(RowTable.concat(tables), self._pending, self.config)
         self._activity = self._activity.with_delays(joined.label_delays)
         if self.sampler:
             self.sampler.offer(joined.rows, joined.matches, joined.changed)
@@ -213,16 +227,18 @@ class Engine:
             if rows.any()
         ]
 
-    def _step(self, deltas: Deltas, seen: Sequence[tuple[Origin, Ints]], clock: int, caught_up: bool) -> None:
+    def _step(
+        self, deltas: Deltas, seen: Sequence[tuple[Origin, Ints]], watermark: int, caught_up: bool
+    ) -> None:
         """`apply`, and the upkeep that only an endless stream needs."""
-        minute = self.clock // MINUTE
-        self.apply(deltas, seen, clock, caught_up=caught_up)
-        self._scheduled.expire(self.clock + 1)
-        self._pending.expire(self.clock - self.config.join.retention)
+        minute = self.watermark // MINUTE
+        self.apply(deltas, seen, watermark, caught_up=caught_up)
+        self._scheduled.expire(self.watermark + 1)
+        self._pending.expire(self.watermark - self.config.join.retention)
         for store in (self._pending, self._scheduled):
             if store.unwritten_rows > MAX_UNWRITTEN_ROWS:
                 store.spill()
-        if self.clock // MINUTE != minute:
+        if self.watermark // MINUTE != minute:
             self._fold_retired_versions()
 
     def _count(self, deltas: Deltas) -> None:
@@ -238,7 +254,7 @@ class Engine:
         if not self.series.crowded:
             quiet = max(quiet, join.wait + _REPLACED_FOR)
         latest = max((series.last_seen for series in self.series.entries.values()), default=NEVER)
-        mapping = self.series.fold_retired(min(self.clock, latest) - quiet, self.alerting.firing_series())
+        mapping = self.series.fold_retired(min(self.watermark, latest) - quiet, self.alerting.firing_series())
         if mapping is not None:
             self.counts.move_series(mapping)
             self._activity = self._activity.moved(mapping)

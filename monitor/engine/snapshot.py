@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.engine.alerts.records import AlertsView
-from monitor.engine.analysis.figures import ClassFigures, one_vs_rest, weigh
 from monitor.engine.counts import keys
 from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.history import History, Period
@@ -16,6 +15,7 @@ from monitor.engine.counts.series import Series
 from monitor.engine.counts.store import ALL, Window
 from monitor.engine.counts.tally import Tally
 from monitor.engine.join.examples import NO_SAMPLE, Example, Sample
+from monitor.engine.metrics.confusion import ClassFigures, one_vs_rest, weigh
 from monitor.events import Stream
 
 PERIOD = "period"
@@ -26,8 +26,8 @@ _UNMATCHED = {Stream.PREDICTIONS: Kind.UNLABELLED, Stream.LABELS: Kind.UNMATCHED
 class Snapshot:
     """Nothing in it changes, so any thread may read it, however far the engine has moved on."""
 
-    config: Config
-    clock: int
+    config: TaskConfig
+    watermark: int
     series: dict[int, Series]
     windows: Mapping[str, Window]
     waiting_counts: Tally
@@ -53,7 +53,7 @@ class Snapshot:
 
     def figures(self, tally: Tally) -> Mapping[int, ClassFigures]:
         """For each series that has outcomes."""
-        return (weigh if self.weighted else one_vs_rest)(tally, self.config.task)
+        return (weigh if self.weighted else one_vs_rest)(tally, self.config.label_space)
 
     def with_period(self, start: int, stop: int) -> "Snapshot":
         """Adds the window `period`, as near to these bounds as history allows."""
@@ -91,7 +91,7 @@ class Snapshot:
     def total(self, tally: Tally, kind: Kind) -> int:
         """Sums over models, without the segments and class groups that would count an event again."""
         counted = tally.only(kind)
-        first = keys.predicted(counted.keys) >> self.config.task.group_bits == 0
+        first = keys.predicted(counted.keys) >> self.config.label_space.group_bits == 0
         if segments := [number for number, series in self.series.items() if series.key.segment]:
             first &= ~np.isin(keys.series(counted.keys), segments)
         return int(counted.counts[first].sum())

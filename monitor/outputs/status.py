@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from monitor.config import ProcessConfig
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Partition, Reason, Skip, Stream
 
@@ -50,4 +51,5 @@ class Status:
     reading: Reading
     pipeline: Pipeline | None = None  # None in a replay
     sources: tuple[str, ...] = ()  # the names of a replay's files, without folders
+    process: ProcessConfig = field(default_factory=ProcessConfig)
     left_out: LeftOut = field(default_factory=LeftOut)

@@ -48,7 +48,9 @@ class LabelEncoder:
             Partition(self.topic, 0), range(len(rows)), [now] * len(rows), values, keys, headers
         )
         read = {}
-        for events in Decoder(self._config, Intake()).decode_records(records, now=now, late_before=NEVER):
+        for events in Decoder(self._config, Intake(), registry=self._config.schema_registry).decode_records(
+            records, now=now, late_before=NEVER
+        ):
             if not isinstance(events, Labels):
                 raise InputError("predictions: it would read the labels' records too; give it a `where`")
             for label in each_label(events):

@@ -165,7 +165,7 @@ def _rows(
 
 
 def _require_constant(config: Config, source: int, value: str, rows: list[Row]) -> None:
-    index, task = config.task.index(value), config.task
+    index, task = config.label_space.index(value), config.label_space
     constant = tuple(int(index == listed) for listed in task.listed) if task.multilabel else index
     for row in rows:
         if row.label.value != constant:

@@ -2,9 +2,11 @@
 to the engine."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
+from monitor.config import Config
 from monitor.decode import Decoder, Intake
 from monitor.decode.deltas import DeltaDecoder
 from monitor.decode.intake import spread
@@ -53,8 +55,8 @@ class JobProgress:
         return min(self._claimed, self._behind) if self._claimed < self._doubted_until else self._claimed
 
 
-def is_caught_up(clock: int, wall: int) -> bool:
-    return abs(wall - clock) <= CAUGHT_UP_WITHIN
+def is_caught_up(watermark: int, wall: int) -> bool:
+    return abs(wall - watermark) <= CAUGHT_UP_WITHIN
 
 
 class EventFeed:
@@ -62,16 +64,23 @@ class EventFeed:
 
     def __init__(self, engine: Engine, intake: Intake) -> None:
         self._engine, self._intake = engine, intake
-        self._decoder = Decoder(engine.config, intake, engine.awaited)
+        self._decoder = Decoder(
+            engine.config, intake, engine.awaited, cast(Config, self._engine.config).schema_registry
+        )
         self._progress = Progress()
         intake.keep_lost()
         self.needs_keys, self.needs_headers = self._decoder.needs_keys, self._decoder.needs_headers
 
     def follow_config(self) -> None:
-        self._decoder = Decoder(self._engine.config, self._intake, self._engine.awaited)
+        self._decoder = Decoder(
+            self._engine.config,
+            self._intake,
+            self._engine.awaited,
+            cast(Config, self._engine.config).schema_registry,
+        )
 
     def is_caught_up(self, now: int) -> bool:
-        return is_caught_up(self._engine.clock, now)
+        return is_caught_up(self._engine.watermark, now)
 
     def ingest(self, fetched: Fetched, now: int, doubt: int = 0) -> None:
         """It may really be `doubt` later than `now`, so events dated that far ahead are kept."""
@@ -84,8 +93,10 @@ class EventFeed:
             self._engine.note_lost(self._intake.take_lost(records.timestamps, now))
             self._progress.read(records.partition, decoded)
             batch += decoded
-        clock = max(self._engine.clock, min(now, _least(self._progress, fetched)))
-        for stream, count, id in self._engine.process(batch, clock, caught_up=is_caught_up(clock, now)):
+        watermark = max(self._engine.watermark, min(now, _least(self._progress, fetched)))
+        for stream, count, id in self._engine.process(
+            batch, watermark, caught_up=is_caught_up(watermark, now)
+        ):
             cause = (
                 f"it already has {MAX_EVENTS_AN_ID:,} events, the most that one id may; is it a placeholder?"
             )
@@ -109,7 +120,7 @@ class DeltaFeed:
 
     def is_caught_up(self, now: int) -> bool:
         """The clock cannot go back, but the job can take back what it claimed."""
-        return is_caught_up(min(self._engine.clock, self._job.time), now)
+        return is_caught_up(min(self._engine.watermark, self._job.time), now)
 
     def ingest(self, fetched: Fetched, now: int, doubt: int = 0) -> None:
         batch = [self._decoder.decode_records(records, now=now + doubt) for records in fetched.records]
@@ -118,8 +129,8 @@ class DeltaFeed:
         for records in fetched.records:
             if len(records.timestamps):
                 self._progress.reached(records.partition, records.timestamps[-1])
-        clock = min(now, self._job.time, _least(self._progress, fetched))
-        self._engine.process_published(batch, clock, caught_up=is_caught_up(clock, now))
+        watermark = min(now, self._job.time, _least(self._progress, fetched))
+        self._engine.process_published(batch, watermark, caught_up=is_caught_up(watermark, now))
 
 
 def _note_losses(engine: Engine, intake: Intake, fetched: Fetched, now: int) -> None:
@@ -134,8 +145,10 @@ def _lost_in_gaps(engine: Engine, fetched: Fetched, now: int) -> Iterator[Lost]:
         after = (
             r.timestamps[0] for r in fetched.records if r.partition == gap.partition and len(r.timestamps)
         )
-        resumed = max(min(next(after, now), now), engine.clock)
-        times = np.arange(resumed, resumed - 1 if engine.clock == NEVER else engine.clock - 1, -MINUTE)[::-1]
+        resumed = max(min(next(after, now), now), engine.watermark)
+        times = np.arange(
+            resumed, resumed - 1 if engine.watermark == NEVER else engine.watermark - 1, -MINUTE
+        )[::-1]
         stream = Stream.LABELS if gap.partition.topic in engine.config.label_topics else Stream.PREDICTIONS
         yield spread(stream, gap.cause, max(gap.records, 1), times)
         if stream == Stream.LABELS and gap.partition.topic in engine.config.predictions.topic:

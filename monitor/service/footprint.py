@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from monitor.config import Config
 from monitor.config.rules import EACH
-from monitor.outputs.metrics.budget import OWN_SAMPLES, QUIET_RULE_SAMPLES, model_samples, row_samples
+from monitor.outputs.prometheus.budget import OWN_SAMPLES, QUIET_RULE_SAMPLES, model_samples, row_samples
 from monitor.scores import BIN_COUNT
 
 MEMORY_LIMIT = 1 << 30  # that of the Kubernetes manifests
@@ -33,7 +33,7 @@ class Footprint(NamedTuple):
 
 
 def worst_case(config: Config) -> Footprint:
-    task, windows = config.task, len(config.windows) + 1
+    task, windows = config.label_space, len(config.windows) + 1
     classes, models = len(task.reported), config.max_series
     segments = config.max_series if config.segments else 0
     pairs = 4 * classes if task.paired else len(config.classes) ** 2

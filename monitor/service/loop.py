@@ -5,8 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, cast
 
+from monitor.config import Config
 from monitor.decode import Intake
 from monitor.engine.engine import Engine
 from monitor.events import Partition, Stream
@@ -46,14 +47,14 @@ class Service:
         reloader: Reloader | None = None,
     ) -> None:
         self._engine, self._publish = engine, publish
-        self._reloader = reloader or Reloader(lambda: engine.config)
+        self._reloader = reloader or Reloader(lambda: self._config)
         self._wall = SteadyWall()
         self._intake = Intake()
         self._feed = (DeltaFeed if engine.config.join.deltas_topic else EventFeed)(engine, self._intake)
-        self._transcoder = transcoder_for(engine.config, self._intake)
+        self._transcoder = transcoder_for(self._config, self._intake)
         self._positions = {
             Partition(topic, number): Position(offset, topic_id)
-            for topic, number, offset, topic_id in engine.bookmark or ()
+            for topic, number, offset, topic_id in engine.source_position or ()
         }
         self._source = source or self._kafka_reader()
         self._lag: Mapping[Partition, int] = {}
@@ -64,13 +65,17 @@ class Service:
         self._checkpointed_at: int | None = None
         self._next_checkpoint = self._next_publish = 0.0
 
+    @property
+    def _config(self) -> Config:
+        return cast(Config, self._engine.config)
+
     def run(self, stop: threading.Event) -> None:
         self._source.start()
         tidier, pieces, folder = Tidier(), self._pieces(), self._engine.folder
         try:
             with disk_faults_explained(folder):
                 while not stop.is_set():
-                    if reloaded := self._reloader.poll(self._engine.config):
+                    if reloaded := self._reloader.poll(self._config):
                         self._engine.reconfigure(reloaded)
                         self._feed.follow_config()
                     # What has been shown of an alert must never be taken back by a crash.
@@ -87,10 +92,10 @@ class Service:
             self._source.stop()
 
     def _kafka_reader(self) -> KafkaReader:
-        config, feed = self._engine.config, self._feed
+        config, feed = self._config, self._feed
         needed = [*config.window_lengths.values(), *(rule.history_needed for rule in config.alerts)]
         read_from = self._wall.now() - max(needed, default=0) - config.join.lead_in
-        if self._positions and self._engine.clock != NEVER:
+        if self._positions and self._engine.watermark != NEVER:
             read_from = self._engine.late_before  # a new topic's older records could only be rejected
         return KafkaReader(
             config,
@@ -108,11 +113,11 @@ class Service:
                 yield None
                 continue
             self._note(fetched)
-            for part in to_transcode(fetched, self._engine.config):
+            for part in to_transcode(fetched, self._config):
                 # It is held until its schemas are known, so neither offsets nor the clock pass it.
                 while (records := self._transcoder.poll(part.records, _TAKE_SECONDS)) is None:
                     yield None
-                yield from to_decode(replace(part, records=records), self._engine.config)
+                yield from to_decode(replace(part, records=records), self._config)
 
     def _note(self, fetched: Fetched) -> None:
         """What holds for a whole fetch, and must be known before any offset moves."""
@@ -182,4 +187,5 @@ class Service:
             snapshot,
             Reading(dict(intake.read), dict(intake.rejected), dict(intake.skipped), dict(intake.warnings)),
             pipeline,
+            process=self._config,
         )

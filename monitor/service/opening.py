@@ -43,9 +43,9 @@ def open_engine(config: Config, folder: StateFolder, *, reset: bool = False) -> 
             kept = folder.set_aside(wall_clock())
             log.error("%s. The state was moved to %s, and is being rebuilt from Kafka.", damage, kept)
             engine = Engine(config, folder)
-    if engine.clock > wall_clock() + MAX_AHEAD:
+    if engine.watermark > wall_clock() + MAX_AHEAD:
         raise MonitorError(
-            f"the state stands at {format_time(engine.clock)}, but this machine says that it is "
+            f"the state stands at {format_time(engine.watermark)}, but this machine says that it is "
             f"{format_time(wall_clock())}. Set its clock; if that is right, rebuild with --reset-state."
         )
     return engine

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from monitor.config.classes import Classes
-from monitor.engine.analysis.comparison import ALPHA, Confusion, estimate_difference
+from monitor.config.classes import LabelSpace
+from monitor.engine.metrics.comparison import ALPHA, Confusion, estimate_difference
 
 RUNS = 200
-BINARY = Classes([["0"], ["1"]], binary=True)
-THREE = Classes([["a"], ["b"], ["c"]], binary=False)
+BINARY = LabelSpace([["0"], ["1"]], binary=True)
+THREE = LabelSpace([["a"], ["b"], ["c"]], binary=False)
 
 
 class Population:

@@ -1,7 +1,7 @@
 """Queries that follow the dashboard's variables, and that a second monitor of the task cannot double."""
 
-from monitor.outputs.metrics.catalogue import CATALOGUE, PREFIX, SEGMENT_LABELS
-from monitor.outputs.rules.counters import growth
+from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX, SEGMENT_LABELS
+from monitor.outputs.prometheus.rules.counters import growth
 
 # Grafana escapes regex characters only in multi-select variables, so those take =~ and the others take =.
 TARGET = 'job=~"$job", instance=~"$instance"'

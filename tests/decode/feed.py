@@ -14,7 +14,8 @@ NOW = 1_704_067_200_000  # 2024-01-01
 class Feed:
     def __init__(self, **config: Any) -> None:
         self.intake = Intake()
-        self.decoder = Decoder(Config.model_validate(config), self.intake)
+        config = Config.model_validate(config)
+        self.decoder = Decoder(config, self.intake, registry=config.schema_registry)
 
     def send(self, topic: str, *bodies: Any, late_before: int = NEVER, **envelope: Any) -> list[Any]:
         values = [b if isinstance(b, bytes | None) else json.dumps(b).encode() for b in bodies]

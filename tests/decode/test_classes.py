@@ -20,7 +20,7 @@ def multilabel(**config: Any) -> Feed:
 
 
 def test_an_unlisted_class_counts_as_other_and_is_told_once(caplog: Any) -> None:
-    feed, other = Feed(classes=ABC), Config(classes=ABC).task.other
+    feed, other = Feed(classes=ABC), Config(classes=ABC).label_space.other
     for _ in range(2):
         assert feed.labels(*rows("label", "b", "new", 7)).value.tolist() == [1, other, other]
     assert feed.predictions(*rows("prediction", "tpyo")).value.tolist() == [other]

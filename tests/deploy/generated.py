@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from monitor.config import Config
-from monitor.outputs.rules import rule_groups, rules_yaml
+from monitor.outputs.prometheus.rules import rule_groups, rules_yaml
 from tests.dashboards import pipeline, quality
 
 CONFIG = Path(__file__).parents[2] / "config"

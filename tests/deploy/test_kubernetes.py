@@ -11,7 +11,7 @@ import yaml
 from cloudcoil.models.prometheus_operator import v1 as operator
 
 from monitor.config import Config, load_config
-from monitor.outputs.rules import rule_groups
+from monitor.outputs.prometheus.rules import rule_groups
 from tests.deploy.generated import CONFIG
 from tests.harness import programs
 from tests.harness.monitor import Monitor

@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 from monitor.engine import engine
-from monitor.engine.counts import level, store
+from monitor.engine.counts import rollup, store
 from monitor.engine.join import offline, rows, runs, schedule
 from tests import oracle
 from tests.driver import START, pairs, replayed, report_of, row_of, values_of
@@ -28,7 +28,7 @@ def tiny_limits(monkeypatch):
     """So that a few hundred events spill, merge and are released in pieces."""
     monkeypatch.setattr(offline, "_SPILL_ROWS", 30)
     monkeypatch.setattr(offline, "_GATHERED_DELTAS", 50)
-    monkeypatch.setattr(level, "MAX_BLOCK_CELLS", 24)
+    monkeypatch.setattr(rollup, "MAX_BLOCK_CELLS", 24)
     monkeypatch.setattr(store, "_MAX_BUFFERED", 20)
     monkeypatch.setattr(runs, "MERGE_CHUNK_ROWS", 16)
     monkeypatch.setattr(schedule, "_RELEASE_ROWS", 8)
@@ -76,11 +76,13 @@ def check_live(seed, drive):
         batch = arrivals[position : position + rng.choice([1, 1, 3, 10, 60])]
         position += len(batch)
         assert all(events[n].time >= driver.engine.late_before for _, n in batch)
-        clock = arrivals[position][0] if position < len(arrivals) else START + rng.randrange(100, 200) * 1000
-        driver.feed([events[n] for _, n in batch], clock)
+        watermark = (
+            arrivals[position][0] if position < len(arrivals) else START + rng.randrange(100, 200) * 1000
+        )
+        driver.feed([events[n] for _, n in batch], watermark)
 
         seen, report = [events[n] for _, n in arrivals[:position]], driver.report()
-        expected = oracle.window_counts(seen, driver.engine.clock, WINDOWS, **join)
+        expected = oracle.window_counts(seen, driver.engine.watermark, WINDOWS, **join)
         assert by_model_if_retired(oracle.reported_counts(report), report) == by_model_if_retired(
             expected, report
         )
@@ -108,16 +110,16 @@ def test_ids_that_share_a_sort_key_stay_apart(seed, drive, monkeypatch):
 @pytest.mark.parametrize("seed", range(60))
 def test_replay_equals_the_oracle_and_the_live_engine(seed, drive):
     rng, events, join, _, config = scenario(seed)
-    clock = START + rng.randrange(60, 160) * 1000
+    watermark = START + rng.randrange(60, 160) * 1000
     lengths = WINDOWS | {"1h": 3_600_000}  # long enough that the live engine folds no version away
     config["windows"] = list(lengths)
-    report = report_of(replayed(events, clock, chunk=17, **config))
-    assert oracle.reported_counts(report) == oracle.window_counts(events, clock, lengths, **join)
+    report = report_of(replayed(events, watermark, chunk=17, **config))
+    assert oracle.reported_counts(report) == oracle.window_counts(events, watermark, lengths, **join)
 
     live = drive(**config)
     for start in range(0, len(events), 29):
-        live.feed(events[start : start + 29], clock=0)
-    live_report = live.feed(clock=clock).report()
+        live.feed(events[start : start + 29], watermark=0)
+    live_report = live.feed(watermark=watermark).report()
     for part in ("events", "series", "coverage"):
         assert live_report[part] == report[part]
 

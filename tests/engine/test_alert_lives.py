@@ -70,7 +70,7 @@ def test_a_rebuild_ends_with_the_incidents_and_baseline_of_an_unbroken_run(batch
     for start in range(0, end, batch):
         feed_counts(rebuilt, *counts, start, min(start + batch, end), caught_up=False)
         assert rebuilt.restart().report()["alerts"] == []
-    report = rebuilt.feed(clock=START + end * MINUTE).report()
+    report = rebuilt.feed(watermark=START + end * MINUTE).report()
     assert [alert["resolution"] for alert in report["alerts"]] == ["recovered"] * 3 + [None]
     for part in ("alerts", "rules"):
         assert rounded(report[part]) == rounded(unbroken.report()[part])
@@ -222,9 +222,9 @@ def test_a_fall_long_after_an_accepted_level_is_not_accepted_with_it(drive):
 
 def test_a_new_rule_is_tested_without_waiting_for_a_label(drive):
     driver = play(drive(alerts=[{"metric": "recall", "below": 0.3}]), 0, HOUR, 0.5).feed(
-        clock=START + 2 * HOUR
+        watermark=START + 2 * HOUR
     )
-    driver.restart(alerts=[{"metric": "recall", "below": 0.9}]).feed(clock=START + 2 * HOUR + MINUTE)
+    driver.restart(alerts=[{"metric": "recall", "below": 0.9}]).feed(watermark=START + 2 * HOUR + MINUTE)
     assert states(driver) == [("v1", None)]
 
 

@@ -14,8 +14,8 @@ from tests.oracle import L, P
 BELOW = [{"metric": "precision", "below": 0.85}]
 
 
-def backtest(events, clock, **config):
-    return report_of(replayed(events, clock, **config))["alerts"]
+def backtest(events, watermark, **config):
+    return report_of(replayed(events, watermark, **config))["alerts"]
 
 
 def test_default_rules_page_on_a_drop_and_say_what_happened(run):
@@ -114,7 +114,7 @@ def test_a_version_pages_even_if_its_labels_come_after_it_was_replaced(drive):
     driver.feed([event for event in first + second if isinstance(event, P)], START + HOUR)
     for events, hour, resolved in ((first, 5, False), (second, 6, True)):
         labels = [event._replace(time=START + hour * HOUR) for event in events if isinstance(event, L)]
-        driver.feed(labels, START + hour * HOUR + MINUTE).feed(clock=START + hour * HOUR + 2 * MINUTE)
+        driver.feed(labels, START + hour * HOUR + MINUTE).feed(watermark=START + hour * HOUR + 2 * MINUTE)
         assert [bool(alert["resolved_at"]) for alert in driver.report()["alerts"]] == [resolved]
 
 
@@ -131,7 +131,7 @@ def test_a_broken_model_labelled_nightly_pages_once(seed, dated_at_upload, drive
         labels = [L(f"{day}-{n}", night if dated_at_upload else times[n], int(truth[n])) for n in range(300)]
         driver.feed(labels, night + 1000)
         for hour in (1, 6, 12):
-            driver.feed(clock=night + hour * HOUR)
+            driver.feed(watermark=night + hour * HOUR)
     [alert] = driver.report()["alerts"]
     assert (alert["metric"], alert["resolved_at"]) == ("precision", None)
     assert 9 <= minute_of(alert["fired_at"]) / 1440 < 11
@@ -243,7 +243,7 @@ def test_a_page_for_a_version_that_is_already_gone_lasts_long_enough_to_be_sent(
         [e for e in events if isinstance(e, L)], night + 1
     )
     for minutes, resolved in ((1, False), (10, False), (20, True)):
-        [alert] = driver.feed(clock=night + minutes * MINUTE).report()["alerts"]
+        [alert] = driver.feed(watermark=night + minutes * MINUTE).report()["alerts"]
         assert bool(alert["resolved_at"]) == resolved
 
 
@@ -280,7 +280,7 @@ def test_half_a_nightly_upload_is_not_taken_for_missing_clicks(drive):
             upload, owed = [e for e in owed if e.time <= now], [e for e in owed if e.time > now]
             for part in range(4):
                 driver.feed(upload[part::4], now + 2 * MINUTE + 20_000 * part)
-            driver.feed(clock=now + 5 * MINUTE)
+            driver.feed(watermark=now + 5 * MINUTE)
     assert driver.report()["alerts"] == []
     assert values_of(driver.metrics(), "alert_baseline_ratio", metric="precision") == [
         pytest.approx(0.9, abs=0.01)

@@ -28,7 +28,7 @@ class Topics:
     """Sends records to a driver's engine, and moves its clock."""
 
     def __init__(self, driver):
-        self.driver, self.now, self._offsets = driver, max(START, driver.engine.clock), Counter()
+        self.driver, self.now, self._offsets = driver, max(START, driver.engine.watermark), Counter()
 
     def send(self, after=MINUTE, **bodies_by_topic):
         engine, intake, batch = self.driver.engine, Intake(), []
@@ -236,7 +236,7 @@ def test_a_folder_from_the_release_takes_the_edits_and_carries_on_as_without_the
             archive.extractall(folder, filter="data")
         driver = Driver(folder / "state", **yaml.safe_load((folder / "config.yaml").read_text()) | edit)
         process = driver.engine.process
-        driver.engine.process = lambda batch, clock, process=process: process(batch[:2], clock)
+        driver.engine.process = lambda batch, watermark, process=process: process(batch[:2], watermark)
         scenario.carry_on(driver.engine, "labelled")  # only its labels and corrections
         report = report_of(driver.restart().engine)
         status = Status(driver.engine.snapshot(), Reading())
@@ -303,7 +303,7 @@ def silence(driver):
         for name in ("last_event_timestamp", "max_silence")
     )
     silent = [s for s in ("chargebacks", "labels") if values_of(text, "label_source_silent", source=s) == [1]]
-    return silent, driver.engine.clock / 1000 - last > limit, values_of(text, "alerts_held") == [1]
+    return silent, driver.engine.watermark / 1000 - last > limit, values_of(text, "alerts_held") == [1]
 
 
 @pytest.mark.parametrize("unlabelled", ["ignore", "negative"])

@@ -46,7 +46,7 @@ def test_a_correction_changes_an_example_but_not_its_time_or_an_earlier_snapshot
 def test_under_after_wait_an_example_appears_with_its_outcome(drive):
     driver = drive(**SHOWN, join={"wait": "1h", "settle": "after_wait"})
     assert listed(driver.feed([P("a", START, 1), L("a", START + 5, 0)], START + 9).engine.snapshot()) == []
-    assert listed(driver.feed(clock=START + HOUR).engine.snapshot()) == [("a", HOUR, 1, 0)]
+    assert listed(driver.feed(watermark=START + HOUR).engine.snapshot()) == [("a", HOUR, 1, 0)]
 
 
 def three_days():
@@ -71,8 +71,8 @@ def test_days_later_the_bounded_sample_still_covers_an_incident_and_every_thresh
     events = [event for batch, _ in hours for event in batch]
     if how == "live":
         driver = drive(**config)
-        for batch, clock in hours:
-            driver.feed(batch, clock)
+        for batch, watermark in hours:
+            driver.feed(batch, watermark)
         snapshot = driver.engine.snapshot()
     else:
         snapshot = replayed(events, hours[-1][1], **config)
@@ -84,7 +84,7 @@ def test_days_later_the_bounded_sample_still_covers_an_incident_and_every_thresh
     assert all(truths[e.id] == (e.time, e.truth) for e in examples)
     wrong = [e for e in examples if e.predicted != e.truth]
     assert sum(e.time in FALL and snapshot.series[e.series].key.segment == ("7",) for e in wrong) >= 30
-    assert len({e.series for e in wrong if e.time > snapshot.clock - 3 * HOUR}) == 40
+    assert len({e.series for e in wrong if e.time > snapshot.watermark - 3 * HOUR}) == 40
     assert {(e.time - START) // (12 * HOUR) for e in wrong} == set(range(6))
-    right = [e for e in examples if e.predicted == e.truth and e.time > snapshot.clock - DAY]
+    right = [e for e in examples if e.predicted == e.truth and e.time > snapshot.watermark - DAY]
     assert np.histogram([EDGES[e.score_bin - 1] for e in right], np.linspace(0, 1, 11))[0].min() >= 10

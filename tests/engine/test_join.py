@@ -16,11 +16,11 @@ def test_a_prediction_without_a_label_waits_and_is_no_false_positive(drive):
 
 def test_what_never_joins_expires_on_either_side(drive):
     driver = drive(join={"wait": "1m"}).feed([P("a", START, 1), L("b", START, 1), L("c", START, 0)])
-    assert driver.feed(clock=START + 2 * MINUTE).report()["events"]["expired"] == {
+    assert driver.feed(watermark=START + 2 * MINUTE).report()["events"]["expired"] == {
         "predictions": 0,
         "labels": 0,
     }
-    events = driver.feed(clock=START + 2 * MINUTE + 1000).report()["events"]
+    events = driver.feed(watermark=START + 2 * MINUTE + 1000).report()["events"]
     assert events["expired"] == {"predictions": 1, "labels": 2}
     assert events["waiting"] == {"predictions": 0, "labels": 0}
 
@@ -61,8 +61,8 @@ def test_the_clock_waits_for_every_partition_and_ignores_a_wild_time():
 
 def test_an_idle_window_drains_and_its_ratios_vanish(drive):
     driver = drive().feed(pairs(confusion(tp=1)))
-    assert values_of(driver.feed(clock=START + 5 * MINUTE - 1).metrics(), "f1_ratio", window="5m") == [1]
-    text = driver.feed(clock=START + 10 * MINUTE).metrics()
+    assert values_of(driver.feed(watermark=START + 5 * MINUTE - 1).metrics(), "f1_ratio", window="5m") == [1]
+    text = driver.feed(watermark=START + 10 * MINUTE).metrics()
     assert values_of(text, "f1_ratio", window="5m") == []
     assert values_of(text, "window_outcomes", window="5m") == [0, 0, 0, 0]
 

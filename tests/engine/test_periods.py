@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from monitor.decode import parse_time
-from monitor.engine.counts import level, series
+from monitor.engine.counts import rollup, series
 from monitor.engine.join import streaming
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.report.periods import build_history
@@ -23,7 +23,7 @@ JOINS = [{}, {"settle": "after_wait"}, {"settle": "after_wait", "unlabelled": "n
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(level, "MAX_BLOCK_CELLS", 40)
+    monkeypatch.setattr(rollup, "MAX_BLOCK_CELLS", 40)
 
 
 def period_of(snapshot, start=None, stop=None):
@@ -50,7 +50,7 @@ def check_period(rng, snapshot, events, join):
     start, stop = covered(report)
     expected, scored = Counter(), Counter()
     for time, p, truth in oracle.outcomes(events, 2 * HOUR, **join):
-        if start <= time < stop and time <= snapshot.clock:
+        if start <= time < stop and time <= snapshot.watermark:
             expected.update([(p.model, values, oracle.CELLS[p.value, truth]) for values in ((), p.segment)])
             scored[p.model, truth] += p.score >= 0.5
     found = {
@@ -147,7 +147,7 @@ def deploy_often(driver, releases):
     for release in range(releases):
         now = START + release * HOUR
         driver.feed(pairs(confusion(tp=release + 1), now, version=f"v{release}"), now).feed(
-            clock=now + MINUTE
+            watermark=now + MINUTE
         )
     rows = period_of(driver.restart().engine.snapshot())["series"]
     return {row["version"]: row["tp"] for row in rows if row["window"] == "period"}
@@ -183,6 +183,9 @@ def test_an_id_past_its_limit_is_left_out_and_costs_its_neighbours_nothing(drive
 
 
 def test_old_times_are_coarsened_to_the_minute_and_recent_ones_to_the_finest_slot(drive):
-    clock = 20_000 * DAY
-    times = np.array([clock - HOUR + 59_999, clock - MINUTE + 9_999])
-    assert drive().engine.counts.coarsened(times, clock).tolist() == [clock - HOUR, clock - MINUTE + 5000]
+    watermark = 20_000 * DAY
+    times = np.array([watermark - HOUR + 59_999, watermark - MINUTE + 9_999])
+    assert drive().engine.counts.coarsened(times, watermark).tolist() == [
+        watermark - HOUR,
+        watermark - MINUTE + 5000,
+    ]

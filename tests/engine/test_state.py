@@ -36,7 +36,7 @@ def test_files_stay_few_and_go_when_their_rows_expire(drive):
     for step in range(64):
         driver.feed(pairs(confusion(tp=10), START + step), START + step).engine.checkpoint(None)
     assert 1 <= len(list(driver.path.glob("pending/*"))) <= 6
-    driver.feed(clock=START + 4 * HOUR).engine.checkpoint(None)
+    driver.feed(watermark=START + 4 * HOUR).engine.checkpoint(None)
     assert list(driver.path.glob("*/*.run")) == []
 
 
@@ -60,7 +60,7 @@ def test_retired_versions_leave_the_windows_and_then_free_their_series(drive):
     driver = drive(join={"wait": "1m"}, windows=["5m"], max_series=5)
     for release in range(40):
         now = START + release * 10 * MINUTE
-        driver.feed(pairs(confusion(tp=1), now, version=f"v{release}"), now).feed(clock=now + MINUTE)
+        driver.feed(pairs(confusion(tp=1), now, version=f"v{release}"), now).feed(watermark=now + MINUTE)
     rows = driver.report()["series"]
     assert [row["version"] for row in rows if row["window"] == "5m"] == ["v39"]
     assert {row["version"]: row["tp"] for row in rows if row["window"] == "all"} == {
@@ -70,7 +70,7 @@ def test_retired_versions_leave_the_windows_and_then_free_their_series(drive):
     assert len(driver.engine.snapshot().series) <= 5
 
     later = START + 100 * 24 * HOUR  # history has let go of them, so their numbers are used again
-    driver.feed(clock=later).feed(pairs(confusion(tp=1), later, version="v40"), later)
+    driver.feed(watermark=later).feed(pairs(confusion(tp=1), later, version="v40"), later)
     assert [n for n, series in driver.engine.snapshot().series.items() if series.key.version == "v40"] == [1]
 
 

@@ -34,7 +34,10 @@ def test_state_of_format_1_opens_whole(state):
     """An hour of (9, 1, 1, 9) a minute, then 3 minutes of (9, 11, 1, 9), with one prediction waiting for its
     label, one label for its prediction, and one outcome for the clock."""
     driver = Driver(state, **CONFIG)
-    assert (driver.engine.clock, driver.engine.bookmark) == (CLOCK, [["predictions", 0, 1234, "topic-id"]])
+    assert (driver.engine.watermark, driver.engine.source_position) == (
+        CLOCK,
+        [["predictions", 0, 1234, "topic-id"]],
+    )
     report = driver.report()
     assert cells(row_of(report, window="all", segment={"land": "de"})) == (567, 93, 63, 567)
     assert cells(row_of(report, window="5m", segment={})) == (36, 34, 4, 36)

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 from monitor.config import Config
-from monitor.engine.analysis.figures import Cell, Counts, macro_standing
+from monitor.engine.metrics.confusion import Cell, Counts, macro_standing
 from monitor.units import HOUR, MINUTE
 from tests.driver import START, cells, confusion, pairs, row_of, values_of
 from tests.oracle import L, P
@@ -192,4 +192,4 @@ def test_a_flag_with_no_label_becomes_a_mistake_when_its_wait_is_over(drive):
         [L("clicked", START + 5, 1)], START + 9
     )
     assert mistakes(driver) == []
-    assert mistakes(driver.feed(clock=START + HOUR)) == [("ignored", "1", "0")]
+    assert mistakes(driver.feed(watermark=START + HOUR)) == [("ignored", "1", "0")]

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 from monitor.config import Config
-from monitor.engine.analysis.figures import Counts, Weighed
+from monitor.engine.metrics.confusion import Counts, Weighed
 from monitor.events import Labels, Predictions, SeriesKey
 from monitor.replay import Replay
 from monitor.units import HOUR, MINUTE
@@ -83,7 +83,7 @@ def test_figures_equal_sklearn_in_any_order_through_restarts_and_in_a_replay(tas
     for number in rng.permutation(len(pieces)):
         driver.engine.process([pieces[number]], START + HOUR // 2)
         driver.restart()
-    driver.feed(clock=end)
+    driver.feed(watermark=end)
     with Replay(Config.model_validate(config)) as replay:
         replay.add(pieces)
         replayed = replay.finish(end)
@@ -110,7 +110,7 @@ def test_in_a_multilabel_task_no_label_is_negative_for_every_class(drive):
     driver.engine.process([made], START + HOUR)
     assert driver.report()["events"]["waiting"]["predictions"] == SIZE
     for name, flagged in zip(NAMES, made.value.sum(axis=0), strict=True):
-        row = driver.feed(clock=START + 3 * HOUR).row(segment={}, **{"class": name})
+        row = driver.feed(watermark=START + 3 * HOUR).row(segment={}, **{"class": name})
         assert cells(row) == (0, flagged, 0, SIZE - flagged)
 
 

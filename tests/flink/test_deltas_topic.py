@@ -54,7 +54,7 @@ def test_deltas_fill_windows_and_curves_and_a_correction_is_taken_back(fed):
 
 def test_a_lagging_job_holds_the_clock_and_the_rules(fed):
     driver = fed(outcome(1, 0, 500), progress(START + MINUTE), now=START + HOUR)
-    assert (driver.engine.clock, driver.report()["alerts"]) == (START + MINUTE, [])
+    assert (driver.engine.watermark, driver.report()["alerts"]) == (START + MINUTE, [])
     assert values_of(driver.metrics(), "alerts_held") == [1]
     assert fed(progress(START + HOUR), now=START + HOUR).report()["alerts"]
 
@@ -64,7 +64,7 @@ def test_a_job_that_says_it_is_behind_is_not_believed_until_it_stops_saying_so(f
     fed(progress(now), now=now)
     driver = fed(outcome(1, 0, 500), {"kind": "behind"}, progress(now + 5000), now=now + 5000)
     fed(progress(now + 15_000), now=now + 20_000)
-    assert (driver.engine.clock, driver.report()["alerts"]) == (now, [])
+    assert (driver.engine.watermark, driver.report()["alerts"]) == (now, [])
     assert values_of(driver.metrics(), "alerts_held") == [1]
     assert fed(progress(now + MINUTE), now=now + MINUTE).report()["alerts"]
 

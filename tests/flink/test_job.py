@@ -10,9 +10,9 @@ import pytest
 
 from benchmarks import release
 from monitor.config import Config
-from monitor.outputs.flink import flink_job
-from monitor.outputs.flink.connector import PASSWORD_VARIABLE
-from monitor.outputs.flink.search import MAX_EVENTS_AN_ID
+from monitor.flink import flink_job
+from monitor.flink.connector import PASSWORD_VARIABLE
+from monitor.flink.search import MAX_EVENTS_AN_ID
 from monitor.units import MINUTE, SECOND, wall_clock
 from tests.flink.comparison import configs, equal_outcomes, job_keys, send
 from tests.harness import wait_until
@@ -214,7 +214,7 @@ def test_keys_headers_classes_and_a_secured_cluster(flink, tmp_path):
 def test_an_id_is_forgotten_once_it_has_had_no_event_for_as_long_as_state_is_kept(
     flink, broker, topics, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("monitor.outputs.flink.job.MAX_DOWNTIME", 12 * SECOND)
+    monkeypatch.setattr("monitor.flink.job.MAX_DOWNTIME", 12 * SECOND)
     config = {
         "kafka": {"bootstrap_servers": broker.address},
         "predictions": {"topic": topics[0]},

@@ -3,7 +3,7 @@
 import random
 
 from monitor.config import Config
-from monitor.outputs.flink import flink_job
+from monitor.flink import flink_job
 from tests.flink.comparison import configs, equal_outcomes, send
 from tests.harness.flink import LocalJob
 from tests.harness.monitor import Monitor

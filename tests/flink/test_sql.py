@@ -5,7 +5,7 @@ import pytest
 from monitor.cli import main
 from monitor.config import Config
 from monitor.errors import InputError
-from monitor.outputs.flink import flink_job
+from monitor.flink import flink_job
 
 
 def test_the_default_config_gives_an_exactly_once_job_with_bounded_state(capsys):

@@ -30,7 +30,9 @@ def traffic(models, segments, classes, time=START, each=60):
 
 
 def scrape(driver):
-    status = Status(driver.engine.snapshot(), Reading(), Pipeline(caught_up=True))
+    status = Status(
+        driver.engine.snapshot(), Reading(), Pipeline(caught_up=True), process=driver.engine.config
+    )
     return documents.METRICS.render(status, {}, []).decode()
 
 

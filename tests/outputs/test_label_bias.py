@@ -39,8 +39,8 @@ def warned_steps(driver, events, steps=18):
     return warned
 
 
-def replay_warning(events, clock=START + 3 * HOUR, **config):
-    report = report_of(replayed([event for event in events if event.time <= clock], clock, **config))
+def replay_warning(events, watermark=START + 3 * HOUR, **config):
+    report = report_of(replayed([event for event in events if event.time <= watermark], watermark, **config))
     return next((each["message"] for each in report["warnings"] if each["code"] == "biased_labels"), None)
 
 

@@ -80,4 +80,4 @@ def test_a_first_run_says_what_it_waits_for(drive):
 def test_a_first_run_says_when_it_waits_only_for_time_to_pass(drive):
     driver = drive(join={"wait": "1h", "settle": "after_wait"}).feed(made(0, START) + labels(0, START))
     assert "as old as `join.wait`, which is 1h" in shown(driver)["No outcomes yet"]
-    assert "No outcomes yet" not in shown(driver.feed(clock=START + HOUR))
+    assert "No outcomes yet" not in shown(driver.feed(watermark=START + HOUR))

@@ -58,10 +58,10 @@ def live(tab, server, monkeypatch):
         pipeline = Pipeline(**{"connected": True, "caught_up": True} | pipeline)
         server.publish(Status(driver.engine.snapshot(), Reading(), pipeline))
         if tab.url == "about:blank":
-            tab.clock.install()
+            tab.watermark.install()
             tab.goto(url)
         else:
-            tab.clock.fast_forward(5000)
+            tab.watermark.fast_forward(5000)
 
     return show
 

@@ -14,7 +14,7 @@ from sklearn.metrics import (
     roc_auc_score,
 )
 
-from monitor.engine.analysis.figures import Counts, Weighed
+from monitor.engine.metrics.confusion import Counts, Weighed
 from monitor.events import Labels, Predictions, SeriesKey
 from monitor.units import MINUTE, format_time
 from tests.driver import START, Driver

@@ -61,7 +61,7 @@ def test_an_empty_page_fills_and_never_looks_healthy_while_blind(tab, live, driv
     expect(verdict).to_have_text("No alerts firing")
     assert chosen(tab) == "good"
 
-    live(driver.feed(clock=START + 2 * HOUR))
+    live(driver.feed(watermark=START + 2 * HOUR))
     expect(verdict).to_have_text("Predictions have stopped")
 
     monkeypatch.setattr(routes, "STALE_AFTER_SECONDS", -1)  # as if the engine's loop were stuck
@@ -200,7 +200,7 @@ def test_a_slow_answer_is_flagged_and_then_shown(tab, live, drive):
     tab.route("**/*data=*", lambda route: held.append(route))
     with tab.expect_request("**/*data=*"):
         live(driver)
-    tab.clock.fast_forward(11_000)
+    tab.watermark.fast_forward(11_000)
     expect(tab.locator("#verdict")).to_have_text("The monitor is not answering")
     [slow] = held  # still the first request, and no other behind it
     slow.continue_()

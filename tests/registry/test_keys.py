@@ -29,7 +29,10 @@ class Ids:
         section = {"schema_registry": {"url": registry.url}} if registry else {}
         config = Config.model_validate({"labels": {"fields": {"id": path}, "value": 1}, **section})
         self.intake = Intake()
-        self._transcoder, self._decoder = transcoder_for(config, self.intake), Decoder(config, self.intake)
+        self._transcoder, self._decoder = (
+            transcoder_for(config, self.intake),
+            Decoder(config, self.intake, registry=config.schema_registry),
+        )
 
     def __call__(self, *keys, value=b"{}"):
         batch = replace(records([value] * len(keys), keys, "labels"), timestamps=[10**12] * len(keys))

@@ -25,7 +25,7 @@ from monitor.config import Config, load_config
 from monitor.decode import Decoder, Intake
 from monitor.engine import checkpoint
 from monitor.engine.engine import Engine
-from monitor.outputs.metrics.catalogue import CATALOGUE
+from monitor.outputs.prometheus.catalogue import CATALOGUE
 from tests.release import program, respelled, surface
 from tests.release.scenarios import SCENARIOS, STAGES, report_of
 

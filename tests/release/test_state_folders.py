@@ -28,7 +28,7 @@ class Upgraded:
 
     def restart(self, checkpoint=True):
         if checkpoint:
-            self.engine.checkpoint(self.engine.bookmark)
+            self.engine.checkpoint(self.engine.source_position)
         self.folder.close()
         self._open()
 
@@ -87,8 +87,8 @@ def assert_same_figures_and_rules(report, released, stage):
 
 def assert_as_stored(upgraded):
     report, released = report_of(upgraded.engine), upgraded.released["opened"]
-    assert upgraded.engine.clock == upgraded.released["clock"]
-    assert upgraded.engine.bookmark == upgraded.released["bookmark"]
+    assert upgraded.engine.watermark == upgraded.released["clock"]
+    assert upgraded.engine.source_position == upgraded.released["bookmark"]
     assert_same_figures_and_rules(report, released, "opened")
     assert_holds(of_released_rules(report["alerts"], released), released["alerts"], "opened.alerts")
     for rule in released["rules"]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import yaml
 
-from monitor.outputs.rules.syntax import quoted
+from monitor.outputs.prometheus.rules.syntax import quoted
 from tests.harness import programs
 
 # promtool evaluates every rule every minute. A longer case loads only the rules that bear on its alert; a

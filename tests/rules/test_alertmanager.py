@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
-from monitor.outputs.rules.availability import DOWN, MUTING, MUTING_FLAG_RATE, SILENT
-from monitor.outputs.rules.model_quality import FLAG_RATE, QUALITY, STOPPED
+from monitor.outputs.prometheus.rules.availability import DOWN, MUTING, MUTING_FLAG_RATE, SILENT
+from monitor.outputs.prometheus.rules.model_quality import FLAG_RATE, QUALITY, STOPPED
 from tests.harness import programs, wait_until
 from tests.harness.alertmanager import SHIPPED, Alertmanager, Webhook
 

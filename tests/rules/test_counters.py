@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from monitor.outputs.metrics.catalogue import PREFIX
-from monitor.outputs.rules.counters import growth
+from monitor.outputs.prometheus.catalogue import PREFIX
+from monitor.outputs.prometheus.rules.counters import growth
 from tests.deploy.grafana import DASHBOARDS, fill, queries
 from tests.rules.promtool import check_query, life, series
 from tests.rules.test_rules import ALERTS

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from monitor.cli import main
-from monitor.outputs.metrics.catalogue import CATALOGUE, PREFIX
+from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
 from tests.rules.pipeline_cases import DOWN, PIPELINE, absent, down
 from tests.rules.promtool import check, firing, healthy
 from tests.rules.quality_cases import (

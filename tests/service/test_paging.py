@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from monitor.outputs.rules.availability import EVENTS_LOST, SILENT
-from monitor.outputs.rules.model_quality import FLAG_RATE, QUALITY
+from monitor.outputs.prometheus.rules.availability import EVENTS_LOST, SILENT
+from monitor.outputs.prometheus.rules.model_quality import FLAG_RATE, QUALITY
 from monitor.units import MINUTE, wall_clock
 from tests.driver import confusion, pairs
 from tests.harness import Prometheus, wait_until

@@ -40,9 +40,9 @@ class Backlog:
 
     connected = True
 
-    def __init__(self, topics, bookmark=None):
+    def __init__(self, topics, source_position=None):
         self.now, self._topics = wall_clock(), topics
-        self._next = {Partition(topic, number): offset for topic, number, offset, _ in bookmark or ()}
+        self._next = {Partition(topic, number): offset for topic, number, offset, _ in source_position or ()}
 
     def take(self, timeout):
         records = []
@@ -69,7 +69,7 @@ def serve(path, settings, topics, until):
 
     with closing(StateFolder(path)) as folder:
         engine = open_engine(Config.model_validate(settings), folder)
-        Service(engine, publish, Backlog(topics, engine.bookmark)).run(stop)
+        Service(engine, publish, Backlog(topics, engine.source_position)).run(stop)
         return engine.snapshot()
 
 
@@ -103,7 +103,7 @@ def test_decoding_and_joining_stay_within_the_budget(settings, message, small_bu
     monkeypatch.setattr(loop.EventFeed, "ingest", measured)
     topics = {Partition("predictions", 0): encoded(map(message, range(100)))}
     started = wall_clock()
-    serve(tmp_path, settings, topics, lambda status: status.snapshot.clock >= started)
+    serve(tmp_path, settings, topics, lambda status: status.snapshot.watermark >= started)
     assert max(peaks) < 2 * SMALL_BUDGET  # the rest is for the rows that wait to go to disk
 
 
@@ -117,7 +117,7 @@ def test_stopping_after_every_piece_counts_each_item_once(small_budget, tmp_path
     started, clocks = wall_clock(), []
     while not clocks or clocks[-1] < started:
         snapshot = serve(tmp_path, settings, topics, lambda _: True)
-        clocks.append(snapshot.clock)
+        clocks.append(snapshot.watermark)
         assert len(clocks) < 20
     assert len(clocks) > 3
     assert row_of(report_of(snapshot), window="all")["tn"] == 2000

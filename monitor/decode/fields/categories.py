@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from monitor.config.classes import Classes, canonical
+from monitor.config.classes import LabelSpace, canonical
 from monitor.decode.columns import NULL_MARKERS, Coded, Number, as_text, is_blank, is_null
 from monitor.decode.fields.ids import id_text
 from monitor.decode.formats.json_paths import embedded
@@ -25,7 +25,7 @@ NEVER_NAMES = NULL_MARKERS - NULL_WORDS
 
 
 class ClassReader:
-    def __init__(self, classes: Classes) -> None:
+    def __init__(self, classes: LabelSpace) -> None:
         self._index = lru_cache(maxsize=4096)(classes.index)
         self._spelled = {name: classes.indexes[canonical(name)] for name in chain(*classes.spellings)}
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.decode.columns import Coded, is_null, show
 from monitor.decode.fields.categories import NO_CLASS, UNLISTED_CLASS, ClassReader
 from monitor.decode.fields.scores import as_float, complement, read_scores
@@ -36,9 +36,9 @@ class ClassSetReader:
     With `scores_only`, a list holds a score for each class in the config's order, and a map holds no flags.
     """
 
-    def __init__(self, config: Config, *, scores_only: bool = False) -> None:
-        self._task, self._classes = config.task, ClassReader(config.task)
-        self._columns = {index: column for column, index in enumerate(config.task.listed)}
+    def __init__(self, config: TaskConfig, *, scores_only: bool = False) -> None:
+        self._task, self._classes = config.label_space, ClassReader(config.label_space)
+        self._columns = {index: column for column, index in enumerate(config.label_space.listed)}
         self._ignores_unlisted = config.multilabel and config.unknown_classes == "count"
         self._scores_only = scores_only
 

@@ -58,7 +58,7 @@ def _check_values(
         seen[Stream.LABELS].clear()
     for values in seen.values():
         # Beside classes that the config does not know, `none` may be one more.
-        strange = [value for value in values if config.task.index(value) is None]
+        strange = [value for value in values if config.label_space.index(value) is None]
         if len(strange) < len(values) and all(map(is_null, strange)):
             for marker in strange:
                 del values[marker]
@@ -67,13 +67,15 @@ def _check_values(
     )
     if not seen[Stream.PREDICTIONS]:
         seen[Stream.PREDICTIONS].update(name for one in spread for name in _named(one, config))
-    unknown = {s: Counter({v: n for v, n in seen[s].items() if config.task.index(v) is None}) for s in Stream}
+    unknown = {
+        s: Counter({v: n for v, n in seen[s].items() if config.label_space.index(v) is None}) for s in Stream
+    }
     text = " ".join(
         f"{share(values.total(), seen[s].total())} {s} hold a value that is no class: {tally(values)}."
         for s, values in unknown.items()
         if values
     )
-    counted = config.task.other is not None and config.unknown_classes == "count"
+    counted = config.label_space.other is not None and config.unknown_classes == "count"
     few = all(unknown[s].total() <= TOLERATED * seen[s].total() for s in Stream)
     if counted and text:
         text += f" They count as `{OTHER}`, and have no figures of their own."
@@ -91,7 +93,7 @@ def _check_values(
     binary = max(map(len, common)) <= 2 and len(spellings) in (1, 2, sum(map(len, common)))
     if len(every) > MOST_CLASSES:
         advice = "These are too many to be classes. Check that the fields are the right ones."
-    elif binary and config.task.binary:
+    elif binary and config.label_space.binary:
         advice = _propose_binary(draft, common, _mean_scores(draft, latest, joined))
     elif draft.given("positive"):
         advice = "Add each to `positive` or `negative`, or list `classes` in their place."
@@ -99,7 +101,7 @@ def _check_values(
         new = {
             canonical(value): value
             for value in every
-            if config.task.binary or config.task.index(value) is None
+            if config.label_space.binary or config.label_space.index(value) is None
         }
         advice = draft.edit(
             {
@@ -125,7 +127,7 @@ def _check_class_sets(draft: Draft, latest: Mapping[Stream, Survey]) -> Iterator
     for stream, survey in latest.items():
         sets = (one for path in paths[stream] if path for one in survey.column(path))
         names = (name for one in sets for name in _named(one, draft.config))
-        if unlisted := Counter(name for name in names if draft.config.task.index(name) is None):
+        if unlisted := Counter(name for name in names if draft.config.label_space.index(name) is None):
             seen = f"Sampled {stream} name classes that have no figures: {tally(unlisted)}."
             yield Finding(Level.NOTE, f"{UNLISTED}: {stream}", seen, "Add to `classes` any that should.")
 
@@ -133,7 +135,7 @@ def _check_class_sets(draft: Draft, latest: Mapping[Stream, Survey]) -> Iterator
 def _named(value: Any, config: Config) -> list[str]:
     """The classes that a list or a map names."""
     with suppress(ValueError):
-        found = unwrapped(parsed(value), len(config.task.listed))
+        found = unwrapped(parsed(value), len(config.label_space.listed))
         names = [name for name, _ in found] if isinstance(found, Ranking) else found
         if isinstance(names, list | dict):
             named = isinstance(found, Ranking | dict)
@@ -174,14 +176,14 @@ def _propose_binary(draft: Draft, vocabularies: list[list[str]], scores: Mapping
         advice += f" Which is positive is a guess, from {guess}: swap them if it is not the one you look for."
     changes = {"positive": positives, "negative": negative}
     if draft.labels.value is not None:  # it must stay a class
-        changes["labels.value"] = sides[config.task.index(draft.labels.value) or 0][0]
+        changes["labels.value"] = sides[config.label_space.index(draft.labels.value) or 0][0]
     return draft.edit(changes) + advice
 
 
 def _positive(config: Config, values: list[str], scores: Mapping[str, float]) -> tuple[str | None, str]:
     """The positive among one or two values, commonest first, and what any guess rests on."""
     keys = [canonical(value) for value in values]
-    known = [_PLAIN.get(key) if (side := config.task.index(key)) is None else side for key in keys]
+    known = [_PLAIN.get(key) if (side := config.label_space.index(key)) is None else side for key in keys]
     worded = [0 if _NEGATIVE.fullmatch(key) else 1 if _POSITIVE.fullmatch(key) else None for key in keys]
     scored: list[int | None] = []
     if len(keys) == 2 and all(key in scores for key in keys) and abs(scores[keys[0]] - scores[keys[1]]) > 0.1:

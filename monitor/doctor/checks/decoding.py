@@ -41,12 +41,12 @@ class Decoded(NamedTuple):
 
 def decode_sample(config: Config, stream: Stream, batches: Sequence[Records]) -> Decoded:
     intake, now = Intake(), wall_clock()
-    decoder = Decoder(config.model_copy(update={"sample": 1.0}), intake)
+    decoder = Decoder(config.model_copy(update={"sample": 1.0}), intake, registry=config.schema_registry)
     events: list[Event] = []
     for records in batches:
         for some in decoder.decode_records(records, now=now, late_before=NEVER):
             if some.stream is stream:
-                value = some.value.max(axis=1) if config.task.multilabel else some.value
+                value = some.value.max(axis=1) if config.label_space.multilabel else some.value
                 events += map(Event, some.ids, some.time.tolist(), value.tolist(), some.place.tolist())
     return Decoded(events, intake)
 

@@ -69,7 +69,7 @@ def check_fields(draft: Draft, stream: Stream, survey: Survey) -> Iterator[Findi
         paths = likely_paths(survey, field, _taken(draft, stream))
         if draft.config.multilabel and field in ("label", "prediction", "score"):
             paths = []  # a survey finds only scalars
-        if field == "prediction" and found("score") and draft.config.task.binary:
+        if field == "prediction" and found("score") and draft.config.label_space.binary:
             paths = [path for path in paths if is_plainly_served(survey, path)]
         if paths:
             level = Level.FAULT if needed else Level.NOTE
@@ -78,7 +78,9 @@ def check_fields(draft: Draft, stream: Stream, survey: Survey) -> Iterator[Findi
             else:
                 advice = draft.edit({key: paths[0]})
             yield Finding(level, f"Field not found: {key}", f"{seen} {likeness(survey, paths)}", advice)
-        elif field == "label" and not draft.given(key) and not draft.paired and draft.config.task.binary:
+        elif (
+            field == "label" and not draft.given(key) and not draft.paired and draft.config.label_space.binary
+        ):
             advice = draft.edit({"labels.value": draft.config.positive[0]})
             advice += (
                 f" That is a guess that each record reports a positive. If not, set `{key}` in its place."

@@ -71,7 +71,7 @@ def check_label_kinds(draft: Draft, labels: Sequence[Event], pairs: Sequence[Pai
     config = draft.config
     if config.join.unlabelled != "ignore" or config.multilabel:
         return
-    if config.task.binary and len(labels) >= _MIN_LABELS and all(label.value == 1 for label in labels):
+    if config.label_space.binary and len(labels) >= _MIN_LABELS and all(label.value == 1 for label in labels):
         seen = (
             f"All {len(labels):,} sampled labels are positive, such as that of {show(labels[0].id)}. "
             "No false positive would ever be counted."
@@ -97,7 +97,7 @@ def check_coverage(config: Config, predictions: Sequence[Event], pairs: Sequence
     due = max(label.time for _, label in pairs) - median(label.time - one.time for one, label in pairs)
     made = Counter(one.value for one in predictions if one.time <= due)
     labelled = Counter(one.value for one, _ in pairs if one.time <= due)
-    names = ["no class", "some class"] if config.multilabel else config.task.names
+    names = ["no class", "some class"] if config.multilabel else config.label_space.names
     by_class = ", ".join(
         f"{show(names[value])} {share(labelled[value], n)}" for value, n in made.most_common(8)
     )
@@ -113,7 +113,7 @@ def check_coverage(config: Config, predictions: Sequence[Event], pairs: Sequence
     example = _unlabelled(predictions, pairs, short[0])
     who = (
         ("Unflagged predictions", "Flagged predictions")[short[0]]
-        if config.task.paired
+        if config.label_space.paired
         else f"Predictions of {show(names[short[0]])}"
     )
     advice = (

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.engine.alerts.baselines import Baselines, Starts
 from monitor.engine.alerts.checks import Checker
 from monitor.engine.alerts.evaluation import resolved
@@ -19,13 +19,13 @@ from monitor.engine.alerts.observations import Limits, hits_and_trials
 from monitor.engine.alerts.records import Alert, AlertsView, Incidents, Resolution, RuleState, Span
 from monitor.engine.alerts.silence import Feeds, Origin
 from monitor.engine.alerts.targets import Target, targets_of
-from monitor.engine.analysis.figures import log_likelihood_ratio
-from monitor.engine.analysis.timeline import Column, Scopes
 from monitor.engine.counts import keys
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.store import CountStore
 from monitor.engine.counts.tally import Deltas
+from monitor.engine.metrics.confusion import log_likelihood_ratio
+from monitor.engine.metrics.timeline import Column, Scopes
 from monitor.events import Ints, Stream
 from monitor.units import DAY, FOREVER, MINUTE, NEVER
 
@@ -42,7 +42,7 @@ class Alerting:
     """
 
     def __init__(
-        self, config: Config, series: SeriesTable, counts: CountStore, stored: Mapping[str, Any]
+        self, config: TaskConfig, series: SeriesTable, counts: CountStore, stored: Mapping[str, Any]
     ) -> None:
         self._config, self._series, self._counts = config, series, counts
         self.feeds = Feeds(config, stored)
@@ -102,7 +102,7 @@ class Alerting:
             )
         ]
 
-    def set_rules(self, config: Config) -> None:
+    def set_rules(self, config: TaskConfig) -> None:
         """An alert whose rule has gone resolves as `rule_changed`. A new rule is tested at the next check."""
         self._config, self._baselines.accepted = config, config.accepted
         self.feeds.reconfigure(config)
@@ -122,12 +122,12 @@ class Alerting:
     def forget(self, series: Ints) -> None:
         self._baselines.starts.forget(series)
 
-    def see(self, seen: Iterable[tuple[Origin, Ints]], clock: int, complete_since: int | None) -> None:
+    def see(self, seen: Iterable[tuple[Origin, Ints]], watermark: int, complete_since: int | None) -> None:
         """Note when events were dated, before they are counted."""
-        self.feeds.note_loss(clock, complete_since)
+        self.feeds.note_loss(watermark, complete_since)
         for origin, times in seen:
             if len(times):
-                self.feeds.see(origin, times, clock)
+                self.feeds.see(origin, times, watermark)
                 if origin != Stream.PREDICTIONS and self.feeds.silence_is_a_label:  # earlier outcomes count
                     self._revised |= self._series.entries.keys()
 
@@ -150,36 +150,36 @@ class Alerting:
         if not self._held:
             self._unscreened += self._scopes.timeline([deltas], np.array([NEVER]))
 
-    def work_off(self, clock: int, next_clock: int) -> None:
+    def work_off(self, watermark: int, next_clock: int) -> None:
         """Check a backlog a day behind the clock, when its late events are in, and while history has it."""
-        until = min(clock + 1, next_clock - DAY) // MINUTE
-        if until >= self._checked + DAY // MINUTE // 4 or until == (clock + 1) // MINUTE:
+        until = min(watermark + 1, next_clock - DAY) // MINUTE
+        if until >= self._checked + DAY // MINUTE // 4 or until == (watermark + 1) // MINUTE:
             self._check_until(until)
             self.explain()
 
-    def step(self, clock: int, *, caught_up: bool) -> None:
+    def step(self, watermark: int, *, caught_up: bool) -> None:
         if self._began == NEVER:
-            self._began = clock
-        if clock == NEVER or not caught_up or self.feeds.uploading(clock):
+            self._began = watermark
+        if watermark == NEVER or not caught_up or self.feeds.uploading(watermark):
             self._held = True
             return
-        self._check_until((clock + 1) // MINUTE)
-        if (clock + 1) % MINUTE:
-            self.check_early(clock, _EARLY_SURCHARGE, screened=not self._held)
+        self._check_until((watermark + 1) // MINUTE)
+        if (watermark + 1) % MINUTE:
+            self.check_early(watermark, _EARLY_SURCHARGE, screened=not self._held)
         self.explain(_EXPLAINED_AT_ONCE)
-        self._held, self._shown_until = False, clock + 1
+        self._held, self._shown_until = False, watermark + 1
 
-    def check_early(self, clock: int, surcharge: float = 0, *, screened: bool = False) -> None:
+    def check_early(self, watermark: int, surcharge: float = 0, *, screened: bool = False) -> None:
         """Test the minute under way; if `screened`, only where the latest counts alone are alarming."""
         news = self._last_news.keys() | self._revised
         targets = self._alarming(surcharge) if screened else self._with_any(news)
         if targets := [target for target in targets if target.id not in self._incidents.firing]:
-            self._checker.check_early(self._counts.history(), targets, clock, surcharge)
+            self._checker.check_early(self._counts.history(), targets, watermark, surcharge)
 
-    def view(self, clock: int) -> AlertsView:
+    def view(self, watermark: int) -> AlertsView:
         self._follow_series()
-        feed_holds = self.losses.holds(clock // MINUTE, gaps=self.feeds.after_gap(clock))
-        held = self._held or self.feeds.labels_missing(clock) or bool(feed_holds)
+        feed_holds = self.losses.holds(watermark // MINUTE, gaps=self.feeds.after_gap(watermark))
+        held = self._held or self.feeds.labels_missing(watermark) or bool(feed_holds)
         key = (self._checked, self._revision, self._incidents.changes, self._held)
         if self._shown[0] != key:
             alerts = list(self._shown_alerts())
@@ -343,6 +343,8 @@ class Alerting:
             counted = Counter(target.name for target in self._targets.values())
             self._target_counts = {name: counted[name] for name in self._config.rules}
             self._baselines.keep_only(self._targets)
-            self._scopes = Scopes([target.scope for target in self._targets.values()], self._config.task)
+            self._scopes = Scopes(
+                [target.scope for target in self._targets.values()], self._config.label_space
+            )
             self._unscreened = np.zeros((1, len(Column), len(self._targets)))
             self._shown = (None, [], [])

@@ -13,11 +13,11 @@ from monitor.engine.alerts.losses import Losses
 from monitor.engine.alerts.observations import Limits, Slots, hits_and_trials, in_units, unit_of
 from monitor.engine.alerts.records import Alert, Incidents, Resolution, Span
 from monitor.engine.alerts.targets import Target, TargetId
-from monitor.engine.analysis.timeline import Scope
 from monitor.engine.counts import keys
 from monitor.engine.counts.history import History
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Deltas
+from monitor.engine.metrics.timeline import Scope
 from monitor.events import Floats, Ints
 from monitor.units import FOREVER, MINUTE, NEVER
 

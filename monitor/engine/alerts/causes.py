@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from enum import StrEnum
 
-from monitor.engine.analysis.timeline import Column
+from monitor.engine.metrics.timeline import Column
 from monitor.events import Floats
 
 

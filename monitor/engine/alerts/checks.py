@@ -6,15 +6,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.engine.alerts.baselines import Baselines, lesson_at
-from monitor.engine.alerts.evaluation import Evaluation, Observed, slots_for
+from monitor.engine.alerts.evaluation import Observed, RuleTest, slots_for
 from monitor.engine.alerts.losses import Losses
 from monitor.engine.alerts.observations import Slots, hits_and_trials
 from monitor.engine.alerts.records import Alert, Incidents, Resolution, Span
 from monitor.engine.alerts.retirement import retirements
 from monitor.engine.alerts.targets import Target
-from monitor.engine.analysis.timeline import Column
 from monitor.engine.counts.history import History
 from monitor.engine.counts.series import SeriesTable
+from monitor.engine.metrics.timeline import Column
 from monitor.events import Floats, Ints
 from monitor.units import MINUTE, NEVER
 
@@ -55,17 +55,19 @@ class Checker:
                 self._check_run(history, targets[start : start + _TARGETS_A_READ], run, revised)
             revised = ()
 
-    def check_early(self, history: History, targets: Sequence[Target], clock: int, surcharge: float) -> None:
+    def check_early(
+        self, history: History, targets: Sequence[Target], watermark: int, surcharge: float
+    ) -> None:
         """Test the minute that is under way. Nothing resolves."""
-        ends = np.array([clock // MINUTE + 1])
+        ends = np.array([watermark // MINUTE + 1])
         for start in range(0, len(targets), _TARGETS_A_READ):
             some = targets[start : start + _TARGETS_A_READ]
-            expectation = self._baselines.expectations(history, some, clock // MINUTE)
-            evaluation = Evaluation(
+            expectation = self._baselines.expectations(history, some, watermark // MINUTE)
+            evaluation = RuleTest(
                 some, self._observe(history, some, ends, some), expectation, ends, self._losses
             )
             for _, alert in evaluation.new_alerts(np.ones(len(some), bool), surcharge):
-                self._incidents.put(replace(alert, fired_at=clock))
+                self._incidents.put(replace(alert, fired_at=watermark))
 
     def _check_run(
         self, history: History, targets: Sequence[Target], ends: Ints, revised: Collection[Target]
@@ -83,7 +85,7 @@ class Checker:
         for part in (columns[start : start + width] for start in range(0, len(columns), width)):
             some = [targets[column] for column in part.tolist()]
             observed = Observed(slots, counts[..., part], shares[..., part], news[rows][:, part])
-            evaluation = Evaluation(
+            evaluation = RuleTest(
                 some,
                 observed,
                 self._baselines.expectations(history, some, int(ends[0])),

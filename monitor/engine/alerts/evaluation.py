@@ -18,8 +18,8 @@ from monitor.engine.alerts.losses import Losses
 from monitor.engine.alerts.observations import Limits, Slots, hits_and_trials, in_units
 from monitor.engine.alerts.records import Alert, Resolution
 from monitor.engine.alerts.targets import Target
-from monitor.engine.analysis.figures import Counts
-from monitor.engine.analysis.timeline import Column
+from monitor.engine.metrics.confusion import Counts
+from monitor.engine.metrics.timeline import Column
 from monitor.events import Floats, Ints, Mask
 from monitor.units import MINUTE
 
@@ -40,7 +40,7 @@ class Observed(NamedTuple):
     news: Mask  # by end: whether it has new trials, without which nothing may fire or recover
 
 
-class Evaluation:
+class RuleTest:
     """`ends` are the times of the checks. Each check sees the minutes before it."""
 
     def __init__(

@@ -21,7 +21,7 @@ from monitor.engine.alerts.expectation import (
     trial_variance,
     young_variance,
 )
-from monitor.engine.analysis.figures import effective_size, log_likelihood_ratio
+from monitor.engine.metrics.confusion import effective_size, log_likelihood_ratio
 from monitor.events import Floats, Ints, Mask
 
 BY_MINUTE = 4 * HOUR  # longer look-backs begin on the hour

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from monitor.engine.alerts.causes import OUTCOMES, Cause, shifts
 from monitor.engine.alerts.expectation import DAY, HOUR, WEEK
 from monitor.engine.alerts.observations import Limits, Slots, hits_and_trials, unit_of
-from monitor.engine.alerts.records import Alert, Finding, Resolution, Span
+from monitor.engine.alerts.records import Alert, Resolution, SegmentFinding, Span
 from monitor.engine.alerts.targets import Target
-from monitor.engine.analysis.diagnosis import Breakdown, Trials, change_points
-from monitor.engine.analysis.timeline import Column, Scope, read_columns
 from monitor.engine.counts.history import History
 from monitor.engine.counts.series import Series
+from monitor.engine.metrics.diagnosis import Breakdown, Trials, change_points
+from monitor.engine.metrics.timeline import Column, Scope, read_columns
 from monitor.events import Floats, Mask
 from monitor.units import MINUTE, NEVER, round_up
 
@@ -64,7 +64,7 @@ class Explainer:
         during = self._fall()
         before = self._period_before(during)
         causes = [Cause.NEW_VERSION] if self._is_new(during) else []
-        findings: list[Finding] = []
+        findings: list[SegmentFinding] = []
         cells = self._cells()
         if len(cells) > 1 and self._pooled[before].any():
             is_mix, findings = self._locate(cells, before, during)
@@ -136,7 +136,7 @@ class Explainer:
 
     def _locate(
         self, cells: Mapping[tuple[str, ...], list[int]], before: slice, during: slice
-    ) -> tuple[bool, list[Finding]]:
+    ) -> tuple[bool, list[SegmentFinding]]:
         numbers = [number for each in cells.values() for number in each]
         cell_of = np.arange(len(cells)).repeat([len(each) for each in cells.values()])
         scopes = [Scope((number,), self._target.scope.class_index) for number in numbers]
@@ -156,7 +156,7 @@ class Explainer:
         if breakdown.is_mix():
             return True, []
         return False, [
-            Finding(
+            SegmentFinding(
                 {self._fields[field]: values[int(group.cells.argmax())][field] for field in group.fields},
                 breakdown.share_of_fall(group),
                 self._figure(earlier.share(group.cells)),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.engine.alerts.expectation import DAY, HOUR, LOOK_BACKS
 from monitor.engine.alerts.observations import Slots
 from monitor.engine.alerts.records import FeedHold, Span
@@ -54,7 +54,7 @@ class Surge(NamedTuple):
 class Losses:
     """False while it knows of none, and then nothing needs to ask it more."""
 
-    def __init__(self, config: Config, stored: Mapping[str, Any]) -> None:
+    def __init__(self, config: TaskConfig, stored: Mapping[str, Any]) -> None:
         self._wait, self._grace = (-(-span // MINUTE) for span in (config.join.wait, config.join.grace))
         self._label_reach = 0 if config.join.settle == "on_label" else self._wait
         self._counts: dict[tuple[Stream, str], Counter[int]] = {

@@ -13,8 +13,8 @@ import numpy as np
 from monitor.config import Rule
 from monitor.engine.alerts.expectation import HOUR, Counts
 from monitor.engine.alerts.records import Span
-from monitor.engine.analysis.timeline import Column, Scope, read_columns
 from monitor.engine.counts.history import History
+from monitor.engine.metrics.timeline import Column, Scope, read_columns
 from monitor.events import Floats, Ints, Mask
 from monitor.units import MINUTE
 

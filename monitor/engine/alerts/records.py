@@ -10,7 +10,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from monitor.engine.alerts.targets import Subject, Target, TargetId
-from monitor.engine.analysis.figures import Counts
+from monitor.engine.metrics.confusion import Counts
 from monitor.events import Stream
 from monitor.units import DAY, FOREVER, MINUTE, NEVER, round_up
 
@@ -27,7 +27,7 @@ class Resolution(StrEnum):
     RULE_CHANGED = "rule_changed"
 
 
-class Finding(Struct, frozen=True):
+class SegmentFinding(Struct, frozen=True):
     """A segment in which a fall lies, with its `share` of that, and its figure before and during it."""
 
     segment: dict[str, str]
@@ -65,7 +65,7 @@ class Alert(Struct, frozen=True):
     began_at: int = NEVER
     ended_at: int | None = None
     before: Span = (NEVER, NEVER)  # the normal period that it was compared with
-    segments: tuple[Finding, ...] = ()
+    segments: tuple[SegmentFinding, ...] = ()
 
     @property
     def subject(self) -> Subject:

@@ -9,9 +9,9 @@ from monitor.engine.alerts.expectation import DAY, HOUR, LOOK_BACKS, WEEK
 from monitor.engine.alerts.observations import Slots
 from monitor.engine.alerts.records import Alert, Resolution
 from monitor.engine.alerts.targets import Target
-from monitor.engine.analysis.timeline import Column, Scope
 from monitor.engine.counts.history import History
 from monitor.engine.counts.series import Series, latest_by_model
+from monitor.engine.metrics.timeline import Column, Scope
 from monitor.events import Floats, Ints
 from monitor.units import MINUTE, NEVER
 

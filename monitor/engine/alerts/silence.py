@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.config.streams import StreamSection
 from monitor.engine.alerts.records import Heard, Span
 from monitor.events import Ints, Stream
@@ -64,9 +64,11 @@ class Presence:
                 merged.append((first, last))
         self.spells = merged[-_MAX_SPELLS:]
 
-    def active_since(self, clock: int) -> int | None:
+    def active_since(self, watermark: int) -> int | None:
         """When the present spell began, or None while the stream is silent."""
-        return next((first for first, last in self.spells if first <= clock <= last + self.max_silence), None)
+        return next(
+            (first for first, last in self.spells if first <= watermark <= last + self.max_silence), None
+        )
 
     def _learn_pace(self, times: Ints) -> None:
         previous = self.latest // MINUTE if self.spells else int(times.min()) // MINUTE - 1
@@ -103,7 +105,7 @@ class Feeds:
     in between.
     """
 
-    def __init__(self, config: Config, stored: Mapping[str, Any]) -> None:
+    def __init__(self, config: TaskConfig, stored: Mapping[str, Any]) -> None:
         self._join = config.join
         self.silence_is_a_label = config.join.unlabelled != "ignore"
         self.predictions = Presence(*_silence(config, config.predictions), stored.get("predictions"))
@@ -123,22 +125,24 @@ class Feeds:
             "losses": self._losses,
         }
 
-    def reconfigure(self, config: Config) -> None:
+    def reconfigure(self, config: TaskConfig) -> None:
         sections = (config.predictions, *config.label_sources)
         for section, presence in zip(sections, (self.predictions, *self.label_sources), strict=True):
             presence.least, presence.most = _silence(config, section)
 
-    def see(self, origin: Origin, times: Ints, clock: int) -> None:
+    def see(self, origin: Origin, times: Ints, watermark: int) -> None:
         if origin == Stream.PREDICTIONS:
             self.predictions.see(times)
             return
         for source in [self.label_sources[origin]] if isinstance(origin, int) else self.label_sources:
             source.see(times)
-        self._uploads.see(int(times.min()), clock)
+        self._uploads.see(int(times.min()), watermark)
 
-    def note_loss(self, clock: int, complete_since: int | None) -> None:
+    def note_loss(self, watermark: int, complete_since: int | None) -> None:
         if complete_since is not None and (not self._losses or complete_since > self._losses[-1][1]):
-            self._losses = [*self._losses, (clock if self._losses else NEVER, complete_since)][-_MAX_SPELLS:]
+            self._losses = [*self._losses, (watermark if self._losses else NEVER, complete_since)][
+                -_MAX_SPELLS:
+            ]
 
     def uploading(self, now: int) -> bool:
         return self.silence_is_a_label and self._uploads.under_way(now)
@@ -176,15 +180,20 @@ class Feeds:
         return [(max(start, source.added_at), stop) for start, stop in spans if stop > source.added_at]
 
 
-def with_label_sources(stored: Mapping[str, Any], places: Sequence[int | None], clock: int) -> dict[str, Any]:
+def with_label_sources(
+    stored: Mapping[str, Any], places: Sequence[int | None], watermark: int
+) -> dict[str, Any]:
     """What `Feeds` stored, with each source taken from its old place. Those that have none begin now."""
     if not stored:
         return {}
     old = stored.get("label_sources") or [(stored.get("labels"), NEVER)]  # format 1 had only one
-    return {**stored, "label_sources": [(None, clock) if place is None else old[place] for place in places]}
+    return {
+        **stored,
+        "label_sources": [(None, watermark) if place is None else old[place] for place in places],
+    }
 
 
-def _silence(config: Config, section: StreamSection) -> tuple[int, int]:
+def _silence(config: TaskConfig, section: StreamSection) -> tuple[int, int]:
     """The least and the most that `max_silence` may be; between them, it follows the stream's pace."""
     if section.max_silence:
         return section.max_silence, section.max_silence

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from monitor.config import Config, Rule
+from monitor.config import Rule, TaskConfig
 from monitor.config.rules import EACH
-from monitor.engine.analysis.timeline import Scope
 from monitor.engine.counts.series import RETIRED, Series
+from monitor.engine.metrics.timeline import Scope
 from monitor.units import MINUTE
 
 _CLEAR_LEAD = 5 * MINUTE
@@ -63,9 +63,9 @@ class Target:
 
 
 def targets_of(
-    config: Config, active: Mapping[int, Series], retired: Mapping[int, Series]
+    config: TaskConfig, active: Mapping[int, Series], retired: Mapping[int, Series]
 ) -> Iterator[Target]:
-    task = config.task
+    task = config.label_space
     for name, rule in config.rules.items():
         families = _families(config, rule, {**retired, **active})
         sharing = Counter(version.total.parent for family in families.values() for version in family)
@@ -87,7 +87,7 @@ def targets_of(
 
 
 def _families(
-    config: Config, rule: Rule, series: Mapping[int, Series]
+    config: TaskConfig, rule: Rule, series: Mapping[int, Series]
 ) -> dict[tuple[str, Values], list[Version]]:
     """For each model and segment that the rule covers, its versions, oldest first."""
     members: defaultdict[tuple[int, Values], list[int]] = defaultdict(list)

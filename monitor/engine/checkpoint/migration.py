@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.engine.alerts.expectation import MIN_TRIALS, given
 from monitor.engine.checkpoint.folder import PENDING, Checkpoint, StateFolder
 from monitor.engine.counts.keys import UNKNOWN_CLASS, Kind, pack
-from monitor.engine.counts.level import Level
+from monitor.engine.counts.rollup import Rollup
 from monitor.engine.counts.store import ALERTS_NEED, ALL, COUNTS, SCORES, SLOTS, WAITING, blank_levels
 from monitor.engine.counts.tally import Deltas, Tally
 from monitor.units import FOREVER, HOUR, MINUTE, NEVER
@@ -23,8 +23,8 @@ from monitor.units import FOREVER, HOUR, MINUTE, NEVER
 _ALERT_RINGS = ((MINUTE, 32), (15 * MINUTE, 96), (6 * HOUR, 128))  # each one's slot, and its size
 
 
-def migrate(checkpoint: Checkpoint, folder: StateFolder, config: Config) -> None:
-    values, clock = checkpoint.values, checkpoint.values["clock"]
+def migrate(checkpoint: Checkpoint, folder: StateFolder, config: TaskConfig) -> None:
+    values, watermark = checkpoint.values, checkpoint.values["clock"]
     rings: defaultdict[str, dict[int, Tally]] = defaultdict(dict)
     for name in checkpoint.parts:
         ring, _, number = name.rpartition("/") if "/" in name else (name, "", "0")
@@ -33,15 +33,15 @@ def migrate(checkpoint: Checkpoint, folder: StateFolder, config: Config) -> None
     blank = blank_levels(config)
     levels = {name: blank[name] for name in (ALL, WAITING)}
     for length, since in values.pop("windows").items():
-        levels[length] = Level(int(length), SLOTS, since, since)
+        levels[length] = Rollup(int(length), SLOTS, since, since)
     for name in levels:
         for slot, tally in sorted(rings[name].items()):
             time = np.full(len(tally), levels[name].start_of(slot))
             levels[name] = levels[name].add(Deltas(time, tally.keys, tally.counts))
 
     # The alerts' history is too coarse for a period, so those begin with the next whole minute.
-    levels |= {name: blank[name].starting_at(clock + 1) for name in SCORES}
-    levels |= {name: blank[name].advance(clock) for name in COUNTS}
+    levels |= {name: blank[name].starting_at(watermark + 1) for name in SCORES}
+    levels |= {name: blank[name].advance(watermark) for name in COUNTS}
     began = min((first_seen for *_, first_seen, _ in values["series"]), default=NEVER)
     for deltas in _alert_history(rings, values["alerts"]["head"], began, len(values["meaning"]["classes"])):
         levels |= {name: levels[name].add(deltas) for name in COUNTS}
@@ -54,9 +54,9 @@ def migrate(checkpoint: Checkpoint, folder: StateFolder, config: Config) -> None
     folder.save(values | {"series": series, "counts": counts, "alerts": alerts, "adopt_until": adopt_until})
 
 
-def _alerts(values: Mapping[str, Any], config: Config) -> dict[str, Any]:
+def _alerts(values: Mapping[str, Any], config: TaskConfig) -> dict[str, Any]:
     """Format 1 kept a firing alert with its target, and a resolved one under its rule's name alone."""
-    old, clock = values["alerts"], values["clock"]
+    old, watermark = values["alerts"], values["clock"]
     memories, _, resolved = old["judge"]
     signatures = {name: rule.signature for name, rule in config.rules.items()}
     withdrawn = {tuple(id) for id, memory in memories if memory["withdrawn_at"] is not None}
@@ -89,8 +89,8 @@ def _alerts(values: Mapping[str, Any], config: Config) -> dict[str, Any]:
             for number, *_, first_seen, _ in values["series"]
             for kind in (Kind.OUTCOME, Kind.PREDICTION)
         ],
-        "checked": clock // MINUTE,
-        "shown_until": clock + 1,
+        "checked": watermark // MINUTE,
+        "shown_until": watermark + 1,
         "revised": [number for number, (_, _, unchecked, *_) in enumerate(old["liveness"]) if unchecked],
     }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.config.base import IN_MILLISECONDS
 from monitor.config.classes import canonical
 from monitor.config.model import MAX_TOPICS
@@ -24,24 +24,24 @@ _MAPS = ("where", "threshold")  # their keys are the user's
 class Edit(NamedTuple):
     """How a config follows on from the one that wrote the state."""
 
-    config: Config  # with the state's class indexes, class names and order of topics
+    config: TaskConfig  # with the state's class indexes, class names and order of topics
     segments: list[int | None]  # for each segment field, its place before, or None if it is new
     label_sources: list[int | None]  # the same for each label source
     new_classes: list[int]
     keys: list[str]  # those whose value changed
 
 
-def settings_of(config: Config) -> dict[str, Any]:
+def settings_of(config: TaskConfig) -> dict[str, Any]:
     """What a checkpoint records of its config."""
-    return _keys_of(config) | {"class_names": config.task.numbered, "topic_order": config.topic_order}
+    return _keys_of(config) | {"class_names": config.label_space.numbered, "topic_order": config.topic_order}
 
 
-def accept_edit(config: Config, stored: Settings) -> Edit:
+def accept_edit(config: TaskConfig, stored: Settings) -> Edit:
     """Raises `InputError`, naming the keys, if the config would make the stored counts wrong.
 
     A key that the stored state does not know came with a later release, and stood at its default.
     """
-    before, now = _keys_of(Config()) | dict(stored), _keys_of(config)
+    before, now = _keys_of(TaskConfig()) | dict(stored), _keys_of(config)
     edited = [key for key in now | before if key not in _NUMBERING and now.get(key) != before.get(key)]
     sources = _earlier_sources(before, now)
     topics = stored.get("topic_order") or sorted({*before["predictions.topic"], *before["labels.topic"]})
@@ -58,12 +58,14 @@ def accept_edit(config: Config, stored: Settings) -> Edit:
             "undo the edit, or rebuild from Kafka with --reset-state"
         )
     fields = {field: place for place, field in enumerate(before["segments"])}
-    new_classes = [index for index in continued.task.listed if continued.task.names[index] not in names]
+    new_classes = [
+        index for index in continued.label_space.listed if continued.label_space.names[index] not in names
+    ]
     return Edit(continued, [fields.get(field) for field in config.segments], sources, new_classes, edited)
 
 
 def _refused(
-    config: Config, before: Settings, now: Settings, edited: list[str], sources: list[int | None]
+    config: TaskConfig, before: Settings, now: Settings, edited: list[str], sources: list[int | None]
 ) -> Iterator[str]:
     if before["join.deltas_topic"]:  # the job has decoded and numbered its results under the old config
         yield from (key for key in edited if key != "unknown_classes")
@@ -83,7 +85,7 @@ def _refused(
     for place, earlier in enumerate(sources):
         if earlier is not None:
             values = (before[f"{_source_key(earlier)}.value"], now[f"{_source_key(place)}.value"])
-            if None not in values and len(set(map(config.task.index, values))) > 1:
+            if None not in values and len(set(map(config.label_space.index, values))) > 1:
                 yield f"{config.label_key(place)}.value"
 
 
@@ -121,7 +123,7 @@ def _released_names(settings: Settings) -> list[str]:
     return [",".join(settings[key]) for key in ("negative", "positive")]
 
 
-def _keys_of(config: Config) -> dict[str, Any]:
+def _keys_of(config: TaskConfig) -> dict[str, Any]:
     tree = config.model_dump(
         mode="json", context=IN_MILLISECONDS, include=_KEYS, exclude={"predictions": {"max_silence"}}
     )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from monitor.config.classes import Classes
-from monitor.engine.counts.level import Level
+from monitor.config.classes import LabelSpace
+from monitor.engine.counts.rollup import Rollup
 from monitor.engine.counts.tally import Deltas, Tally
 from monitor.units import HOUR, MINUTE, round_down, round_up
 
@@ -17,9 +17,9 @@ class Period(NamedTuple):
     stop: int
 
 
-class Tiers(NamedTuple):
-    minutes: Level
-    hours: Level
+class Rollups(NamedTuple):
+    minutes: Rollup
+    hours: Rollup
 
     def query(self, start: int, stop: int, step: int = HOUR) -> Iterator[Deltas]:
         """In pieces that must be summed. Whole hours are read as such, unless `step` divides them."""
@@ -39,17 +39,17 @@ class History:
     the outcomes that have a bin, and may not reach as far back.
     """
 
-    counts: Tiers
-    scores: Tiers
+    counts: Rollups
+    scores: Rollups
     earliest: int  # of anything ever counted
-    clock: int
-    task: Classes
+    watermark: int
+    label_space: LabelSpace
     weighted: bool
 
     def covered(self, start: int, stop: int) -> Period:
         """The bounds, narrowed to what is stored and widened to its step."""
         minutes, hours = self.scores
-        end = round_up(self.clock + 1, MINUTE)
+        end = round_up(self.watermark + 1, MINUTE)
         start = min(max(start, self.earliest, min(minutes.start, hours.start)), end)
         if min(stop, end) <= start:
             return Period(start, start)

@@ -1,7 +1,11 @@
 """Everything that is counted has one integer key: series, kind, predicted class, true class and bin.
 
-The layout is part of the state format. A series takes 22 bits. The four above it are the place of a digit in
-a sum of weights, and 0 in any other key.
+The layout is part of the state format. From the lowest bit up:
+
+    score bin 8 | true class 10 | predicted class 10 | kind 3 | series 22 | digit's place 4 | kind 3
+
+The kind's upper half stands apart so that keys of the first eight kinds, which every format has stored, stay as
+they are. Only a sum of weights has a place.
 """
 
 from enum import IntEnum
@@ -11,12 +15,15 @@ import numpy as np
 from monitor.events import Ints, Mask
 
 _TRUTH_SHIFT, _PREDICTED_SHIFT, _KIND_SHIFT, _SERIES_SHIFT = 8, 18, 28, 31
-_PLACE_SHIFT = 53
+_PLACE_SHIFT, _UPPER_KIND_SHIFT = 53, 57
+_KINDS = 64
 _BIN_MASK, _CLASS_MASK, _KIND_MASK, _SERIES_MASK, _PLACE_MASK = 0xFF, 0x3FF, 0x7, 0x3FFFFF, 0xF
 UNKNOWN_CLASS = _CLASS_MASK  # in history that a migration could not fill in; only alerts read that far back
 
 
 class Kind(IntEnum):
+    """What a key counts. There is room for 64, and a number once stored is never used for another kind."""
+
     OUTCOME = 0  # at the outcome's time; the next three are at the prediction's
     UNLABELLED = 1
     LABELLED = 2
@@ -41,8 +48,12 @@ def pack(
         series << _SERIES_SHIFT
         | predicted << _PREDICTED_SHIFT
         | truth << _TRUTH_SHIFT
-        | (score_bin | kind << _KIND_SHIFT)
+        | (score_bin | _kind_bits(kind))
     )
+
+
+def _kind_bits(kind: Ints | int) -> Ints | int:
+    return (kind & _KIND_MASK) << _KIND_SHIFT | kind >> 3 << _UPPER_KIND_SHIFT
 
 
 def series(keys: Ints) -> Ints:
@@ -50,7 +61,7 @@ def series(keys: Ints) -> Ints:
 
 
 def kind(keys: Ints) -> Ints:
-    return keys >> _KIND_SHIFT & _KIND_MASK
+    return keys >> _KIND_SHIFT & _KIND_MASK | keys >> _UPPER_KIND_SHIFT << 3
 
 
 def predicted(keys: Ints) -> Ints:
@@ -75,11 +86,11 @@ def with_place(keys: Ints, place: Ints | int) -> Ints:
 
 
 def with_kind(keys: Ints, kind: Kind) -> Ints:
-    return keys & ~(_KIND_MASK << _KIND_SHIFT) | kind << _KIND_SHIFT
+    return keys & ~_kind_bits(_KINDS - 1) | _kind_bits(kind)
 
 
 def of_kind(keys: Ints, *kinds: Kind) -> Mask:
-    wanted = np.zeros(_KIND_MASK + 1, bool)
+    wanted = np.zeros(_KINDS, bool)
     wanted[list(kinds)] = True
     return wanted[kind(keys)]
 

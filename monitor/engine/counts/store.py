@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.engine.counts import keys
 from monitor.engine.counts.chunks import Blob
-from monitor.engine.counts.history import History, Tiers
+from monitor.engine.counts.history import History, Rollups
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
-from monitor.engine.counts.level import Level
+from monitor.engine.counts.rollup import Rollup
 from monitor.engine.counts.tally import Deltas, Tally
 from monitor.events import Ints
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_up
@@ -32,7 +32,7 @@ class Window:
 
     total: Tally
     since: int = NEVER
-    level: Level | None = None
+    level: Rollup | None = None
 
 
 class CountStore:
@@ -43,20 +43,20 @@ class CountStore:
     """
 
     def __init__(
-        self, config: Config, clock: int, stored: Mapping[str, Any], blob: Callable[[str], Blob]
+        self, config: TaskConfig, watermark: int, stored: Mapping[str, Any], blob: Callable[[str], Blob]
     ) -> None:
-        self._clock, self._segmented = clock, bool(config.segments)
-        self._task = config.task
+        self._clock, self._segmented = watermark, bool(config.segments)
+        self._task = config.label_space
         self.weighted: bool = stored.get("weighted", False) or config.weighted  # whether any count may be
         self._earliest: int = stored.get("earliest", FOREVER)
         blank, saved = blank_levels(config), stored.get("levels", {})
         kept = {
-            name: (blank.get(name) or Level(int(name), SLOTS)).restored(level, blob).advance(clock)
+            name: (blank.get(name) or Rollup(int(name), SLOTS)).restored(level, blob).advance(watermark)
             for name, level in saved.items()
         }
         donors = [level for name, level in kept.items() if name.isdigit()]
         self._levels = {
-            name: kept.get(name) or (_new_window(level, clock, donors) if saved else level)
+            name: kept.get(name) or (_new_window(level, watermark, donors) if saved else level)
             for name, level in blank.items()
         }
         self._totals = {
@@ -68,8 +68,8 @@ class CountStore:
         self._buffer: list[Deltas] = []
         self._buffered = 0
 
-    def advance(self, clock: int) -> None:
-        self._clock = clock
+    def advance(self, watermark: int) -> None:
+        self._clock = watermark
 
     def add(self, deltas: Deltas, parents: Ints) -> Deltas:
         """Count deltas, none later than the clock. Gives them back netted, with totals beside segments."""
@@ -91,12 +91,14 @@ class CountStore:
 
     def history(self) -> History:
         self._flush()
-        counts, scores = (Tiers(*(self._levels[name] for name in names)) for names in (COUNTS, SCORES))
+        counts, scores = (Rollups(*(self._levels[name] for name in names)) for names in (COUNTS, SCORES))
         return History(counts, scores, self._earliest, self._clock, self._task, self.weighted)
 
-    def coarsened(self, time: Ints, clock: int) -> Ints:
+    def coarsened(self, time: Ints, watermark: int) -> Ints:
         """Times rounded down as far as they can be without changing any count at this clock."""
-        fine = [level.advance(clock).start for level in self._levels.values() if level.resolution % MINUTE]
+        fine = [
+            level.advance(watermark).start for level in self._levels.values() if level.resolution % MINUTE
+        ]
         rounded, recent = time // MINUTE * MINUTE, np.flatnonzero(time >= min(fine, default=FOREVER))
         rounded[recent] = time[recent] // self.resolution * self.resolution
         return rounded
@@ -151,19 +153,19 @@ class CountStore:
                 self._totals[name] += Tally.of(deltas.key, deltas.count)
 
 
-def blank_levels(config: Config) -> dict[str, Level]:
+def blank_levels(config: TaskConfig) -> dict[str, Rollup]:
     spans = {MINUTE: config.history.by_minute, HOUR: max(config.history.by_hour, config.history.by_minute)}
     return {
-        **{str(length): Level(length, SLOTS) for length in config.window_lengths.values()},
-        ALL: Level.spanning(FOREVER, round_up(FOREVER, DAY)),  # whole days keep the common resolution coarse
+        **{str(length): Rollup(length, SLOTS) for length in config.window_lengths.values()},
+        ALL: Rollup.spanning(FOREVER, round_up(FOREVER, DAY)),  # whole days keep the common resolution coarse
         # An event's other side may be dated `wait` after it, and may arrive `grace` after that.
-        WAITING: Level.spanning(config.join.wait + config.join.grace, waiting_slot(config)),
-        **{n: Level.spanning(max(spans[s], ALERTS_NEED[s]), s) for n, s in zip(COUNTS, spans, strict=True)},
-        **{name: Level.spanning(spans[step], step) for name, step in zip(SCORES, spans, strict=True)},
+        WAITING: Rollup.spanning(config.join.wait + config.join.grace, waiting_slot(config)),
+        **{n: Rollup.spanning(max(spans[s], ALERTS_NEED[s]), s) for n, s in zip(COUNTS, spans, strict=True)},
+        **{name: Rollup.spanning(spans[step], step) for name, step in zip(SCORES, spans, strict=True)},
     }
 
 
-def waiting_slot(config: Config) -> int:
+def waiting_slot(config: TaskConfig) -> int:
     patience = config.join.wait + config.join.grace
     return next(step for step in _WAITING_SLOT_LENGTHS if patience <= step * _MAX_WAITING_SLOTS)
 
@@ -184,14 +186,14 @@ def _with_totals(deltas: Deltas, parents: Ints) -> Deltas:
     return Deltas.concat([totals, parts.rekeyed(keys.without_bin(parts.key))])
 
 
-def _new_window(blank: Level, clock: int, stored: list[Level]) -> Level:
+def _new_window(blank: Rollup, watermark: int, stored: list[Rollup]) -> Rollup:
     """A window added to the config takes what it can from a stored one whose slots fit inside its own."""
-    if clock == NEVER:
+    if watermark == NEVER:
         return blank
     donor = min(
         (each for each in stored if blank.length % each.length == 0), key=lambda d: d.start, default=None
     )
-    level = blank.starting_at(donor.start if donor else clock + 1)
+    level = blank.starting_at(donor.start if donor else watermark + 1)
     for piece in donor.query(NEVER, FOREVER) if donor else ():
         level = level.add(piece)
     return replace(level, since=level.start)

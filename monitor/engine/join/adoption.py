@@ -8,34 +8,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.config.model import Config
+from monitor.config.model import TaskConfig
 from monitor.engine.counts.tally import NO_DELTAS, Deltas
 from monitor.engine.join.matching import group_rows, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
 from monitor.engine.join.rows import hash_ids
 from monitor.engine.join.run_store import RunStore
-from monitor.engine.join.runs import Table
+from monitor.engine.join.runs import RowTable
 from monitor.engine.join.streaming import join_batch
 from monitor.events import Events, Mask, Respelled
 
 
-def adopt_rows(batch: Sequence[Events], pending: RunStore, config: Config, clock: int) -> Deltas:
+def adopt_rows(batch: Sequence[Events], pending: RunStore, config: TaskConfig, watermark: int) -> Deltas:
     """Call it before the batch is joined. Counts change only where rows of two spellings now meet."""
     ids = {id_.written: id_ for events in batch for id_ in events.ids if isinstance(id_, Respelled)}
     written, normal = hash_ids(list(ids)), hash_ids(list(ids.values()))
     if not ids or not (found := pending.find(np.unique(written[:, 0]))):
         return NO_DELTAS
-    old = Table.concat(found).sorted()
+    old = RowTable.concat(found).sorted()
     order = np.argsort(written[:, 0])
     owner = order[written[order, 0].searchsorted(old.keys)]
-    copies = Table(normal[owner, 0], old.body.copy())
+    copies = RowTable(normal[owner, 0], old.body.copy())
     copies.body["id_low"] = normal[owner, 1]
 
     stored = {row for table in pending.find(np.unique(copies.keys)) for row in _rows(table)}
     wanted = np.flatnonzero(
         np.array([row not in stored for row in _rows(copies)])
         & (old.body["id_low"] == written[owner, 1].astype(np.uint32))
-        & (old.body["time"] >= clock - config.join.retention)  # or its copy may have come and gone
+        & (old.body["time"] >= watermark - config.join.retention)  # or its copy may have come and gone
     )
     if not len(wanted):
         return NO_DELTAS
@@ -53,11 +53,11 @@ def have_rows(ids: Sequence[str], pending: RunStore, since: int) -> Mask:
     return found
 
 
-def _rows(table: Table) -> list[tuple[int, tuple[object, ...]]]:
+def _rows(table: RowTable) -> list[tuple[int, tuple[object, ...]]]:
     return list(zip(table.keys.tolist(), table.body.tolist(), strict=True))
 
 
-def _taken_back(table: Table, config: Config) -> list[Deltas]:
+def _taken_back(table: RowTable, config: TaskConfig) -> list[Deltas]:
     rows = group_rows(table)
     matches = match(rows, config.join)
     return [

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.engine.arrays import NO_INTS, changes, sort_order
 from monitor.engine.counts.history import Period
 from monitor.engine.join.matching import Grouped, Matches
@@ -62,16 +62,18 @@ class Sample:
     rows: Rows
     ids: Ids
     latest: Mask
-    clock: int
+    watermark: int
 
     @cached_property
     def examples(self) -> list[Example]:
-        return self._newest_first(np.maximum(self.rows["time"], self.rows["known_at"]) <= self.clock, "time")
+        return self._newest_first(
+            np.maximum(self.rows["time"], self.rows["known_at"]) <= self.watermark, "time"
+        )
 
     @cached_property
     def mistakes(self) -> list[Example]:
         """The LATEST, each dated when it was known to be a mistake."""
-        return self._newest_first(self.latest & (self.rows["known_at"] <= self.clock), "known_at")
+        return self._newest_first(self.latest & (self.rows["known_at"] <= self.watermark), "known_at")
 
     def _newest_first(self, chosen: Mask, time: str) -> list[Example]:
         rows, ids = self.rows[chosen], self.ids[chosen]
@@ -91,8 +93,8 @@ class Sampler:
     of the id draws the lots, so the choice is a fair one. What was dropped never comes back.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._join, self._paired = config.join, config.task.paired
+    def __init__(self, config: TaskConfig) -> None:
+        self._join, self._paired = config.join, config.label_space.paired
         self._slice = max(1, config.join.wait // _SLICES_A_WAIT)
         self._rows, self._ids = NO_SAMPLE.rows, NO_SAMPLE.ids  # replaced, never changed
 
@@ -109,12 +111,14 @@ class Sampler:
         self._rows = np.concatenate([self._rows, new])
         self._ids = np.concatenate([self._ids, np.full(len(new), "", object)])
 
-    def thin(self, clock: int, parents: Ints, incidents: Sequence[Incident]) -> None:
+    def thin(self, watermark: int, parents: Ints, incidents: Sequence[Incident]) -> None:
         """`incidents` has the most important last."""
         rows, models = self._rows, parents[self._rows["series"]]
-        kept = self._latest(clock, models)
-        due, later = (np.flatnonzero(side) for side in (rows["time"] <= clock, rows["time"] > clock))
-        kept[self._draw(BY_AGE, due, _age_strata(rows["time"][due], clock), models, rows["series"])] = True
+        kept = self._latest(watermark, models)
+        due, later = (np.flatnonzero(side) for side in (rows["time"] <= watermark, rows["time"] > watermark))
+        kept[self._draw(BY_AGE, due, _age_strata(rows["time"][due], watermark), models, rows["series"])] = (
+            True
+        )
         kept[self._draw(NOT_YET_DUE, later, rows["time"][later] // self._slice, models, models)] = True
         members = [self._members(*incident, models) for incident in incidents[-MAX_INCIDENT_PERIODS:]]
         owners = np.repeat(np.arange(len(members)), list(map(len, members)))
@@ -137,17 +141,19 @@ class Sampler:
         """Drop those of the series that were folded into others."""
         self._keep(mapping[self._rows["series"]] == self._rows["series"])
 
-    def sample(self, clock: int, parents: Ints) -> Sample:
-        return Sample(self._rows, self._ids, self._latest(clock, parents[self._rows["series"]]), clock)
+    def sample(self, watermark: int, parents: Ints) -> Sample:
+        return Sample(
+            self._rows, self._ids, self._latest(watermark, parents[self._rows["series"]]), watermark
+        )
 
     def _keep(self, kept: Mask) -> None:
         self._rows, self._ids = self._rows.compress(kept), self._ids[kept]
 
-    def _latest(self, clock: int, models: Ints) -> Mask:
+    def _latest(self, watermark: int, models: Ints) -> Mask:
         """Where no label means negative, a flag is a mistake only after `wait`. Some wait from each slice."""
         wrong = np.flatnonzero(self._rows["predicted"] != self._rows["truth"])
         rows = self._rows.take(wrong)
-        slices = np.where(rows["known_at"] > clock, rows["known_at"] // self._slice, NEVER)
+        slices = np.where(rows["known_at"] > watermark, rows["known_at"] // self._slice, NEVER)
         groups = _mixed(models[wrong], rows["predicted"], slices)
         order = np.lexsort((~rows["key"], -rows["known_at"], groups))
         latest = np.zeros(len(self._rows), bool)
@@ -185,9 +191,9 @@ def _identities(rows: Grouped, numbers: Ints) -> Ints:
     )
 
 
-def _age_strata(time: Ints, clock: int) -> Ints:
+def _age_strata(time: Ints, watermark: int) -> Ints:
     """Spans of a quarter to a half of their age. They are aligned, so with age two merge into one."""
-    doublings = np.frexp((clock - time) // (4 * MINUTE))[1].astype(np.int64)
+    doublings = np.frexp((watermark - time) // (4 * MINUTE))[1].astype(np.int64)
     return time // MINUTE >> doublings << doublings
 
 

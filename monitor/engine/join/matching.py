@@ -7,7 +7,7 @@ import numpy as np
 from monitor.config.model import Join
 from monitor.engine.arrays import changes, repeated
 from monitor.engine.join.rows import SERVING, WEIGHTED_ROW
-from monitor.engine.join.runs import Table
+from monitor.engine.join.runs import RowTable
 from monitor.events import Ints, Mask
 
 NO_LABEL = NO_TRUTH = -1
@@ -17,7 +17,7 @@ NO_LABEL = NO_TRUTH = -1
 class Grouped:
     """Row numbers in a table: predictions by id, variant, time and place; labels by id, time and place."""
 
-    table: Table
+    table: RowTable
     group: Ints  # for each row, a number that only its id has
     time: Ints
     predictions: Ints
@@ -45,7 +45,7 @@ class Matches:
     unmatched_labels: Ints
 
 
-def group_rows(table: Table) -> Grouped:
+def group_rows(table: RowTable) -> Grouped:
     """The table must be sorted by key."""
     body = table.body
     id_low, time = body["id_low"].astype(np.int64), np.ascontiguousarray(body["time"])

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import msgpack
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.engine.arrays import NO_INTS, net
 from monitor.engine.counts.activity import Activity
-from monitor.engine.counts.level import Level
+from monitor.engine.counts.rollup import Rollup
 from monitor.engine.counts.series import Series, SeriesTable
 from monitor.engine.counts.store import CountStore
 from monitor.engine.counts.tally import Deltas, gathered
@@ -20,7 +20,7 @@ from monitor.engine.join.examples import Incident, Sampler
 from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, group_rows, match
 from monitor.engine.join.outcomes import corrections, count_predictions, count_unmatched_labels, with_truth
 from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, to_rows
-from monitor.engine.join.runs import Run, Table, merged, open_run, write_run
+from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
 from monitor.events import Events, Floats, Ints, Stream
 from monitor.prefetch import prefetched
 from monitor.units import FOREVER, MINUTE, NEVER, SECOND, round_down
@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
     deltas: Deltas
     label_times: Ints
-    clock: int
+    watermark: int
 
 
 class Outcomes(NamedTuple):
@@ -56,7 +56,7 @@ class Outcomes(NamedTuple):
 class OfflineJoin:
     """Sorts rows by id through a scratch folder, then joins each id once, with all its rows at hand."""
 
-    def __init__(self, config: Config, series: SeriesTable, scratch: Path) -> None:
+    def __init__(self, config: TaskConfig, series: SeriesTable, scratch: Path) -> None:
         self.latest = NEVER
         self.activity = Activity()  # only its label delays are counted
         self.series: Mapping[int, Series] = {}  # as the rows number them, whatever the engine retires later
@@ -76,12 +76,16 @@ class OfflineJoin:
             self._runs.append(open_run(path, self._dtype, len(table), NEVER))
         self.series = self._series.entries
 
-    def steps(self, clock: int, counts: CountStore, on_progress: Callable[[float], None]) -> Iterator[Step]:
+    def steps(
+        self, watermark: int, counts: CountStore, on_progress: Callable[[float], None]
+    ) -> Iterator[Step]:
         """The deltas up to the clock, in the order in which a service would have learned of them."""
         # It compresses what waits for its step.
-        on_time = replace(Level.spanning(FOREVER, counts.resolution), read_once=True)
+        on_time = replace(Rollup.spanning(FOREVER, counts.resolution), read_once=True)
         moves = [[NO_INTS] * 4]
-        for deltas in prefetched(gathered(self._joined(clock, counts, moves, on_progress), _GATHERED_DELTAS)):
+        for deltas in prefetched(
+            gathered(self._joined(watermark, counts, moves, on_progress), _GATHERED_DELTAS)
+        ):
             on_time = on_time.add(deltas.netted(counts.resolution))
         count, minute, time, key = net(*map(np.concatenate, zip(*moves, strict=True)))
         grain = 1
@@ -92,14 +96,14 @@ class OfflineJoin:
         on_time = on_time.add(Deltas(time, key, count)[early].netted(counts.resolution))
         count, minute, time, key = (column[~early] for column in (count, minute, time, key))
         labels = np.unique(np.concatenate(self._label_seconds)) * SECOND
-        return prefetched(_in_steps(on_time, Deltas(time, key, count), minute * MINUTE, labels, clock))
+        return prefetched(_in_steps(on_time, Deltas(time, key, count), minute * MINUTE, labels, watermark))
 
-    def fill(self, sampler: Sampler, clock: int, incidents: Sequence[Incident]) -> None:
+    def fill(self, sampler: Sampler, watermark: int, incidents: Sequence[Incident]) -> None:
         """A second pass over the rows, since the incidents are known only once all have been counted."""
         parents = self._series.parents()
         for rows in prefetched(map(group_rows, merged(self._runs))):
             sampler.offer(rows, match(rows, self._config.join), np.ones(len(rows.predictions), bool))
-            sampler.thin(clock, parents, incidents)
+            sampler.thin(watermark, parents, incidents)
         for path in self._id_files:
             ids = msgpack.decode(path.read_bytes())
             sampler.name(ids, hash_ids(ids)[:, 0])
@@ -119,18 +123,18 @@ class OfflineJoin:
             kept = (start <= time) & (time < stop)
             yield Outcomes(case[kept], series[kept], predicted[kept], truth[kept], weight[kept])
 
-    def _tables(self, chunks: Iterable[Events]) -> Iterator[Table]:
-        held: list[Table] = []
+    def _tables(self, chunks: Iterable[Events]) -> Iterator[RowTable]:
+        held: list[RowTable] = []
         for events in chunks:
             if len(events.time):
                 held.append(self._to_rows(events))
             if sum(map(len, held)) >= _SPILL_ROWS:
-                yield Table.concat(held)
+                yield RowTable.concat(held)
                 held = []
         if held:
-            yield Table.concat(held)
+            yield RowTable.concat(held)
 
-    def _to_rows(self, events: Events) -> Table:
+    def _to_rows(self, events: Events) -> RowTable:
         if events.ids is not self._ids:  # both sides of one file share their ids
             starts = range(0, len(events.ids), _HASHED_AT_ONCE)
             self._ids = events.ids
@@ -144,22 +148,32 @@ class OfflineJoin:
         return to_rows(events, self._hashes, self._series, self._config, self._dtype)
 
     def _joined(
-        self, clock: int, counts: CountStore, moves: list[list[Ints]], on_progress: Callable[[float], None]
+        self,
+        watermark: int,
+        counts: CountStore,
+        moves: list[list[Ints]],
+        on_progress: Callable[[float], None],
     ) -> Iterator[Deltas]:
         """The deltas before any correction. Those go into `moves`, with the minute in which each came."""
         config, done, total = self._config, 0, sum(map(len, self._runs))
         for rows in prefetched(map(group_rows, merged(self._runs))):
             matches = match(rows, config.join)
             moved, known_at = corrections(rows, matches, config.join)
-            moved, known_at = moved[known_at <= clock], known_at[known_at <= clock]
-            moves.append([moved.count, known_at // MINUTE, counts.coarsened(moved.time, clock), moved.key])
+            moved, known_at = moved[known_at <= watermark], known_at[known_at <= watermark]
+            moves.append(
+                [moved.count, known_at // MINUTE, counts.coarsened(moved.time, watermark), moved.key]
+            )
             for deltas in (
                 *count_predictions(rows, matches, np.ones(len(rows.predictions), bool), config, 1),
                 count_unmatched_labels(rows, matches.unmatched_labels, config, 1),
                 Deltas(moved.time, moved.key, -moved.count),
             ):
-                due = deltas[deltas.time <= clock] if deltas.time.max(initial=clock) > clock else deltas
-                yield Deltas(counts.coarsened(due.time, clock), due.key, due.count)
+                due = (
+                    deltas[deltas.time <= watermark]
+                    if deltas.time.max(initial=watermark) > watermark
+                    else deltas
+                )
+                yield Deltas(counts.coarsened(due.time, watermark), due.key, due.count)
             labelled = matches.first_label != NO_LABEL
             delays = rows.time[matches.first_label[labelled]] - rows.time[rows.predictions[labelled]]
             self.activity = self.activity.with_delays(np.maximum(delays, 0))
@@ -167,10 +181,10 @@ class OfflineJoin:
             on_progress(done / total)
 
 
-def _in_steps(on_time: Level, moves: Deltas, known_at: Ints, labels: Ints, clock: int) -> Iterator[Step]:
+def _in_steps(on_time: Rollup, moves: Deltas, known_at: Ints, labels: Ints, watermark: int) -> Iterator[Step]:
     """A step spans many minutes, but each minute in which a correction came begins a new one."""
     starts = sorted({round_down(start, MINUTE) for start in on_time.block_starts()})
-    for first, past in pairwise([NEVER, *starts, clock + 1]):
+    for first, past in pairwise([NEVER, *starts, watermark + 1]):
         block = Deltas.concat(on_time.query(first, past)).netted(on_time.resolution)
         corrected = known_at[slice(*known_at.searchsorted([first, past]))]
         for span in pairwise(np.union1d(corrected, [first, past]).tolist()):

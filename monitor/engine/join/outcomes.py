@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.model import Config, Join
+from monitor.config.model import Join, TaskConfig
 from monitor.engine.arrays import ranges
 from monitor.engine.counts.keys import Kind, pack
 from monitor.engine.counts.series import SeriesTable
@@ -43,7 +43,7 @@ class _Predictions:
 
 
 def count_predictions(
-    rows: Grouped, matches: Matches, which: Mask, config: Config, sign: int
+    rows: Grouped, matches: Matches, which: Mask, config: TaskConfig, sign: int
 ) -> list[Deltas]:
     """Everything that the chosen predictions count for, times `sign`."""
     join = config.join
@@ -88,14 +88,14 @@ def with_truth(rows: Grouped, matches: Matches, which: Mask, join: Join) -> tupl
     return numbers, matches.truth[chosen], np.where(label != NO_LABEL, settled, known_at), known_at
 
 
-def count_unmatched_labels(rows: Grouped, labels: Ints, config: Config, sign: int) -> Deltas:
+def count_unmatched_labels(rows: Grouped, labels: Ints, config: TaskConfig, sign: int) -> Deltas:
     key = pack(Kind.UNMATCHED_LABEL, np.zeros(len(labels), np.int64), _groups(_values(rows, labels), config))
     return Deltas.each(rows.time[labels], key, sign)
 
 
-def _groups(classes: Ints, config: Config) -> Ints:
+def _groups(classes: Ints, config: TaskConfig) -> Ints:
     """The first class of each one's group, so that an event can be counted by its first row alone."""
-    return classes >> config.task.group_bits << config.task.group_bits
+    return classes >> config.label_space.group_bits << config.label_space.group_bits
 
 
 def corrections(rows: Grouped, matches: Matches, join: Join) -> tuple[Deltas, Ints]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-from monitor.config.model import Config, Join
+from monitor.config.model import Join, TaskConfig
 from monitor.engine.counts.series import SeriesTable
-from monitor.engine.join.runs import Table
+from monitor.engine.join.runs import RowTable
 from monitor.events import Events, Ints, Predictions, SeriesKey
 from monitor.scores import score_bins
 
@@ -35,15 +35,17 @@ def hash_ids(ids: Sequence[str]) -> Ints:
     return np.frombuffer(b"".join(map(xxh3_128_digest, map(str.encode, ids))), "<i8").reshape(-1, 2)
 
 
-def rows_an_event(config: Config) -> int:
-    return len(config.task.listed) if config.multilabel else 1
+def rows_an_event(config: TaskConfig) -> int:
+    return len(config.label_space.listed) if config.multilabel else 1
 
 
-def to_rows(events: Events, hashes: Ints, series: SeriesTable, config: Config, dtype: np.dtype[Any]) -> Table:
+def to_rows(
+    events: Events, hashes: Ints, series: SeriesTable, config: TaskConfig, dtype: np.dtype[Any]
+) -> RowTable:
     """In a multi-label task each class has a row, which its `id_low` keeps apart as a binary task."""
     width = rows_an_event(config)
     body = np.zeros((len(events.time), width), dtype)
-    negatives = np.array(config.task.listed) - 1 if config.multilabel else 0
+    negatives = np.array(config.label_space.listed) - 1 if config.multilabel else 0
     body["time"] = events.time[:, None]
     body["place"] = events.place[:, None]
     body["id_low"] = hashes[:, 1:] ^ negatives
@@ -57,13 +59,13 @@ def to_rows(events: Events, hashes: Ints, series: SeriesTable, config: Config, d
         body["score_bin"] = score_bins(events.score.ravel()).reshape(-1, width)
     else:
         body["is_label"] = True
-    return Table(hashes[:, 0].repeat(width), body.ravel())
+    return RowTable(hashes[:, 0].repeat(width), body.ravel())
 
 
-def with_unit_weights(table: Table) -> Table:
+def with_unit_weights(table: RowTable) -> RowTable:
     body = np.ones(len(table), WEIGHTED_ROW)
     body[list(ROW.names or ())] = table.body
-    return Table(table.keys, body)
+    return RowTable(table.keys, body)
 
 
 def _variant(key: SeriesKey, join: Join) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.engine.join.runs import Run, Table, checksum, memory_run, merged, open_run, sync, write_run
+from monitor.engine.join.runs import RowTable, Run, checksum, memory_run, merged, open_run, sync, write_run
 from monitor.errors import DamagedStateError
 from monitor.events import Ints
 
@@ -39,14 +39,14 @@ class RunStore:
     def unwritten_rows(self) -> int:
         return sum(map(len, self._unwritten))
 
-    def add(self, table: Table, newest: int) -> None:
+    def add(self, table: RowTable, newest: int) -> None:
         """The table must be sorted, and not empty."""
         self._unwritten.append(memory_run(table, newest))
         if len(self._unwritten) > 2 * FAN_IN and (group := _similar_sizes(self._unwritten)):
-            combined = memory_run(Table.concat(list(merged(group))), max(run.newest for run in group))
+            combined = memory_run(RowTable.concat(list(merged(group))), max(run.newest for run in group))
             self._unwritten = [run for run in self._unwritten if run not in group] + [combined]
 
-    def find(self, keys: Ints) -> list[Table]:
+    def find(self, keys: Ints) -> list[RowTable]:
         return [found for run in self.runs if (found := run.find(keys))]
 
     def expire(self, before: int) -> None:
@@ -59,7 +59,7 @@ class RunStore:
             self._written.append(self._write(self._unwritten))
             self._unwritten = []
 
-    def convert(self, dtype: np.dtype[Any], converted: Callable[[Table], Table]) -> None:
+    def convert(self, dtype: np.dtype[Any], converted: Callable[[RowTable], RowTable]) -> None:
         """Rewrite every row. The old files stay until a checkpoint has named the new ones."""
         self._verify(run.path for run in self._written if run.path and run.path in self._checksums)
         self.dtype = dtype
@@ -103,7 +103,7 @@ class RunStore:
                 buckets[run.newest // self._bucket_length].append(run)
         return next(filter(None, map(_similar_sizes, buckets.values())), [])
 
-    def _write(self, runs: list[Run], chunks: Iterable[Table] | None = None) -> Run:
+    def _write(self, runs: list[Run], chunks: Iterable[RowTable] | None = None) -> Run:
         path = self._folder / f"{self._next_number:012}.run"
         self._next_number += 1
         rows = sum(map(len, runs))

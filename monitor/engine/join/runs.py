@@ -21,28 +21,28 @@ from monitor.events import Ints
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class RowTable:
     keys: Ints
     body: NDArray[Any]
 
     @staticmethod
-    def concat(tables: Sequence["Table"]) -> "Table":
+    def concat(tables: Sequence["RowTable"]) -> "RowTable":
         if len(tables) == 1:
             return tables[0]
         # As plain bytes: NumPy copies structured rows field by field.
         body = np.concatenate([table.body.view(f"V{table.body.itemsize}") for table in tables])
-        return Table(np.concatenate([table.keys for table in tables]), body.view(tables[0].body.dtype))
+        return RowTable(np.concatenate([table.keys for table in tables]), body.view(tables[0].body.dtype))
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def take(self, rows: Ints) -> "Table":
-        return Table(self.keys.take(rows), self.body.take(rows))
+    def take(self, rows: Ints) -> "RowTable":
+        return RowTable(self.keys.take(rows), self.body.take(rows))
 
-    def slice(self, start: int, stop: int) -> "Table":
-        return Table(self.keys[start:stop], self.body[start:stop])
+    def slice(self, start: int, stop: int) -> "RowTable":
+        return RowTable(self.keys[start:stop], self.body[start:stop])
 
-    def sorted(self) -> "Table":
+    def sorted(self) -> "RowTable":
         return self.take(sort_order(self.keys))
 
 
@@ -54,7 +54,7 @@ _BLOCK_BYTES = 1 << 20
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Run:
-    table: Table
+    table: RowTable
     newest: int  # the latest time in it, which decides when it expires
     bitmap: NDArray[np.uint8]
     path: Path | None = None
@@ -63,7 +63,7 @@ class Run:
     def __len__(self) -> int:
         return len(self.table)
 
-    def find(self, wanted: Ints) -> Table:
+    def find(self, wanted: Ints) -> RowTable:
         """The rows that have any of these keys, which are sorted and distinct."""
         keys = self.table.keys
         leading = _leading_bits(wanted, len(self.bitmap))
@@ -78,7 +78,7 @@ class Run:
             at = ranges(at, lengths)
         return self.table.take(at)
 
-    def read(self, start: int, stop: int) -> Table:
+    def read(self, start: int, stop: int) -> RowTable:
         """Past the mapping, so that a scan leaves its pages to the page cache rather than to this process."""
         keys, body = self.table.keys, self.table.body
         if self.path is None:
@@ -88,20 +88,20 @@ class Run:
                 os.pread(file.fileno(), (stop - start) * column.itemsize, offset + start * column.itemsize)
                 for column, offset in ((keys, 0), (body, keys.nbytes))
             )
-            return Table(*map(np.frombuffer, parts, (keys.dtype, body.dtype)))
+            return RowTable(*map(np.frombuffer, parts, (keys.dtype, body.dtype)))
 
     def release_pages(self) -> None:
         if self.mapping is not None:
             self.mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def memory_run(table: Table, newest: int) -> Run:
+def memory_run(table: RowTable, newest: int) -> Run:
     bitmap = np.zeros(_bitmap_bytes(len(table)), np.uint8)
     _mark(bitmap, table.keys)
     return Run(table, newest, bitmap)
 
 
-def write_run(path: Path, chunks: Iterable[Table], rows: int, *, searchable: bool = True) -> None:
+def write_run(path: Path, chunks: Iterable[RowTable], rows: int, *, searchable: bool = True) -> None:
     """Write chunks that follow one another in key order, and hold `rows` rows in all.
 
     A run that will only be merged need not be `searchable`. Its bitmap is one byte, which rules out no key.
@@ -126,7 +126,7 @@ def open_run(path: Path, dtype: np.dtype[Any], rows: int, newest: int) -> Run:
     keys = np.frombuffer(mapping, "<i8", rows)
     body = np.frombuffer(mapping, dtype, rows, offset=keys.nbytes)
     bitmap = np.frombuffer(mapping, np.uint8, offset=keys.nbytes + body.nbytes)
-    return Run(Table(keys, body), newest, bitmap, path, mapping)
+    return Run(RowTable(keys, body), newest, bitmap, path, mapping)
 
 
 def checksum(path: Path) -> str:
@@ -145,17 +145,17 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def merged(runs: Sequence[Run]) -> Iterator[Table]:
+def merged(runs: Sequence[Run]) -> Iterator[RowTable]:
     """All rows in key order, in chunks of bounded size that never split a key."""
     if sum(map(len, runs)) <= MERGE_CHUNK_ROWS:
-        yield from [Table.concat([run.read(0, len(run)) for run in runs]).sorted()] if runs else []
+        yield from [RowTable.concat([run.read(0, len(run)) for run in runs]).sorted()] if runs else []
         return
     stride = max(MERGE_CHUNK_ROWS // len(runs), MERGE_CHUNK_ROWS // _MAX_NARROW_MERGE, 1)
     samples = np.sort(np.concatenate([_sample(run, stride) for run in runs]))
     pivots = np.unique(samples[len(runs) :: len(runs)])
     cuts = [_cuts(run, pivots) for run in runs]
     for bounds in zip(*(pairwise(cut) for cut in cuts), strict=True):
-        if chunk := Table.concat([run.read(*bound) for run, bound in zip(runs, bounds, strict=True)]):
+        if chunk := RowTable.concat([run.read(*bound) for run, bound in zip(runs, bounds, strict=True)]):
             yield chunk.sorted()
 
 

@@ -8,7 +8,7 @@ from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.join.run_store import RunStore
-from monitor.engine.join.runs import Table
+from monitor.engine.join.runs import RowTable
 from monitor.units import FOREVER
 
 SCHEDULED = np.dtype([("key", "<i8"), ("count", "<i8")])
@@ -18,7 +18,7 @@ _RELEASE_ROWS = 1 << 17
 def hold(store: RunStore, deltas: Deltas) -> None:
     body = np.empty(len(deltas), SCHEDULED)
     body["key"], body["count"] = deltas.key, deltas.count
-    table = Table(deltas.time, body).sorted()
+    table = RowTable(deltas.time, body).sorted()
     store.add(table, newest=int(table.keys[-1]))
 
 
@@ -38,7 +38,7 @@ def release(store: RunStore, after: int, until: int) -> Iterator[Deltas]:
         yield from release(store, after, middle)
         yield from release(store, middle, until)
     elif due:
-        table = Table.concat(due)
+        table = RowTable.concat(due)
         deltas = Deltas(table.keys, table.body["key"], table.body["count"])
         # An outcome that was corrected before its time must show as neither added nor retracted.
         corrected = (deltas.count < 0) & keys.of_kind(deltas.key, Kind.OUTCOME, Kind.DUPLICATE)

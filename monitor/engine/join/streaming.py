@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.model import Config
+from monitor.config.model import TaskConfig
 from monitor.engine.arrays import changes, sort_order
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.join.matching import NO_LABEL, Grouped, Matches, group_rows, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
 from monitor.engine.join.rows import rows_an_event
 from monitor.engine.join.run_store import RunStore
-from monitor.engine.join.runs import Table
+from monitor.engine.join.runs import RowTable
 from monitor.events import Ints, Mask
 
 MAX_EVENTS_AN_ID = 10_000  # each event is joined with all the others, so an endless id would slow every batch
@@ -27,7 +27,7 @@ class Joined:
     excess: Mask  # rows of the batch that were left out, past MAX_EVENTS_AN_ID
 
 
-def join_batch(batch: Table, pending: RunStore, config: Config) -> Joined:
+def join_batch(batch: RowTable, pending: RunStore, config: TaskConfig) -> Joined:
     join = config.join
     arrival = sort_order(batch.keys)
     new = batch.take(arrival)
@@ -37,7 +37,7 @@ def join_batch(batch: Table, pending: RunStore, config: Config) -> Joined:
         excess[arrival[over]] = True
         new = new.take(np.flatnonzero(~over))
         old = [table.take(np.flatnonzero(np.isin(table.keys, new.keys))) for table in old]
-    table = Table.concat([new, *old])
+    table = RowTable.concat([new, *old])
     if new:
         pending.add(new, newest=int(new.body["time"].max()))
     order = sort_order(table.keys)
@@ -61,7 +61,7 @@ def join_batch(batch: Table, pending: RunStore, config: Config) -> Joined:
     first_labelled = after.first_label != NO_LABEL
     first_labelled[kept] &= before.first_label == NO_LABEL
     if config.multilabel:
-        first_labelled &= rows.table.body["value"][rows.predictions] >> config.task.group_bits == 0
+        first_labelled &= rows.table.body["value"][rows.predictions] >> config.label_space.group_bits == 0
     delays = rows.time[after.first_label[first_labelled]] - rows.time[rows.predictions[first_labelled]]
     parts = [
         *count_predictions(rows, after, changed, config, 1),
@@ -72,7 +72,7 @@ def join_batch(batch: Table, pending: RunStore, config: Config) -> Joined:
     return Joined(Deltas.concat(parts), np.maximum(delays, 0), rows, after, changed, excess)
 
 
-def _past_the_limit(new: Table, old: list[Table], limit: int) -> Mask:
+def _past_the_limit(new: RowTable, old: list[RowTable], limit: int) -> Mask:
     """The new rows whose id has so many before them, stored or in the batch."""
     tables = [new, *old]
     # Only an id that fills its share of some table can be near the limit, and usually none does.

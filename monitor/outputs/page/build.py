@@ -25,7 +25,7 @@ def build_page(status: Status, report: Report, build: str, focus: Focus) -> Page
     """A file holds all that its reader may choose. A live page asks for a period or an incident."""
     live = status.pipeline is not None
     snapshot, config = status.snapshot, status.snapshot.config
-    task = config.task
+    task = config.label_space
     severities = {name: rule.severity for name, rule in config.rules.items()}
     # In a replay with no times, an alert has no `resolved_at` whether it fires or not.
     alerts = {
@@ -84,7 +84,7 @@ def build_page(status: Status, report: Report, build: str, focus: Focus) -> Page
 
 
 def _examples(snapshot: Snapshot) -> Examples:
-    names, series = snapshot.config.task.names, {**snapshot.retired, **snapshot.series}
+    names, series = snapshot.config.label_space.names, {**snapshot.retired, **snapshot.series}
     rows = [
         (time, number, names[predicted], names[truth], score_bin, shown_id(id))
         for time, number, predicted, truth, score_bin, id in snapshot.examples

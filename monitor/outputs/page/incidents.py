@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from monitor.engine.alerts.records import Alert, AlertsView
-from monitor.engine.analysis.timeline import Column, Scope
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.store import ALL, SLOTS, Window
 from monitor.engine.counts.tally import EMPTY
+from monitor.engine.metrics.timeline import Column, Scope
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Ints
 from monitor.outputs.page import selection
@@ -37,7 +37,11 @@ Members = Mapping[int, tuple[str, dict[str, str]]]  # the version and segment of
 def build_incident(status: Status, alert: Alert, record: AlertRecord) -> Incident | None:
     """None where there is no history to draw on, or the config no longer has the alert's class."""
     snapshot, history = status.snapshot, status.snapshot.history
-    if history is None or snapshot.clock == NEVER or alert.class_name not in snapshot.config.task.names:
+    if (
+        history is None
+        or snapshot.watermark == NEVER
+        or alert.class_name not in snapshot.config.label_space.names
+    ):
         return None
     ends = (alert.ended_at, alert.resolved_at, FOREVER)
     during = history.covered(alert.began_at, next(end for end in ends if end is not None))
@@ -81,12 +85,12 @@ def build_incident(status: Status, alert: Alert, record: AlertRecord) -> Inciden
 def latest_figures(snapshot: Snapshot, firing: Sequence[Alert]) -> dict[str, Latest]:
     """Each alert's counts over as long a time as it took to fire, up to now."""
     history, found = snapshot.history, {}
-    if history is None or snapshot.clock == NEVER:
+    if history is None or snapshot.watermark == NEVER:
         return {}
     by_period = defaultdict(list)
     for alert in firing:
-        start = max(alert.onset, snapshot.clock - max(alert.fired_at - alert.onset, _LEAST_LATEST))
-        if alert.class_name in snapshot.config.task.names:
+        start = max(alert.onset, snapshot.watermark - max(alert.fired_at - alert.onset, _LEAST_LATEST))
+        if alert.class_name in snapshot.config.label_space.names:
             by_period[history.covered(start, FOREVER)].append(alert)
     for period, alerts in by_period.items():
         scopes = [_scope(snapshot, _members(snapshot, each.model), each, each.segment) for each in alerts]
@@ -124,7 +128,7 @@ def _scope(
         and (segment.items() <= values.items() if segment else not values)
     )
     # A scope cannot be empty, and series 0 has no outcomes or predictions.
-    return Scope(numbers or (0,), snapshot.config.task.names.index(alert.class_name))
+    return Scope(numbers or (0,), snapshot.config.label_space.names.index(alert.class_name))
 
 
 def _table(

@@ -73,8 +73,8 @@ def _of_service(status: Status, pipeline: Pipeline) -> Iterator[Notice]:
         yield Notice("Kafka is unreachable", "Nothing is being read. Figures and alerts stay as they were.")
     if not pipeline.caught_up:
         figures = "Nothing has been read yet"
-        if snapshot.clock != NEVER:
-            figures = f"Figures are as of {_moment(snapshot.clock)}"
+        if snapshot.watermark != NEVER:
+            figures = f"Figures are as of {_moment(snapshot.watermark)}"
         lag = sum(pipeline.lag.values())
         backlog = f", with {lag:,} records to go" if lag else ""
         yield Notice("Not caught up", f"{figures}{backlog}. Quality rules are held: none fires or resolves.")
@@ -87,11 +87,11 @@ def _of_service(status: Status, pipeline: Pipeline) -> Iterator[Notice]:
             snapshot.alerts.last_event.get(stream, NEVER),
             status.snapshot.alerts.max_silence[stream],
         )
-        if last != NEVER and snapshot.clock - last > limit:
+        if last != NEVER and snapshot.watermark - last > limit:
             text = f"None for over {format_duration(limit)}; the last is dated {_moment(last)}."
             if stream == Stream.LABELS and len(sources := snapshot.alerts.label_sources) > 1:
                 named = zip(snapshot.config.label_names, sources, strict=True)
-                silent = (f"`{name}`" for name, heard in named if snapshot.clock > heard.silent_after)
+                silent = (f"`{name}`" for name, heard in named if snapshot.watermark > heard.silent_after)
                 text += f" Silent sources: {', '.join(silent)}."
             yield Notice(f"{stream.value.capitalize()} have stopped", text)
 

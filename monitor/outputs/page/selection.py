@@ -39,7 +39,7 @@ def shown_models(
     """The one asked for, those that fire, the best-ranked, then the busiest of late, in name order."""
     if start is None:
         return []
-    classes = min(len(snapshot.config.task.reported), MAX_CLASSES)
+    classes = min(len(snapshot.config.label_space.reported), MAX_CLASSES)
     most = min(MAX_MODELS, max(MAX_RANKS + 1, _MAX_CLASS_VIEWS // (classes * len(snapshot.windows))))
     fires = {(alert.model, alert.version) for alert in firing}
     outcomes = {(rank.model, rank.version, rank.window): rank.outcomes for rank in report.ranking}
@@ -70,7 +70,7 @@ def shown_classes(
     most: int = MAX_CLASSES,
 ) -> dict[ModelKey, list[int]]:
     """For each model, the classes that fire, then the worst in any window, in the config's order."""
-    task = snapshot.config.task
+    task = snapshot.config.label_space
     fires = {(alert.model, alert.version, alert.class_) for alert in firing}
     at_best: defaultdict[tuple[str, str, str], float] = defaultdict(lambda: math.inf)
     for row in report.series:
@@ -97,7 +97,7 @@ def _window(status: Status, report: Report, key: ModelKey | None, onset: str | N
             outcomes[rank.window] = max(outcomes[rank.window], rank.outcomes)
     filled = [name for name in _rolling(snapshot) if outcomes[name]]
     if onset:
-        age = snapshot.clock - datetime.fromisoformat(onset).timestamp() * SECOND
+        age = snapshot.watermark - datetime.fromisoformat(onset).timestamp() * SECOND
         fitting = [name for name in filled if snapshot.config.window_lengths[name] >= age]
     else:
         fitting = [name for name in filled if outcomes[name] >= _STEADY_OUTCOMES]

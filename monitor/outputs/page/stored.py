@@ -28,7 +28,7 @@ _LENGTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 28 * 
 def add_stored_counts(snapshot: Snapshot, pages: Sequence[ModelPage]) -> Steps | None:
     """By the finest step that fits the limits; None if there are no times, or no step fits."""
     history = snapshot.history
-    if history is None or snapshot.clock == NEVER or not pages:
+    if history is None or snapshot.watermark == NEVER or not pages:
         return None
     period = history.covered(NEVER, FOREVER)
     span = period.stop - period.start
@@ -53,7 +53,7 @@ def add_stored_counts(snapshot: Snapshot, pages: Sequence[ModelPage]) -> Steps |
 
 def _shown_classes(snapshot: Snapshot, pages: Sequence[ModelPage]) -> Mask:
     """By page and class, whether any class of its group is shown."""
-    task = snapshot.config.task
+    task = snapshot.config.label_space
     groups = np.arange(len(task.names)) >> task.group_bits
     return np.array([np.isin(groups, groups[np.isin(task.names, page.classes)]) for page in pages])
 
@@ -77,7 +77,7 @@ def _fitted(pieces: Iterator[Deltas], lengths: Sequence[int]) -> tuple[int, Delt
 
 
 def _by_group(snapshot: Snapshot, page: ModelPage, counts: Deltas, edges: Ints) -> Iterator[StoredCounts]:
-    task = snapshot.config.task
+    task = snapshot.config.label_space
     groups = keys.predicted(counts.key) >> task.group_bits
     for classes in [[name] for name in page.classes] if task.paired else [page.classes]:
         own = counts[groups == task.names.index(classes[0]) >> task.group_bits]
@@ -86,7 +86,7 @@ def _by_group(snapshot: Snapshot, page: ModelPage, counts: Deltas, edges: Ints) 
 
 def _stored(snapshot: Snapshot, classes: Sequence[str], counts: Deltas, edges: Ints) -> StoredCounts:
     shown = {name: place for place, name in enumerate(classes)}
-    place = [shown.get(name, len(shown)) for name in snapshot.config.task.names]
+    place = [shown.get(name, len(shown)) for name in snapshot.config.label_space.names]
     outcomes = counts.only(Kind.OUTCOME)
     distinct, cell_of = np.unique(outcomes.key, return_inverse=True)
     parts = (part(distinct).tolist() for part in (keys.series, keys.predicted, keys.truth, keys.score_bin))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.engine.analysis.timeline import Column, Scope, Scopes
 from monitor.engine.counts.tally import Deltas
+from monitor.engine.metrics.timeline import Column, Scope, Scopes
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Floats, Ints
 
@@ -21,7 +21,7 @@ def sums_by_slot(
     """By slot and scope, `Sums`: counts of the columns, then any sums of weights and of their squares."""
 
     def table(power: int) -> Floats:
-        return Scopes(scopes, snapshot.config.task, power).timeline(query(), starts).transpose(0, 2, 1)
+        return Scopes(scopes, snapshot.config.label_space, power).timeline(query(), starts).transpose(0, 2, 1)
 
     counts = table(0).astype(np.int64)
     if not snapshot.weighted:

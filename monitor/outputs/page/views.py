@@ -7,15 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from monitor.config.classes import Classes
-from monitor.engine.analysis.curves import curve_of, histograms
-from monitor.engine.analysis.timeline import Scope
+from monitor.config.classes import LabelSpace
 from monitor.engine.arrays import NO_INTS
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import SLOTS
 from monitor.engine.counts.tally import Deltas, Tally
 from monitor.engine.counts.weights import weighted
+from monitor.engine.metrics.curves import curve_of, histograms
+from monitor.engine.metrics.timeline import Scope
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Ints
 from monitor.outputs.page.model import ClassView, ModelKey, ModelPage, Segment, Sums, View
@@ -33,7 +33,7 @@ Row = TypeVar("Row", bound=ModelWindow)
 def model_pages(
     snapshot: Snapshot, report: Report, shown: Mapping[ModelKey, list[int]], *, charts: bool = True
 ) -> list[ModelPage]:
-    names = snapshot.config.task.names
+    names = snapshot.config.label_space.names
     pages = {
         key: ModelPage(
             *key,
@@ -43,14 +43,14 @@ def model_pages(
         for key, classes in shown.items()
     }
     _add_figures(pages, report)
-    _add_parts(pages, report, snapshot.config.task)
+    _add_parts(pages, report, snapshot.config.label_space)
     numbers = {n: (model, version) for n, model, version in snapshot.models(snapshot.series)}
     numbers = {number: key for number, key in numbers.items() if key in pages}
     if snapshot.weighted:
         _add_weights(pages, snapshot, shown)
     if charts:
         _add_timelines(pages, snapshot, numbers, shown)
-    if snapshot.config.task.paired:
+    if snapshot.config.label_space.paired:
         _add_curves(pages, snapshot, numbers, shown)
     else:
         _add_matrices(pages, snapshot, numbers, shown)
@@ -64,10 +64,10 @@ def model_pages(
 def slots_of(snapshot: Snapshot, name: str) -> tuple[Ints, Query]:
     """When each point of a window's chart starts, and its counts. `all` shows as much as history holds."""
     level, history = snapshot.windows[name].level, snapshot.history
-    if history is None or snapshot.clock == NEVER:
+    if history is None or snapshot.watermark == NEVER:
         return NO_INTS, tuple
     if level:
-        slots = np.arange(SLOTS) + level.slot_of(snapshot.clock) - SLOTS + 1
+        slots = np.arange(SLOTS) + level.slot_of(snapshot.watermark) - SLOTS + 1
         return level.start_of(slots), partial(level.query, NEVER, FOREVER)
     period = snapshot.period if name == PERIOD and snapshot.period else history.covered(NEVER, FOREVER)
     step = history.step_for(period, even_step(period, SLOTS))
@@ -106,7 +106,7 @@ def _add_figures(pages: Mapping[ModelKey, ModelPage], report: Report) -> None:
             found.segments, found.segment_count = worst, len(rows)
 
 
-def _add_parts(pages: Mapping[ModelKey, ModelPage], report: Report, task: Classes) -> None:
+def _add_parts(pages: Mapping[ModelKey, ModelPage], report: Report, task: LabelSpace) -> None:
     first_group = set(task.names[: 1 << task.group_bits])  # every group counts each prediction
     for _, view, coverage in _placed(pages, (c for c in report.coverage if c.predicted in first_group)):
         view.predictions += coverage.predictions
@@ -189,7 +189,7 @@ def _add_matrices(
         tallies = _counts_and_weights(snapshot, window.total)
         for number, key in numbers.items():
             others = len(shown[key])
-            places = np.full(len(snapshot.config.task.names), others)
+            places = np.full(len(snapshot.config.label_space.names), others)
             places[shown[key]] = range(others)
             for own in (tally.of_series(number) for tally in tallies):
                 matrix = np.zeros((others + 1, others + 1), own.counts.dtype)

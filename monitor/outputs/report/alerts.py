@@ -10,7 +10,7 @@ from monitor.units import NEVER, format_time
 
 def alert_records(snapshot: Snapshot) -> Iterator[AlertRecord]:
     def when(instant: int | None) -> str | None:
-        return None if instant is None or snapshot.clock == NEVER else format_time(instant)
+        return None if instant is None or snapshot.watermark == NEVER else format_time(instant)
 
     for alert in snapshot.alerts.alerts:
         yield AlertRecord(
@@ -54,11 +54,11 @@ def shown_id(id: str) -> str:
 
 
 def mistake_records(snapshot: Snapshot) -> Iterator[MistakeRecord]:
-    names = snapshot.config.task.names
+    names = snapshot.config.label_space.names
     for mistake in snapshot.mistakes:
         model, version, values = snapshot.series[mistake.series].key
         segment = dict(zip(snapshot.config.segments, values, strict=False))
-        time = None if snapshot.clock == NEVER else format_time(mistake.time)
+        time = None if snapshot.watermark == NEVER else format_time(mistake.time)
         score = None if mistake.score_bin == NO_SCORE else float(EDGES[mistake.score_bin - 1])
         id = shown_id(mistake.id)
         yield MistakeRecord(

@@ -20,8 +20,8 @@ from monitor.units import NEVER, format_time
 
 def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True) -> Report:
     """Curves are by far its largest part. Metrics do without them, and without breakdowns."""
-    snapshot, task = status.snapshot, status.snapshot.config.task
-    as_of = None if snapshot.clock == NEVER else format_time(snapshot.clock)
+    snapshot, task = status.snapshot, status.snapshot.config.label_space
+    as_of = None if snapshot.watermark == NEVER else format_time(snapshot.watermark)
     report = Report(snapshot.config.name, as_of, _event_counts(status), list(status.sources))
     report.covers = covered_bounds(snapshot)
     if snapshot.period:

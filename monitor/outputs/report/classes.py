@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
-from monitor.engine.analysis.figures import (
+from monitor.engine.counts import keys
+from monitor.engine.counts.keys import Kind
+from monitor.engine.counts.tally import Tally
+from monitor.engine.counts.weights import weighted
+from monitor.engine.metrics.confusion import (
     Cell,
     ClassFigures,
     Standing,
@@ -17,10 +21,6 @@ from monitor.engine.analysis.figures import (
     macro_standing,
     separated,
 )
-from monitor.engine.counts import keys
-from monitor.engine.counts.keys import Kind
-from monitor.engine.counts.tally import Tally
-from monitor.engine.counts.weights import weighted
 from monitor.engine.snapshot import Snapshot
 from monitor.outputs.report.model import AverageFigures, Confusion, ConfusionCell, Rank, Report
 
@@ -38,7 +38,7 @@ class _Entrant(NamedTuple):
 def add_comparisons(
     report: Report, snapshot: Snapshot, window: str, counted: Mapping[int, ClassFigures]
 ) -> None:
-    task, cells, field = snapshot.config.task, _cells(snapshot, snapshot.windows[window].total), []
+    task, cells, field = snapshot.config.label_space, _cells(snapshot, snapshot.windows[window].total), []
     for number, model, version in snapshot.models(counted):
         classes = {index: counted[number][index] for index in counted[number] if task.has_figures(index)}
         if not task.binary:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from monitor.config.classes import Classes
-from monitor.engine.analysis.comparison import ALPHA, Confusion, Estimate, Verdict, estimate_difference
-from monitor.engine.analysis.figures import FIGURES
+from monitor.config.classes import LabelSpace
 from monitor.engine.counts.series import Series
 from monitor.engine.counts.store import ALL
+from monitor.engine.metrics.comparison import ALPHA, Confusion, Estimate, Verdict, estimate_difference
+from monitor.engine.metrics.confusion import FIGURES
 from monitor.engine.snapshot import PERIOD
 from monitor.errors import InputError, MonitorError
 from monitor.outputs.report.model import PeriodBounds, Warning
@@ -83,7 +83,7 @@ class Question:
         self, estimate: Estimate, sides: tuple[Confusion, Confusion], status: Status, *, paired: bool
     ) -> Comparison:
         snapshot, period = status.snapshot, status.snapshot.period
-        task = snapshot.config.task
+        task = snapshot.config.label_space
         baseline = Compared(self.baseline, estimate.baseline, count_outcomes(sides[0], task))
         candidate = Compared(self.candidate, estimate.candidate, count_outcomes(sides[1], task))
         warnings = period_warnings(snapshot, period) if period else []
@@ -126,7 +126,7 @@ def compare_counts(status: Status, question: Question, bounds: Bounds) -> Compar
         alpha /= minute * (minute + 1)
     tally = status.snapshot.windows[PERIOD if period else ALL].total
     sides = Confusion.of(tally, baseline), Confusion.of(tally, candidate)
-    estimate = estimate_difference(*sides, snapshot.config.task, question.metric, sequence_alpha=alpha)
+    estimate = estimate_difference(*sides, snapshot.config.label_space, question.metric, sequence_alpha=alpha)
     comparison = question.answer(estimate, sides, status, paired=False)
     if status.pipeline and not status.pipeline.caught_up:
         comparison.warnings.append(Warning("catching_up", "The service has not yet read the latest events."))
@@ -137,7 +137,7 @@ def is_bounded(bounds: Bounds) -> bool:
     return bounds != Bounds(prefix=bounds.prefix)
 
 
-def count_outcomes(cells: Confusion, task: Classes) -> int:
+def count_outcomes(cells: Confusion, task: LabelSpace) -> int:
     """An outcome of a multi-label task has a row for each class, and counts once."""
     first_group = task.reported[0] >> task.group_bits
     return int(cells.outcomes[cells.truth >> task.group_bits == first_group].sum())

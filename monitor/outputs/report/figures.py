@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET, UnsetType
 
-from monitor.config.classes import Classes
-from monitor.engine.analysis.figures import FIGURES, ClassFigures, Figures, Weighed, no_figures
+from monitor.config.classes import LabelSpace
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
 from monitor.engine.counts.series import Series, latest_by_model
 from monitor.engine.counts.tally import Tally
+from monitor.engine.metrics.confusion import FIGURES, ClassFigures, Figures, Weighed, no_figures
 from monitor.engine.snapshot import Snapshot
 from monitor.outputs.report.model import Coverage, SeriesFigures, Weights
 
@@ -21,7 +21,7 @@ from monitor.outputs.report.model import Coverage, SeriesFigures, Weights
 def series_figures(
     snapshot: Snapshot, window: str, counted: Mapping[int, ClassFigures]
 ) -> Iterator[SeriesFigures]:
-    task = snapshot.config.task
+    task = snapshot.config.label_space
     figures = cache(_figures)  # with many classes, most have the same few counts
     for number, series in _shown(snapshot, snapshot.windows[window].total):
         model, version, values = series.key
@@ -33,7 +33,10 @@ def series_figures(
 
 def breakdowns(snapshot: Snapshot, window: str) -> Iterator[SeriesFigures]:
     """For each value of each segment field, summed over the other fields."""
-    task, outcomes = snapshot.config.task, snapshot.windows[window].total.without_bins().only(*WITH_OUTCOMES)
+    task, outcomes = (
+        snapshot.config.label_space,
+        snapshot.windows[window].total.without_bins().only(*WITH_OUTCOMES),
+    )
     segments = {number: series.key for number, series in snapshot.series.items() if series.key.segment}
     figures = cache(_figures)
     for place, field in enumerate(snapshot.config.segments):
@@ -58,7 +61,7 @@ def weights_of(figures: Figures) -> Weights | UnsetType:
     return Weights(*map(float, figures.sums)) if isinstance(figures, Weighed) else UNSET
 
 
-def _occurring(task: Classes, classes: ClassFigures) -> list[int]:
+def _occurring(task: LabelSpace, classes: ClassFigures) -> list[int]:
     """A segment has no row for a class that it has never seen."""
     return task.reported if task.binary else [index for index in classes if task.has_figures(index)]
 
@@ -79,7 +82,7 @@ def coverage(snapshot: Snapshot, window: str) -> Iterator[Coverage]:
             made[model, version, predicted] += count
             labelled[model, version, predicted] += count * (kind == Kind.LABELLED)
     for (model, version, predicted), count in sorted(made.items()):
-        name = snapshot.config.task.names[predicted]
+        name = snapshot.config.label_space.names[predicted]
         yield Coverage(model, version, window, name, count, labelled[model, version, predicted])
 
 

@@ -54,12 +54,12 @@ def find_label_bias(snapshot: Snapshot, *, current: bool) -> LabelBias | None:
     models = [
         number
         for number, series in snapshot.series.items()
-        if not series.key.segment and (not current or series.last_seen >= snapshot.clock - reach)
+        if not series.key.segment and (not current or series.last_seen >= snapshot.watermark - reach)
     ]
     young = cache(lambda age: _by_class(_unlabelled_within(snapshot, age), Kind.UNLABELLED, models))
 
     def due(number: int, seen: Coverage) -> Coverage:
-        if snapshot.clock == NEVER:  # without times, no label is on its way
+        if snapshot.watermark == NEVER:  # without times, no label is on its way
             return seen
         age = _label_horizon(snapshot) if seen.labelled >= _MIN_SIGN_OF_LABELS else snapshot.config.join.wait
         older = seen.predictions - young(age).get((number, seen.predicted), 0)
@@ -88,7 +88,7 @@ def _coverage(snapshot: Snapshot, window: str, models: list[int]) -> dict[tuple[
     groups = defaultdict(list)
     for key in sorted({*labelled, *unlabelled}):
         (number, predicted), hits = key, labelled.get(key, 0)
-        group = predicted >> snapshot.config.task.group_bits
+        group = predicted >> snapshot.config.label_space.group_bits
         groups[number, group].append(Coverage(predicted, hits, hits + unlabelled.get(key, 0)))
     return groups
 
@@ -112,9 +112,9 @@ def _label_horizon(snapshot: Snapshot) -> int:
 def _unlabelled_within(snapshot: Snapshot, age: int) -> Tally:
     """Has at least the unlabelled predictions that are younger than `age`."""
     levels = (window.level for window in snapshot.windows.values() if window.level)
-    reaching = [level for level in levels if level.start <= snapshot.clock - age]
+    reaching = [level for level in levels if level.start <= snapshot.watermark - age]
     if not reaching:
         return snapshot.waiting_counts
     level = min(reaching, key=lambda each: each.length)
-    first_slot = level.start_of(level.slot_of(snapshot.clock - age))
+    first_slot = level.start_of(level.slot_of(snapshot.watermark - age))
     return Tally.sum(piece.only(Kind.UNLABELLED) for piece in level.query(first_slot, FOREVER))

@@ -2,7 +2,7 @@
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from monitor.engine.alerts.records import Finding
+from monitor.engine.alerts.records import SegmentFinding
 
 
 class EventCounts(Struct):
@@ -104,7 +104,7 @@ class AlertRecord(RuleScope):
     flagged: int
     began_at: str | None
     ended_at: str | None
-    segments: list[Finding]
+    segments: list[SegmentFinding]
 
 
 class ConfusionCell(Struct, gc=False):

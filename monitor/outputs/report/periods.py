@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.decode import parse_time
-from monitor.engine.analysis.timeline import Column, Scope, read_columns
 from monitor.engine.counts.history import History, Period
+from monitor.engine.metrics.timeline import Column, Scope, read_columns
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.events import Floats, Ints
@@ -43,8 +43,8 @@ class Bound(NamedTuple):
     time: int
     relative: bool = False  # to the clock
 
-    def at(self, clock: int) -> int:
-        return self.time + clock * self.relative
+    def at(self, watermark: int) -> int:
+        return self.time + watermark * self.relative
 
 
 class Bounds(NamedTuple):
@@ -52,9 +52,9 @@ class Bounds(NamedTuple):
     stop: Bound = Bound(FOREVER)
     prefix: str = ""  # before `from` and `to`, in messages
 
-    def at(self, clock: int) -> Period:
-        start, stop = self.start.at(clock), self.stop.at(clock)
-        if start > stop and clock != NEVER:
+    def at(self, watermark: int) -> Period:
+        start, stop = self.start.at(watermark), self.stop.at(watermark)
+        if start > stop and watermark != NEVER:
             raise InputError(f"{self.prefix}from is after {self.prefix}to")
         return Period(start, stop)
 
@@ -76,12 +76,12 @@ def parse_bounds(start: str | None, stop: str | None, prefix: str = "") -> Bound
 def with_period(status: Status, bounds: Bounds) -> Status:
     """Every report and page made from the result has the window `period`."""
     _history(status.snapshot, bounds)
-    return replace(status, snapshot=status.snapshot.with_period(*bounds.at(status.snapshot.clock)))
+    return replace(status, snapshot=status.snapshot.with_period(*bounds.at(status.snapshot.watermark)))
 
 
 def build_history(snapshot: Snapshot, bounds: Bounds, step: str | None, model: str | None) -> HistoryReport:
-    history, task = _history(snapshot, bounds), snapshot.config.task
-    period = history.covered(*bounds.at(snapshot.clock))
+    history, task = _history(snapshot, bounds), snapshot.config.label_space
+    period = history.covered(*bounds.at(snapshot.watermark))
     length = history.step_for(period, _parse_step(step) if step else even_step(period, _USUAL_STEPS))
     named = replace(snapshot, series={**snapshot.retired, **snapshot.series})
     rows = [
@@ -131,15 +131,15 @@ def step_starts(period: Period, step: int) -> Ints:
 
 
 def period_bounds(snapshot: Snapshot, period: Period) -> PeriodBounds:
-    return PeriodBounds(*(None if snapshot.clock == NEVER else format_time(time) for time in period))
+    return PeriodBounds(*(None if snapshot.watermark == NEVER else format_time(time) for time in period))
 
 
 def covered_bounds(snapshot: Snapshot) -> PeriodBounds | None:
     """From the minute of the first thing ever counted, to the clock."""
     history = snapshot.history
-    if history is None or history.earliest > snapshot.clock:
+    if history is None or history.earliest > snapshot.watermark:
         return None
-    return period_bounds(snapshot, Period(round_down(history.earliest, MINUTE), snapshot.clock))
+    return period_bounds(snapshot, Period(round_down(history.earliest, MINUTE), snapshot.watermark))
 
 
 def period_warnings(snapshot: Snapshot, period: Period) -> list[Warning]:

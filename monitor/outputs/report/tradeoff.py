@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
-from monitor.config import Config
-from monitor.engine.analysis.curves import MIN_OUTCOMES, Curve, calibration, curve_of, estimate, histograms
-from monitor.engine.analysis.figures import ClassFigures, Counts, Figures, Weighed
+from monitor.config import TaskConfig
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
 from monitor.engine.counts.tally import Tally
 from monitor.engine.counts.weights import weighted
+from monitor.engine.metrics.confusion import ClassFigures, Counts, Figures, Weighed
+from monitor.engine.metrics.curves import MIN_OUTCOMES, Curve, calibration, curve_of, estimate, histograms
 from monitor.engine.snapshot import Snapshot
 from monitor.outputs.report.figures import weights_of
 from monitor.outputs.report.model import (
@@ -36,12 +36,19 @@ def add_tradeoffs(
     config, tally = snapshot.config, snapshot.windows[window].total
     numbers, sums = _busiest(snapshot, tally, Kind.OUTCOME), weighted(tally) if snapshot.weighted else None
     what_if = EDGES.searchsorted(sorted(set(config.tradeoff.thresholds))).tolist()
-    for (number, model, version), index in product(snapshot.models(numbers), config.task.reported):
+    for (number, model, version), index in product(snapshot.models(numbers), config.label_space.reported):
         if (plain := _curve(tally, number, index)) is None:
             continue
         weighed = None if sums is None else _curve(sums, number, index) or Curve(0 * plain.tp, 0 * plain.fp)
         curve = weighed or plain
-        row = (model, version, window, config.task.names[index], curve.average_precision(), curve.roc_auc())
+        row = (
+            model,
+            version,
+            window,
+            config.label_space.names[index],
+            curve.average_precision(),
+            curve.roc_auc(),
+        )
         served = _choice(config, "served", None, counted[number][index])
         advice = curve.advice(config.tradeoff, config.threshold_of(index))
         choices = [
@@ -62,7 +69,7 @@ def estimates(snapshot: Snapshot, window: str) -> Iterator[EstimateRecord]:
     unsettled = (Kind.UNLABELLED,) if config.join.settle == "on_label" else (Kind.UNLABELLED, Kind.LABELLED)
     numbers = [] if config.predictions.fields.weight else _busiest(snapshot, tally, *unsettled)
     sums = weighted(ever) if snapshot.weighted else ever
-    for index in config.task.reported:
+    for index in config.label_space.reported:
         waiting, settled = (
             histograms(tally, unsettled, numbers, index),
             histograms(ever, _OUTCOMES, numbers, index),
@@ -71,11 +78,11 @@ def estimates(snapshot: Snapshot, window: str) -> Iterator[EstimateRecord]:
         for number, model, version in snapshot.models(waiting):
             enough = settled[number][..., NO_SCORE + 1 :].sum() >= MIN_OUTCOMES
             if enough and (expected := estimate(calibration(weighed[number]), waiting[number])):
-                yield EstimateRecord(model, version, window, config.task.names[index], *expected)
+                yield EstimateRecord(model, version, window, config.label_space.names[index], *expected)
 
 
 def _busiest(snapshot: Snapshot, tally: Tally, *kinds: Kind) -> list[int]:
-    most = max(MAX_CURVES // len(snapshot.config.task.reported), _MIN_MODELS)
+    most = max(MAX_CURVES // len(snapshot.config.label_space.reported), _MIN_MODELS)
     return snapshot.busiest(tally.without_bins().only(*kinds), most)
 
 
@@ -92,7 +99,7 @@ def _at(plain: Curve, weighed: Curve | None, edge: int) -> Figures:
     return Weighed(plain.at(edge), weighed.at(edge), Counts()) if weighed else plain.at(edge)
 
 
-def _choice(config: Config, goal: str, threshold: float | None, each: Figures) -> Choice:
+def _choice(config: TaskConfig, goal: str, threshold: float | None, each: Figures) -> Choice:
     costs = config.tradeoff.costs
     cost = costs.fp * each.sums.fp + costs.fn * each.sums.fn if costs else None
     return Choice(goal, threshold, *each.counts, each.precision, each.recall, each.f1, cost, weights_of(each))

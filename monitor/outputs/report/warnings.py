@@ -36,8 +36,8 @@ def data_warnings(status: Status) -> Iterator[Warning]:
     yield from _biased_labels(status)
     yield from _labels_unmatched(status)
     snapshot, is_replay = status.snapshot, status.pipeline is None
-    if snapshot.clock != NEVER and snapshot.series:
-        span = snapshot.clock - _first_prediction(snapshot)
+    if snapshot.watermark != NEVER and snapshot.series:
+        span = snapshot.watermark - _first_prediction(snapshot)
         if is_replay:
             yield from _windows_too_short(snapshot, span)
         if span > (expectation.LEARNING if is_replay else LEARNED_FROM) * MINUTE:
@@ -72,12 +72,12 @@ def _biased_labels(status: Status) -> Iterator[Warning]:
     if not (bias := find_label_bias(snapshot, current=status.pipeline is not None)):
         return
     model, version, _ = snapshot.series[bias.series].key
-    most, least = (config.task.names[side.predicted] for side in (bias.most, bias.least))
+    most, least = (config.label_space.names[side.predicted] for side in (bias.most, bias.least))
     often, seldom = (side.labelled / side.predictions for side in (bias.most, bias.least))
     when = "So far" if bias.window == ALL else f"In the last {bias.window}"
     effect = f"Recall is too high for `{most}` and too low for `{least}`, and F1 and accuracy are off too."
-    if config.task.paired:
-        direction = "high" if bias.most.predicted in config.task.reported else "low"
+    if config.label_space.paired:
+        direction = "high" if bias.most.predicted in config.label_space.reported else "low"
         effect = f"Recall is too {direction}, and F1, accuracy and the curves are off too."
     yield Warning(
         BIASED_LABELS,
@@ -108,10 +108,10 @@ def _labels_unmatched(status: Status) -> Iterator[Warning]:
 
 def _recent_window(snapshot: Snapshot) -> str | None:
     """The shortest that has enough labels, and in which they have had time to meet their predictions."""
-    if snapshot.clock == NEVER or not snapshot.series:
+    if snapshot.watermark == NEVER or not snapshot.series:
         return None
     join, activity = snapshot.config.join, snapshot.activity
-    lag = snapshot.clock - snapshot.alerts.last_event.get(Stream.PREDICTIONS, NEVER)
+    lag = snapshot.watermark - snapshot.alerts.last_event.get(Stream.PREDICTIONS, NEVER)
     least = 2 * lag
     if join.settle == "after_wait":  # a match then counts at its prediction's time, well before the label's
         delays = sum(activity.delay_counts)
@@ -132,7 +132,9 @@ def _has_stopped_matching(snapshot: Snapshot, window: str) -> bool:
     young_until = max(_first_prediction(snapshot) + wait, snapshot.complete_since or NEVER)
     young_until += min(snapshot.config.window_lengths.get(window, wait), wait)  # they stay in the window
     ever = _labels_in(snapshot, ALL)
-    return snapshot.clock >= young_until or ever.matched > ever.unmatched - recent.unmatched + recent.matched
+    return (
+        snapshot.watermark >= young_until or ever.matched > ever.unmatched - recent.unmatched + recent.matched
+    )
 
 
 def _labels_in(snapshot: Snapshot, window: str) -> _Labels:

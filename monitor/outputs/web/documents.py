@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from monitor.outputs.metrics.budget import within_budget
-from monitor.outputs.metrics.exposition import CONTENT_TYPE, OPENMETRICS_CONTENT_TYPE, render_metrics
 from monitor.outputs.page import render_page, render_page_data
 from monitor.outputs.page.model import Focus
+from monitor.outputs.prometheus.budget import within_budget
+from monitor.outputs.prometheus.exposition import CONTENT_TYPE, OPENMETRICS_CONTENT_TYPE, render_metrics
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.report.comparison import Question, compare_counts
 from monitor.outputs.report.model import Report, Warning

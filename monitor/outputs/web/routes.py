@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from monitor.errors import InputError, MonitorError
-from monitor.outputs.metrics.exposition import asks_for_openmetrics
+from monitor.outputs.prometheus.exposition import asks_for_openmetrics
 from monitor.outputs.status import Status
 from monitor.outputs.web.access import Access
 from monitor.outputs.web.documents import (

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import TaskConfig
 from monitor.config.streams import LabelStream, alternatives, names_item
 from monitor.decode import Intake
 from monitor.decode.budget import Budget
@@ -54,14 +54,14 @@ def setting(reader: StreamReader, key: str) -> str:
     return f"{flag} ({name})" if flag else name
 
 
-def needs(config: Config, reader: StreamReader, *, paired: bool) -> Iterator[Need]:
+def needs(config: TaskConfig, reader: StreamReader, *, paired: bool) -> Iterator[Need]:
     """What is inside items is no column, and is checked item by item."""
     for paths, name in _wanted(config, reader, paired=paired):
         if not any(map(names_item, paths)):
             yield Need(tuple(part for path in paths for part in alternatives(path)), name)
 
 
-def _wanted(config: Config, reader: StreamReader, *, paired: bool) -> Iterator[Need]:
+def _wanted(config: TaskConfig, reader: StreamReader, *, paired: bool) -> Iterator[Need]:
     section = reader.section
     paths = section.fields.model_dump()
     defaults = type(section.fields)().model_dump()
@@ -69,7 +69,7 @@ def _wanted(config: Config, reader: StreamReader, *, paired: bool) -> Iterator[N
     essential = {
         "id": not paired,
         "label": isinstance(section, LabelStream) and section.value is None,
-        "prediction": not (config.task.paired or decided),
+        "prediction": not (config.label_space.paired or decided),
     }
     for key, path in paths.items():
         if essential.get(key) or path != defaults[key]:
@@ -82,7 +82,7 @@ def _wanted(config: Config, reader: StreamReader, *, paired: bool) -> Iterator[N
         for path in config.segments:
             yield Need((path,), "--segment (`segments`)")
         unnamed = all(paths[key] == defaults[key] for key in ("prediction", "score"))
-        if config.task.paired and unnamed and not decided:
+        if config.label_space.paired and unnamed and not decided:
             either = f"{setting(reader, 'prediction')} or {setting(reader, 'score')}"
             yield Need((paths["prediction"], paths["score"]), either)
 
@@ -195,7 +195,7 @@ class FileEvents:
 
 
 def read_files(
-    config: Config,
+    config: TaskConfig,
     intake: Intake,
     predictions: Input,
     labels: Input | Sequence[Input] | None,
@@ -241,7 +241,7 @@ def label_files(labels: AnyInput | Sequence[AnyInput] | None) -> list[AnyInput]:
     return list(labels) if isinstance(labels, Sequence) else [labels]
 
 
-def _check_paths(config: Config, predictions: Input, labels: Sequence[Input]) -> None:
+def _check_paths(config: TaskConfig, predictions: Input, labels: Sequence[Input]) -> None:
     if [predictions, *labels].count(STANDARD_INPUT) > 1:
         raise InputError("only one of the files can be standard input")
     sources = config.label_sources

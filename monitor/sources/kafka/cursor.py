@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Mapping
 
-from monitor.config.kafka import Skip
+from monitor.config.kafka import SkipSection
 from monitor.events import Partition
 from monitor.sources.kafka.client import Client, CorruptBatch, OffsetsLost, Topic, Unavailable
 from monitor.sources.kafka.fetched import CORRUPT_BATCH, Fetched, Gap, PollBuffer, Position
@@ -34,7 +34,7 @@ class Cursor:
         positions: Mapping[Partition, Position],
         rebuild_from: int,
         now: Callable[[], int] = wall_clock,
-        skips: Collection[Skip] = (),
+        skips: Collection[SkipSection] = (),
     ) -> None:
         self._stalls = Stalls(skips)
         self._now = now

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 
 from monitor.config import Config
-from monitor.config.kafka import Kafka, Skip
+from monitor.config.kafka import Kafka, SkipSection
 from monitor.decode import Decoder, Intake
 from monitor.decode.budget import Budget, part_of
 from monitor.errors import MonitorError
@@ -64,7 +64,10 @@ class TopicEvents:
     ) -> None:
         self.deleted_before: int | None = None
         self._settings, self._topics, self._since = config.kafka, topics, since
-        self._decoder, self._transcoder = Decoder(config, intake), transcoder_for(config, intake)
+        self._decoder, self._transcoder = (
+            Decoder(config, intake, registry=config.schema_registry),
+            transcoder_for(config, intake),
+        )
         self._config, self._on_progress = config, on_progress
 
     def __iter__(self) -> Iterator[Events]:
@@ -116,7 +119,7 @@ def faults_explained(settings: Kafka) -> Iterator[None]:
 def _read(
     client: Client,
     ranges: Mapping[Partition, range],
-    skips: Collection[Skip],
+    skips: Collection[SkipSection],
     on_progress: Callable[[float], None],
 ) -> Iterator[Records]:
     if not ranges:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from time import monotonic
 from typing import NamedTuple
 
-from monitor.config.kafka import Skip
+from monitor.config.kafka import SkipSection
 from monitor.events import Partition
 from monitor.sources.kafka.client import ATTEMPTS, Client, CorruptBatch, Unavailable
 from monitor.sources.kafka.fetched import MAX_RECORDS
@@ -39,7 +39,7 @@ class Stall(NamedTuple):
 class Stalls:
     """Lack of progress only prompts a question. The broker's answer decides, so slowness is never a stall."""
 
-    def __init__(self, skips: Collection[Skip]) -> None:
+    def __init__(self, skips: Collection[SkipSection]) -> None:
         self.found: dict[Partition, Stall] = {}
         self._allowed = {(Partition(skip.topic, skip.partition), skip.offset) for skip in skips}
         self._waiting: dict[Partition, tuple[float, int]] = {}  # since when, and at which offset

@@ -1,0 +1,161 @@
+"""Puts the job together."""
+
+import math
+
+from monitor.config import Config
+from monitor.engine.counts.store import SLOTS, waiting_slot
+from monitor.errors import InputError
+from monitor.events import Stream
+from monitor.flink.connector import sink_options
+from monitor.flink.entries import stream_statements
+from monitor.flink.joining import join_statements
+from monitor.flink.sql import computed_by_unnest, computed_in_place, options, quote
+from monitor.units import DAY, MINUTE, SECOND
+
+DEFAULT_TOPIC = "classifier-deltas"
+UNLISTED_CLASSES = (
+    "This job rejects an event whose class is not in `classes`, where the single process counts it as "
+    "__other__. Such mistakes are then missing from the figures. To accept that, set "
+    "`unknown_classes: reject`."
+)
+CHEAPER_FORMAT = "A job that starts without state costs less CPU with `join.flink_state_format: 2`."
+MAX_DOWNTIME = DAY  # Flink expires state by the wall clock, which runs on while a job is down or behind
+
+# A source that was once idle no longer holds the watermark back, however far behind it then is. So the job
+# also reports each partition whose newest record is older than this.
+MAX_LAG = 20 * SECOND
+
+_HEARTBEAT = """\
+CREATE TEMPORARY TABLE heartbeat (
+  beat BOOLEAN,
+  rowtime AS CURRENT_ROW_TIMESTAMP(),
+  WATERMARK FOR rowtime AS rowtime
+) WITH ('connector' = 'datagen', 'rows-per-second' = '1', 'scan.parallelism' = '1');"""
+
+_COLUMNS = """\
+  v INT, kind STRING, `time` BIGINT, `count` BIGINT, `model` STRING, `version` STRING, segment ARRAY<STRING>,
+  predicted INT, actual INT, score DOUBLE, `stream` STRING, reason STRING"""
+
+
+def flink_job(config: Config) -> str:
+    refuse_what_cannot_be_honoured(config)
+    topic = config.join.deltas_topic or DEFAULT_TOPIC
+    # Flink finds a savepoint's state by the shape of the plan, so each format must keep its operators.
+    first_format = config.join.flink_state_format == 1
+    computed = computed_by_unnest if first_format else computed_in_place
+    settings = {
+        "pipeline.name": f"classifier-monitor {config.name}",
+        "table.local-time-zone": "UTC",
+        "table.exec.state.ttl": f"{config.join.retention + MAX_DOWNTIME} ms",
+        "table.exec.source.idle-timeout": "10 s",
+        "pipeline.object-reuse": "true",
+        "state.backend.rocksdb.use-bloom-filter": "true",  # every new id is looked up, and not found
+        "execution.checkpointing.mode": "EXACTLY_ONCE",
+        "execution.checkpointing.interval": "5 s",
+    }
+    statements = [
+        f"-- Printed by `monitor flink`. Read its results with `join.deltas_topic: {topic}`."
+        + f"\n-- {CHEAPER_FORMAT}" * first_format,
+        *([f"-- {UNLISTED_CLASSES}"] if drops_unlisted_classes(config) else []),
+        "\n".join(f"SET {quote(key)} = {quote(value)};" for key, value in settings.items()),
+        *(statement for stream in Stream for statement in stream_statements(config, stream, computed)),
+        _HEARTBEAT,
+        *join_statements(config),
+        f"CREATE TEMPORARY TABLE deltas_topic (\n{_COLUMNS}\n) {options(sink_options(config, topic))};",
+        _insert(config),
+    ]
+    return "\n\n".join(statements) + "\n"
+
+
+def drops_unlisted_classes(config: Config) -> bool:
+    """Whether the job rejects events that the single process would count."""
+    return config.label_space.other is not None and config.unknown_classes == "count"
+
+
+def _step(config: Config) -> str:
+    """How coarsely a time may be rounded. A label for an old prediction matters only to the long windows."""
+    lengths = sorted(config.window_lengths.values())
+
+    def step(reaching: list[int]) -> int:
+        return math.gcd(waiting_slot(config), *(length // SLOTS for length in reaching))
+
+    finest = math.gcd(5 * SECOND, step(lengths))
+    coarser = [
+        f"WHEN arrival - at_time > {length + MINUTE} THEN {step(lengths[n + 1 :])}"
+        for n, length in enumerate(lengths)
+    ]
+    return (
+        f"CASE WHEN kind IN ('outcome', 'read') THEN {finest} {' '.join(reversed(coarser))} ELSE {finest} END"
+    )
+
+
+def _insert(config: Config) -> str:
+    segments = ", ".join(f"JSON_VALUE(series, '$[{n + 2}]')" for n in range(len(config.segments)))
+    segment = (
+        f"CASE WHEN series IS NOT NULL THEN ARRAY[{segments}] END"
+        if segments
+        else "CAST(NULL AS ARRAY<STRING>)"
+    )
+    groups = "kind, slot, series, predicted, actual, score, `stream`, reason, lane"
+    return f"""\
+CREATE TEMPORARY VIEW slotted AS
+SELECT *, at_time - MOD(MOD(at_time, step) + step, step) AS slot
+FROM (SELECT *, {_step(config)} AS step FROM deltas);
+
+INSERT INTO deltas_topic
+SELECT 1, kind, CASE WHEN kind IN ('progress', 'behind') THEN MAX(progress) ELSE slot END,
+  SUM(CAST(sign AS BIGINT)), JSON_VALUE(series, '$[0]'), JSON_VALUE(series, '$[1]'), {segment},
+  predicted, actual, score, `stream`, reason
+FROM TABLE(TUMBLE(TABLE slotted, DESCRIPTOR(proctime), INTERVAL '5' SECOND))
+GROUP BY window_start, window_end, {groups}
+HAVING CASE kind
+  WHEN 'progress' THEN MAX(progress) IS NOT NULL
+  WHEN 'behind' THEN MAX(progress) < UNIX_TIMESTAMP() * 1000 - {MAX_LAG}
+  ELSE SUM(CAST(sign AS BIGINT)) <> 0
+END;"""
+
+
+def refuse_what_cannot_be_honoured(config: Config) -> None:
+    kafka, predictions, labels = config.kafka, config.predictions, config.label_sources[0]
+    shared = set(predictions.topic) & set(labels.topic)
+    refusals = {
+        "predictions.fields.weight": (predictions.fields.weight, "sums no weights"),
+        **{
+            f"{config.label_key(number)}.fields.weight": (source.fields.weight, "sums no weights")
+            for number, source in enumerate(config.label_sources)
+        },
+        "multilabel": (config.multilabel, "reads one class an event"),
+        # Left unset, the key keeps the job that the config always gave, with a warning.
+        "unknown_classes": (
+            drops_unlisted_classes(config) and "unknown_classes" in config.model_fields_set,
+            "cannot `count` a class that is not listed; list every class, and set `reject`",
+        ),
+        "labels": (len(config.label_sources) > 1, "reads one source of labels"),
+        "predictions.score_is": (predictions.score_is == "confidence", "reads a score as a probability"),
+        "predictions.date_order": (predictions.date_order, "reads only epoch numbers and ISO 8601"),
+        "labels.date_order": (labels.date_order, "reads only epoch numbers and ISO 8601"),
+        "predictions.items": (predictions.items, "reads one event a record"),
+        "labels.items": (labels.items, "reads one event a record"),
+        "predictions.fields.probabilities": (
+            predictions.fields.probabilities,
+            "needs a score or a prediction",
+        ),
+        "labels.topic": (
+            shared and not (predictions.where or labels.where),
+            "needs `where` on a shared topic",
+        ),
+        "schema_registry": (config.schema_registry, "reads plain JSON"),
+        "sample": (config.sample < 1, "cannot keep the same ids as the service"),
+        "join.unlabelled": (config.join.unlabelled == "served", "knows only `ignore` and `negative`"),
+        "windows": (any(n % MINUTE for n in config.window_lengths.values()), "needs whole minutes"),
+        "page.show_ids": (config.page.show_ids, "publishes no ids"),
+        "kafka.options": (kafka.options, "runs Java's client; add `properties.` options to the SQL instead"),
+        "kafka.ssl.ca": (kafka.ssl.ca, "needs `ca_file`"),
+        "kafka.ssl.certificate": (kafka.ssl.has("certificate"), "does not do mutual TLS"),
+        "kafka.sasl.mechanism": (
+            kafka.sasl and kafka.sasl.mechanism == "OAUTHBEARER",
+            "knows only PLAIN and SCRAM",
+        ),
+    }
+    if refused := [f"{key}: the Flink job {why}" for key, (applies, why) in refusals.items() if applies]:
+        raise InputError("\n".join(refused))

@@ -1,5 +1,0 @@
-"""The Prometheus exposition of a status."""
-
-from monitor.outputs.metrics.exposition import CONTENT_TYPE, render_metrics
-
-__all__ = ["CONTENT_TYPE", "render_metrics"]

@@ -1,0 +1,99 @@
+"""Keeps a scrape within `web.max_samples`, by leaving out whole series before their figures are computed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.config import TaskConfig
+from monitor.engine.counts import keys
+from monitor.engine.counts.keys import Kind
+from monitor.engine.counts.store import ALL, Window
+from monitor.engine.snapshot import Snapshot
+from monitor.outputs.prometheus.samples import MAX_MATRIX_CLASSES
+from monitor.outputs.report import build_report
+from monitor.outputs.report.model import Report
+from monitor.outputs.report.warnings import data_warnings
+from monitor.outputs.status import LeftOut, Status
+from monitor.units import HOUR
+
+# The most samples that each of these has.
+OWN_SAMPLES = 300  # the monitor's own, apart from one for each partition and rule
+QUIET_RULE_SAMPLES = 7
+_FIRING_RULE_SAMPLES = 24
+_FIGURE_SAMPLES = 12  # four ratios with their bounds
+_TRADEOFF_SAMPLES = 20
+
+
+def row_samples(config: TaskConfig) -> int:
+    """For one class of one series in one window."""
+    return _FIGURE_SAMPLES + 4 * (1 + config.weighted)
+
+
+def model_samples(config: TaskConfig) -> int:
+    """The most for one version of a model, without its segments and alerts."""
+    task = config.label_space
+    classes = len(task.reported)
+    each_window = classes * row_samples(config) + 2 * len(task.names) + 3 + (0 if task.binary else 9)
+    if task.paired:
+        each_window += classes * (_TRADEOFF_SAMPLES + 3 * len(config.tradeoff.thresholds))
+    elif len(config.classes) <= MAX_MATRIX_CLASSES:
+        each_window += len(task.names) ** 2
+    return each_window * (len(config.windows) + 1) + 8 * classes
+
+
+def within_budget(status: Status) -> tuple[Status, Report]:
+    """What to render a scrape from.
+
+    Room goes to firing alerts, which are never left out, then to models, quiet alerts and segments.
+    """
+    snapshot, config = status.snapshot, status.snapshot.config
+    states = snapshot.alerts.states
+    firing = [state for state in states if state.firing]
+    quiet = sorted((state for state in states if not state.firing), key=lambda one: bool(one.target.segment))
+    room = status.process.web.max_samples - OWN_SAMPLES - _FIRING_RULE_SAMPLES * len(firing)
+    models, segments = _by_priority(snapshot)
+    kept = models[: max(room // model_samples(config), 1)]
+    room = max(room - len(kept) * model_samples(config), 0)
+    kept_quiet = quiet[: room // QUIET_RULE_SAMPLES]
+    room -= len(kept_quiet) * QUIET_RULE_SAMPLES
+    parents = set(kept)
+    wanted = [number for number in segments if snapshot.series[number].parent in parents]
+    kept += wanted[: _segments_that_fit(snapshot, wanted, room)]
+    left_out = LeftOut(frozenset(snapshot.series.keys() - kept), len(quiet) - len(kept_quiet))
+    if not any(left_out):
+        return status, build_report(status, curves=False, breakdowns=False)
+    alerts = replace(snapshot.alerts, states=[*firing, *kept_quiet])
+    fewer = replace(status, snapshot=_only(snapshot, kept))
+    report = build_report(fewer, curves=False, breakdowns=False)
+    report.warnings = list(data_warnings(status))  # they weigh all labels against all predictions
+    return replace(status, snapshot=replace(snapshot, alerts=alerts), left_out=left_out), report
+
+
+def _by_priority(snapshot: Snapshot) -> tuple[list[int], list[int]]:
+    """Models and segments: those seen in the last hour, so that a new version shows, and then the busiest."""
+    ever, series = snapshot.windows[ALL].total.only(Kind.UNLABELLED, Kind.LABELLED), snapshot.series
+    made = np.bincount(keys.series(ever.keys), ever.counts, max(series, default=0) + 1).tolist()
+    lately = max((one.last_seen for one in series.values()), default=0) - HOUR
+    ordered = sorted(series, key=lambda number: (series[number].last_seen < lately, -made[number]))
+    return [n for n in ordered if not series[n].key.segment], [n for n in ordered if series[n].key.segment]
+
+
+def _segments_that_fit(snapshot: Snapshot, numbers: list[int], room: int) -> int:
+    classes, samples = len(snapshot.config.label_space.reported), row_samples(snapshot.config)
+    if len(numbers) * classes * samples * len(snapshot.windows) <= room:
+        return len(numbers)
+    rows = np.zeros(max(snapshot.series) + 1, np.int64)
+    for window in snapshot.windows.values():
+        # A segment has rows only for the classes that occur in it, and a cell names two at most.
+        cells = np.bincount(keys.series(window.total.only(Kind.OUTCOME).keys), minlength=len(rows))
+        rows += 1 if snapshot.config.label_space.binary else np.minimum(2 * cells, classes)
+    return int(np.cumsum(rows[numbers] * samples).searchsorted(room, "right"))
+
+
+def _only(snapshot: Snapshot, numbers: list[int]) -> Snapshot:
+    windows = snapshot.windows.items()
+    return replace(
+        snapshot,
+        series={number: snapshot.series[number] for number in numbers},
+        windows={name: Window(window.total.of_several(numbers), window.since) for name, window in windows},
+    )
