@@ -78,7 +78,7 @@ def score_bin(keys: Ints) -> Ints:
 
 def place(keys: Ints) -> Ints:
     """From -8 to 7."""
-    return (keys >> _PLACE_SHIFT ^ 8) - 8
+    return (keys >> _PLACE_SHIFT & _PLACE_MASK ^ 8) - 8
 
 
 def with_place(keys: Ints, place: Ints | int) -> Ints:
