@@ -4,9 +4,10 @@ BIN := .venv/bin
 INSTALL = $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(BIN)/python -m pip install --disable-pip-version-check --no-compile) --quiet
 # Tests start Python hundreds of times, so it must keep its bytecode. Idle threads of numeric libraries spin.
 TEST_ENV := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
+PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --no-header --python-version 3.11 --extra fast
 
-.PHONY: help demo test lint kafka lock generated bench bench-alerts bench-series bench-scale bench-flink test-flink soak
+.PHONY: help demo test test-system lint kafka lock generated bench bench-alerts bench-series bench-scale bench-flink test-flink soak
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -14,8 +15,12 @@ help: ## List the targets
 demo: .venv/.runtime ## Watch a simulated spam filter degrade and recover; ARGS go to the command
 	$(BIN)/monitor demo $(ARGS)
 
-test: .venv/.dev ## Run the tests; ARGS go to pytest
-	$(TEST_ENV) $(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+test: .venv/.dev ## Run the tests that need no server; ARGS go to pytest
+	$(PYTEST) --numprocesses auto --maxprocesses 8 -m "not system and not flink" $(ARGS)
+
+# These tests spend much of their time waiting, so there are more workers than a small machine has cores.
+test-system: .venv/.dev ## Run the tests that need Kafka, Prometheus, a browser or an install
+	$(PYTEST) --numprocesses 4 -m "system and not flink" $(ARGS)
 
 soak: .venv/.dev ## Twenty minutes of traffic, random kills and a broker restart
 	$(BIN)/python -m tests.faults.soak $(ARGS)

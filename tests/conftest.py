@@ -6,9 +6,12 @@ from uuid import uuid4
 import pytest
 
 from tests.driver import Driver
-from tests.harness import Broker
+from tests.harness import Broker, programs
 
 pytest.register_assert_rewrite("tests.flink.comparison")
+
+# A test that uses one of these, even through another fixture, is a system test.
+_SERVER_FIXTURES = {"broker", "secured", "prometheus", "alertmanager", "browser"}
 
 # These mostly wait, the first longest. Begun last, one would keep a worker busy after all the others.
 _LONG_FILES = (
@@ -40,9 +43,19 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SERVER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.system)
     ranks = {Path(__file__).parent / name: rank for rank, name in enumerate(_LONG_FILES)}
     items.sort(key=lambda item: ranks.get(item.path, len(ranks)))
+
+
+@pytest.hookimpl(tryfirst=True)  # before any fixture starts a server
+def pytest_runtest_setup(item):
+    is_marked = item.get_closest_marker("system") or item.get_closest_marker("flink")
+    programs.quick_test = None if is_marked else item.name
 
 
 @pytest.fixture(scope="session")
@@ -54,7 +67,7 @@ def broker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Broker]:
 
 @pytest.fixture(params=["kafka-python", "confluent"])
 def client(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> str:
-    """Each value of `kafka.client`. A `Reading`, or a service that the test starts, uses it unasked."""
+    """Each value of `kafka.client`, set in the environment. Only the clients' contract suite uses it."""
     monkeypatch.setenv("MONITOR_KAFKA__CLIENT", request.param)
     return request.param
 
