@@ -8,9 +8,10 @@ from monitor.config import Config
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.join.offline import Outcomes
-from monitor.engine.metrics.comparison import Confusion, estimate_difference
+from monitor.engine.metrics.comparison import estimate_difference
+from monitor.engine.metrics.confusion import Cells
 from monitor.events import Floats, Ints
-from monitor.outputs.report.comparison import Comparison, Question, count_outcomes, is_bounded
+from monitor.outputs.report.comparison import Comparison, Question, is_bounded
 from monitor.outputs.report.model import Warning
 from monitor.outputs.report.periods import Bounds, with_period
 from monitor.replay import EventSource, Replay, replay_source
@@ -49,8 +50,8 @@ def compare_source(
         status = with_period(status, bounds)
     every, (shared, products) = tallies.every(), tallies.shared()
     pairs, totals = (
-        count_outcomes(shared[0], config.label_space),
-        [count_outcomes(e, config.label_space) for e in every],
+        shared[0].cases(config.label_space),
+        [cells.cases(config.label_space) for cells in every],
     )
     paired = pairs > 0 and pairs >= _LEAST_SHARED * min(totals)
     sides = shared if paired else every
@@ -93,11 +94,11 @@ class _Tallies:
             [*_powers(old_weight), *_powers(new_weight), old_weight * new_weight],
         )
 
-    def every(self) -> tuple[Confusion, Confusion]:
+    def every(self) -> tuple[Cells, Cells]:
         old, new = self._baseline, self._candidate
         return _confusion(old.keys, old.columns), _confusion(new.keys, new.columns)
 
-    def shared(self) -> tuple[tuple[Confusion, Confusion], Floats]:
+    def shared(self) -> tuple[tuple[Cells, Cells], Floats]:
         (old, new), columns = np.divmod(self._joint.keys, 1 << _CELL_BITS), self._joint.columns
         return (_confusion(old, columns[:3]), _confusion(new, columns[3:6])), columns[6]
 
@@ -110,6 +111,13 @@ def _powers(weight: Floats) -> list[Floats]:
     return [np.ones(len(weight)), weight, weight**2]
 
 
-def _confusion(cells: Ints, sums: Sequence[Floats]) -> Confusion:
+def _confusion(cells: Ints, sums: Sequence[Floats]) -> Cells:
     outcomes, weight, square = sums
-    return Confusion(keys.predicted(cells), keys.truth(cells), outcomes.astype(np.int64), weight, square)
+    return Cells(
+        keys.series(cells),
+        keys.predicted(cells),
+        keys.truth(cells),
+        outcomes.astype(np.int64),
+        weight,
+        square,
+    )

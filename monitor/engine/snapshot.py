@@ -15,7 +15,6 @@ from monitor.engine.counts.series import Series
 from monitor.engine.counts.store import ALL, Window
 from monitor.engine.counts.tally import Tally
 from monitor.engine.join.examples import NO_SAMPLE, Example, Sample
-from monitor.engine.metrics.confusion import ClassFigures, one_vs_rest, weigh
 from monitor.events import Stream
 
 PERIOD = "period"
@@ -50,10 +49,6 @@ class Snapshot:
     def mistakes(self) -> Sequence[Example]:
         """The latest for each model, version and predicted class, newest first."""
         return self.sample.mistakes
-
-    def figures(self, tally: Tally) -> Mapping[int, ClassFigures]:
-        """For each series that has outcomes."""
-        return (weigh if self.weighted else one_vs_rest)(tally, self.config.label_space)
 
     def with_period(self, start: int, stop: int) -> "Snapshot":
         """Adds the window `period`, as near to these bounds as history allows."""

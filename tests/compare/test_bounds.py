@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from monitor.config.classes import LabelSpace
-from monitor.engine.metrics.comparison import ALPHA, Confusion, estimate_difference
+from monitor.engine.metrics.comparison import ALPHA, estimate_difference
+from monitor.engine.metrics.confusion import Cells
 
 RUNS = 200
 BINARY = LabelSpace([["0"], ["1"]], binary=True)
@@ -31,7 +32,7 @@ class Population:
 
     def estimate(self, old, new, **options):
         sides = (
-            Confusion(predicted, self.truth, counts, counts * self.weight, counts * self.weight**2)
+            Cells(0 * predicted, predicted, self.truth, counts, counts * self.weight, counts * self.weight**2)
             for predicted, counts in ((self.old, old), (self.new, new))
         )
         return estimate_difference(*sides, self.task, self.metric, **options)

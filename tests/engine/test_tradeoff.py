@@ -5,7 +5,8 @@ import pytest
 from sklearn import metrics
 
 from monitor.config import Config
-from monitor.engine.metrics.confusion import Cell, Counts, macro_standing
+from monitor.engine.metrics.comparison import standing_of
+from monitor.engine.metrics.confusion import Cells, Counts
 from monitor.units import HOUR, MINUTE
 from tests.driver import START, cells, confusion, pairs, row_of, values_of
 from tests.oracle import L, P
@@ -126,12 +127,10 @@ def test_macro_f1_bounds_cover_the_truth_about_95_times_in_100():
     shares = np.array([[60, 3, 2], [4, 15, 2], [3, 1, 10]]) / 100
 
     def standing(matrix):
-        tp, total = matrix.diagonal(), matrix.sum()
-        fp, fn = matrix.sum(axis=1) - tp, matrix.sum(axis=0) - tp
-        classes = [Counts(*counts) for counts in zip(tp, fp, fn, total - tp - fp - fn, strict=True)]
-        return macro_standing(
-            dict(enumerate(classes)), [Cell(*cell, n, n, n) for cell, n in np.ndenumerate(matrix)]
-        )
+        predicted, truth = np.divmod(np.arange(9), 3)
+        cells = Cells(np.zeros(9, int), predicted, truth, *[matrix.ravel()] * 3)
+        space = Config(classes=["a", "b", "c"]).label_space
+        return standing_of(cells.one_vs_rest(space)[0], cells, 0, space)
 
     draws = np.random.default_rng(0).multinomial(800, shares.ravel(), 1000).reshape(-1, 3, 3)
     true_f1 = standing(shares).f1

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 from monitor.config import Config
-from monitor.engine.metrics.confusion import Counts, Weighed
+from monitor.engine.metrics.confusion import ConfusionMatrix, Counts
 from monitor.events import Labels, Predictions, SeriesKey
 from monitor.replay import Replay
 from monitor.units import HOUR, MINUTE
@@ -120,7 +120,7 @@ def test_bounds_hold_the_true_recall_when_flagged_posts_are_reviewed_more_often(
     rng, held = np.random.default_rng(positives), []
     for found in rng.binomial(positives, 0.645, 2000).tolist():
         tp, fn = int(rng.binomial(found, 0.2)), int(rng.binomial(positives - found, 0.01))
-        low, high = Weighed(
+        low, high = ConfusionMatrix(
             *(Counts(tp * 5**power, 0, fn * 100**power, 200 * 100**power) for power in range(3))
         ).bounds("recall")
         held.append(low <= 0.645 <= high)

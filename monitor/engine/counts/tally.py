@@ -81,6 +81,7 @@ class Tally:
         return Tally(self.keys[kept], self.counts[kept])
 
     def of_series(self, number: int) -> "Tally":
+        """Fast, but only for the first eight kinds, and not for the digits of weights."""
         start, stop = self.keys.searchsorted(keys.pack(Kind.OUTCOME, np.array([number, number + 1])))
         return Tally(self.keys[start:stop], self.counts[start:stop])
 

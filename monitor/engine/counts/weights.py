@@ -36,7 +36,10 @@ def with_weights(outcomes: Deltas, weight: Floats) -> Deltas:
 
 
 def weighted(tally: Tally, power: int = 1) -> Tally:
-    """The outcomes alone, each key with the sum of a power of its weights, as a float."""
+    """The outcomes alone, each key with the sum of a power of its weights."""
+    if not tally.only(_KINDS[power]):
+        outcomes = tally.only(Kind.OUTCOME)
+        return outcomes if power == 1 else outcomes.without_bins()
     sums = weighted_deltas(Deltas(np.zeros(len(tally), np.int64), tally.keys, tally.counts), power)
     distinct, rows = np.unique(sums.key, return_inverse=True)
     return Tally(distinct, np.bincount(rows, sums.count, len(distinct)).clip(0))

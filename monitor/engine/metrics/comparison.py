@@ -1,50 +1,88 @@
-"""The difference between two models in one metric, with bounds, and the verdict that follows from them.
+"""Sets models side by side: the ranking by F1, and the difference between two in one metric, with a verdict.
 
 The variance comes from the delta method. Alone it is far too small when mistakes or disagreements are few, so
 the bounds are built as Wilson's are: they use the variance that there would be if the bound were the truth.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from monitor.config.classes import LabelSpace
-from monitor.engine.counts import keys
-from monitor.engine.counts.keys import Kind
-from monitor.engine.counts.tally import Tally
-from monitor.engine.counts.weights import weighted
-from monitor.engine.metrics.confusion import Z_95
-from monitor.events import Floats, Ints
+from monitor.engine.metrics.confusion import Z_95, Cells, ClassMatrices, wilson
+from monitor.events import Floats
 
 Verdict = Literal["pass", "worse", "inconclusive"]
 
 ALPHA = 0.05  # for both bounds together
+MIN_TO_RANK = 30  # outcomes that F1 depends on
 _PRIOR_TRIALS = 500  # the confidence sequence is tightest at about eight times as many
 # What a true positive, a false positive and a false negative add to each metric's denominator.
 _DENOMINATOR = {"precision": (1, 1, 0), "recall": (1, 0, 1), "f1": (2, 1, 1)}
 
 
-class Confusion(NamedTuple):
-    """One model's outcomes. A cell of the confusion matrix may have several rows."""
+class Standing(NamedTuple):
+    """A model's F1, or macro F1, with 95% bounds. `majority_accuracy` is that of always guessing alike."""
 
-    predicted: Ints
-    truth: Ints
-    outcomes: Ints
-    weight: Floats
-    square: Floats  # the sum of the squares of the weights
-
-    @staticmethod
-    def of(tally: Tally, series: Sequence[int]) -> "Confusion":
-        own = np.isin(keys.series(tally.keys), series)
-        tally = Tally(tally.keys[own], tally.counts[own]).without_bins()
-        cells = tally.only(Kind.OUTCOME).at_least_zero()
-        weight, square = (weighted(tally, power).at(cells.keys) for power in (1, 2))
-        return Confusion(keys.predicted(cells.keys), keys.truth(cells.keys), cells.counts, weight, square)
+    f1: float
+    lower: float
+    upper: float
+    outcomes: int
+    accuracy: float
+    majority_accuracy: float
+    enough: bool  # outcomes to be ranked
 
 
-class Estimate(NamedTuple):
+def standing_of(classes: ClassMatrices, cells: Cells, series: int, space: LabelSpace) -> Standing | None:
+    """`classes` are those of one series among the `cells`. None where its F1 is undefined."""
+    if space.binary:
+        f1, bounds = classes[1].value("f1"), classes[1].bounds("f1")
+    else:
+        f1, bounds = _macro_f1(classes, cells.of_series(series), space)
+    if f1 is None or bounds is None:
+        return None
+    commonest: dict[int, float] = {}
+    for index, (_, sums, _) in classes.items():
+        group = index >> space.group_bits
+        commonest[group] = max(commonest.get(group, 0), sums.tp + sums.fn)
+    total = sum(weight for _, weight, _ in classes.totals.values())
+    accuracy = sum(matrix.sums.tp for matrix in classes.values()) / total
+    outcomes = decisive = sum(classes[0].counts)
+    if space.paired:
+        decisive = sum(classes[index].counts.trials("f1") for index in space.reported)
+    return Standing(f1, *bounds, outcomes, accuracy, sum(commonest.values()) / total, decisive >= MIN_TO_RANK)
+
+
+def _macro_f1(
+    classes: ClassMatrices, cells: Cells, space: LabelSpace
+) -> tuple[float | None, tuple[float, float] | None]:
+    present = {
+        i: matrix.sums for i, matrix in classes.items() if space.has_figures(i) and matrix.counts.occurs
+    }
+    squares = float(cells.square.sum())
+    if not present or not squares:
+        return None, None
+    f1, slope = np.zeros((2, max(classes) + 1))
+    for index, sums in present.items():
+        if sums.occurs:
+            f1[index], slope[index] = sums.f1, 1 / (2 * sums.tp + sums.fp + sums.fn)
+    # Each mistake moves two classes at once.
+    gain = 2 * (cells.predicted == cells.truth) * slope[cells.truth]
+    influence = gain - (f1 * slope)[cells.predicted] - (f1 * slope)[cells.truth]
+    macro = float(f1.sum()) / len(present)
+    reach = Z_95 * math.sqrt(cells.square @ influence**2) / len(present)
+    outcomes = float(cells.weight.sum()) ** 2 / squares
+    low, high = wilson(macro * outcomes, outcomes)
+    return macro, (max(0.0, min(macro - reach, low)), min(1.0, max(macro + reach, high)))
+
+
+def separated(better: Standing, worse: Standing) -> bool:
+    """Newcombe's test. It takes the samples as independent, so it is cautious about models that share one."""
+    return better.f1 - worse.f1 > math.hypot(better.f1 - better.lower, worse.upper - worse.f1)
+
+
+class Difference(NamedTuple):
     """A model's metric is None where it is undefined. The bounds are on the candidate less the baseline."""
 
     baseline: float | None
@@ -70,25 +108,25 @@ class _Linearised(NamedTuple):
 
 
 def estimate_difference(
-    baseline: Confusion,
-    candidate: Confusion,
-    task: LabelSpace,
+    baseline: Cells,
+    candidate: Cells,
+    space: LabelSpace,
     metric: str,
     *,
     products: Floats | None = None,
     sequence_alpha: float | None = None,
-) -> Estimate:
+) -> Difference:
     """With `products`, row i of both holds the same ids, and `products[i]` sums their two weights' products.
 
     The bounds are 95% bounds for one look. With `sequence_alpha` they are a confidence sequence: that is the
     chance that they ever miss, however often they are computed while outcomes accumulate.
     """
-    old, new = _linearise(baseline, task, metric), _linearise(candidate, task, metric)
+    old, new = _linearise(baseline, space, metric), _linearise(candidate, space, metric)
     if old is None or new is None:
-        return Estimate(old.value if old else None, new.value if new else None)
+        return Difference(old.value if old else None, new.value if new else None)
 
-    def by_group(cells: Confusion, terms: Floats) -> Floats:
-        return np.bincount(cells.truth >> task.group_bits, terms, len(old.swing)).astype(np.float64)
+    def by_group(cells: Cells, terms: Floats) -> Floats:
+        return np.bincount(cells.truth >> space.group_bits, terms, len(old.swing)).astype(np.float64)
 
     variance = by_group(baseline, baseline.square * old.influence**2)
     variance += by_group(candidate, candidate.square * new.influence**2)
@@ -104,7 +142,7 @@ def estimate_difference(
     # A class that only one model has met could have any value in the other's mean.
     reach += len(old.classes ^ new.classes) / len(old.classes | new.classes)
     difference = new.value - old.value
-    return Estimate(old.value, new.value, max(difference - reach, -1.0), min(difference + reach, 1.0))
+    return Difference(old.value, new.value, max(difference - reach, -1.0), min(difference + reach, 1.0))
 
 
 def _mixture_boundary(trials: float, alpha: float) -> float:
@@ -112,31 +150,29 @@ def _mixture_boundary(trials: float, alpha: float) -> float:
     return math.sqrt((1 + _PRIOR_TRIALS / trials) * math.log((1 + trials / _PRIOR_TRIALS) / alpha**2))
 
 
-def _linearise(cells: Confusion, task: LabelSpace, metric: str) -> _Linearised | None:
+def _linearise(cells: Cells, space: LabelSpace, metric: str) -> _Linearised | None:
     weighs = cells.weight > 0
     if not weighs.any():
         return None
     heaviest = float((cells.square[weighs] / cells.weight[weighs]).max())
     if metric != "accuracy":
-        return _mean_over_classes(cells, task, metric, heaviest)
+        return _mean_over_classes(cells, space, metric, heaviest)
     right, total = cells.predicted == cells.truth, float(cells.weight.sum())
-    value, swing = float(cells.weight[right].sum()) / total, np.zeros(_groups(task))
-    swing[np.array(task.reported) >> task.group_bits] = heaviest / total
-    return _Linearised(value, (right - value) / total, swing, frozenset(task.reported))
+    value, swing = float(cells.weight[right].sum()) / total, np.zeros(_groups(space))
+    swing[np.array(space.reported) >> space.group_bits] = heaviest / total
+    return _Linearised(value, (right - value) / total, swing, frozenset(space.reported))
 
 
-def _mean_over_classes(
-    cells: Confusion, task: LabelSpace, metric: str, heaviest: float
-) -> _Linearised | None:
+def _mean_over_classes(cells: Cells, space: LabelSpace, metric: str, heaviest: float) -> _Linearised | None:
     """As the report's macro average: over the classes that occur, with an undefined metric taken as 0."""
-    size, right = _groups(task) << task.group_bits, cells.predicted == cells.truth
+    size, right = _groups(space) << space.group_bits, cells.predicted == cells.truth
     tp = np.bincount(cells.truth, cells.weight * right, size)
     fp = np.bincount(cells.predicted, cells.weight * ~right, size)
     fn = np.bincount(cells.truth, cells.weight * ~right, size)
-    occurs = np.isin(np.arange(size), task.reported) & (tp + fp + fn > 0)
+    occurs = np.isin(np.arange(size), space.reported) & (tp + fp + fn > 0)
     per_tp, per_fp, per_fn = _DENOMINATOR[metric]
     whole = per_tp * tp + per_fp * fp + per_fn * fn
-    if not occurs.any() or (task.binary and metric == "recall" and not whole[1]):
+    if not occurs.any() or (space.binary and metric == "recall" and not whole[1]):
         return None
     share = occurs / occurs.sum()
     whole = np.where(whole > 0, whole, heaviest)
@@ -146,10 +182,10 @@ def _mean_over_classes(
         right, gain[cells.truth], -per_fp * loss[cells.predicted] - per_fn * loss[cells.truth]
     )
     # A mistake moves at most two classes of a group: the predicted one and the true one.
-    swings = np.sort(((gain + loss) * heaviest).reshape(_groups(task), -1))
+    swings = np.sort(((gain + loss) * heaviest).reshape(_groups(space), -1))
     classes = frozenset(np.flatnonzero(occurs).tolist())
     return _Linearised(float(values @ share), influence, swings[:, -2:].sum(axis=1), classes)
 
 
-def _groups(task: LabelSpace) -> int:
-    return ((len(task.names) - 1) >> task.group_bits) + 1
+def _groups(space: LabelSpace) -> int:
+    return ((len(space.names) - 1) >> space.group_bits) + 1

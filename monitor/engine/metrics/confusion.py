@@ -1,13 +1,13 @@
-"""Precision, recall, F1 and accuracy, and ranking by F1.
+"""Confusion matrices, and the metrics and bounds that follow from them.
 
-Counts are summed first and divided last, and what is undefined is None.
+Counts are summed first and divided last, and what is undefined is None. An outcome without a weight weighs 1,
+so nothing here asks whether a task has weights.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from monitor.engine.counts.tally import Tally
 from monitor.engine.counts.weights import weighted
 from monitor.events import Floats, Ints, Mask
 
-FIGURES = ("precision", "recall", "f1", "accuracy")
+METRICS = ("precision", "recall", "f1", "accuracy")
 Z_95 = 1.959963984540054
 _TINY, _LEAST = 1e-12, 1e-100
 _CLEARLY_MORE = 1.25
 
 
 class Counts(NamedTuple):
+    """One class against the rest. The four numbers are outcomes, or sums of a power of their weights."""
+
     tp: int = 0
     fp: int = 0
     fn: int = 0
@@ -51,84 +53,133 @@ class Counts(NamedTuple):
     def accuracy(self) -> float | None:
         return ratio(self.tp + self.tn, sum(self))
 
-    def trials(self, figure: str) -> int:
-        return self.tp + self.fp * (figure != "recall") + self.fn * (figure != "precision")
-
-    @property
-    def counts(self) -> "Counts":
-        return self
-
-    @property
-    def sums(self) -> "Counts":
-        return self
-
-    def hits_and_misses(self, figure: str) -> tuple[int, int]:
-        if figure == "accuracy":
+    def successes_and_failures(self, metric: str) -> tuple[int, int]:
+        """Each metric is a share of successes. F1 is not, but rises with TP / (TP + FP + FN)."""
+        if metric == "accuracy":
             return self.tp + self.tn, self.fp + self.fn
-        return self.tp, self.fp * (figure != "recall") + self.fn * (figure != "precision")
+        return self.tp, self.fp * (metric != "recall") + self.fn * (metric != "precision")
 
-    def bounds(self, figure: str) -> tuple[float, float] | None:
-        hits, misses = self.hits_and_misses(figure)
-        return None if getattr(self, figure) is None else _bounds(figure, hits, hits + misses)
-
-
-class Weighed(NamedTuple):
-    """Counts, with the sums of their weights and of the squares of those. Its figures are weighted."""
-
-    counts: Counts
-    sums: Counts
-    squares: Counts
-
-    @property
-    def precision(self) -> float | None:
-        return self.sums.precision
-
-    @property
-    def recall(self) -> float | None:
-        return self.sums.recall
-
-    @property
-    def f1(self) -> float | None:
-        return self.sums.f1
-
-    @property
-    def accuracy(self) -> float | None:
-        return self.sums.accuracy
-
-    def bounds(self, figure: str) -> tuple[float, float] | None:
-        hits, misses = self.sums.hits_and_misses(figure)
-        size = float(effective_size(np.array([hits, misses]), np.array(self.squares.hits_and_misses(figure))))
-        share = ratio(hits, hits + misses) or 0
-        if figure in ("recall", "f1") and not self.counts.fn and self.sums.tn:
-            # No missed positive was sampled. One would have weighed as the other unflagged cases do.
-            as_unflagged = (hits + misses) * self.sums.tn / max(self.squares.tn, _LEAST)
-            size = as_unflagged if 2 * as_unflagged < size else size
-        return None if getattr(self, figure) is None else _bounds(figure, share * size, size)
+    def trials(self, metric: str) -> int:
+        return sum(self.successes_and_failures(metric))
 
 
-Figures = Counts | Weighed
+class ConfusionMatrix(NamedTuple):
+    """One class against the rest: the outcomes, the sums of their weights, and the sums of the squares.
 
-
-def _bounds(figure: str, hits: float, trials: float) -> tuple[float, float]:
-    """The 95% Wilson interval. F1 takes it from TP / (TP + FP + FN), of which it is a rising function."""
-    low, high = wilson(hits, trials)
-    return (2 * low / (1 + low), 2 * high / (1 + high)) if figure == "f1" else (low, high)
-
-
-def effective_size(sums: Floats, squares: Floats) -> Floats:
-    """How many unweighted trials tell as much. The first axis of each is hits, then misses.
-
-    It is Kish's (Σw)² / Σw², unless hits and misses weigh so differently that this is clearly too many, as
-    when flagged cases are sampled more often. It then follows the variance of the weighted share.
+    Its metrics are weighted, and equal scikit-learn's with `sample_weight`. The squares only size the bounds.
     """
-    kish = squares.sum(axis=0)
-    # A side with no weight may be left with a rounding error of the other's.
-    seen = sums > _TINY * sums.sum(axis=0)
-    by_side = seen * squares * sums[::-1] / np.maximum(sums, _LEAST)
-    doubt = 1 + 2 * squares / np.maximum(sums**2, _LEAST)  # a side with few cases may be short of some
-    spread = np.where(by_side.sum(axis=0) > _CLEARLY_MORE * kish, (by_side * doubt).sum(axis=0), kish)
-    size: Floats = np.where(spread > 0, sums.sum(axis=0) ** 2 / np.maximum(spread, _LEAST), 0)
-    return size
+
+    counts: Counts = Counts()
+    sums: Counts = Counts()
+    squares: Counts = Counts()
+
+    @staticmethod
+    def unweighted(counts: Counts) -> "ConfusionMatrix":
+        return ConfusionMatrix(counts, counts, counts)
+
+    def value(self, metric: str) -> float | None:
+        value: float | None = getattr(self.sums, metric)
+        return value
+
+    def bounds(self, metric: str) -> tuple[float, float] | None:
+        """The 95% Wilson interval, on as many unweighted trials as would tell as much."""
+        if self.value(metric) is None:
+            return None
+        successes, failures = self.sums.successes_and_failures(metric)
+        if self.squares == self.sums:
+            low, high = wilson(successes, successes + failures)
+        else:
+            trials = self._effective_trials(metric)
+            low, high = wilson((ratio(successes, successes + failures) or 0) * trials, trials)
+        return (2 * low / (1 + low), 2 * high / (1 + high)) if metric == "f1" else (low, high)
+
+    def _effective_trials(self, metric: str) -> float:
+        sums, squares = (np.array(part.successes_and_failures(metric)) for part in (self.sums, self.squares))
+        trials = float(effective_size(sums, squares))
+        if metric in ("recall", "f1") and not self.counts.fn and self.sums.tn:
+            # No missed positive was sampled. One would have weighed as the other unflagged cases do.
+            as_unflagged = float(sums.sum()) * self.sums.tn / max(self.squares.tn, _LEAST)
+            if 2 * as_unflagged < trials:
+                return as_unflagged
+        return trials
+
+
+class ClassMatrices(dict[int, ConfusionMatrix]):
+    """One series' matrix for each class that was predicted or true. Any other has only true negatives."""
+
+    def __init__(self, group_bits: int = 0) -> None:
+        self._group_bits = group_bits
+        self.totals: dict[int, Sequence[int]] = {}  # by group of classes: outcomes, weights and squares
+
+    def __missing__(self, index: int) -> ConfusionMatrix:
+        totals = self.totals.get(index >> self._group_bits, ())
+        return ConfusionMatrix(*(Counts(tn=total) for total in totals))
+
+
+class Cells(NamedTuple):
+    """Full confusion matrices as columns, with a row for each series, predicted class and true class."""
+
+    series: Ints
+    predicted: Ints
+    truth: Ints
+    outcomes: Ints
+    weight: Floats
+    square: Floats
+
+    @staticmethod
+    def of(tally: Tally) -> "Cells":
+        """In the order of their series."""
+        tally = tally.without_bins()
+        counted = tally.only(Kind.OUTCOME).at_least_zero()
+        sums = [counted.counts, counted.counts]
+        if tally.only(Kind.WEIGHT, Kind.SQUARE):
+            sums = [weighted(tally, power).at(counted.keys) for power in (1, 2)]
+        key = counted.keys
+        return Cells(keys.series(key), keys.predicted(key), keys.truth(key), counted.counts, *sums)
+
+    def take(self, rows: Mask | slice) -> "Cells":
+        return Cells._make(column[rows] for column in self)
+
+    def of_series(self, number: int) -> "Cells":
+        return self.take(slice(*self.series.searchsorted([number, number + 1])))
+
+    def cases(self, space: LabelSpace) -> int:
+        """An outcome of a multi-label task has a cell for each class, and counts once."""
+        first_group = space.reported[0] >> space.group_bits
+        return int(self.outcomes[self.truth >> space.group_bits == first_group].sum())
+
+    def one_vs_rest(self, space: LabelSpace) -> defaultdict[int, ClassMatrices]:
+        """By series. One that has no outcomes reads as empty."""
+        # Each cell counts for two classes: the one that was predicted, and the true one.
+        both = keys.pack(Kind.OUTCOME, self.series, np.stack([self.predicted, self.truth]))
+        classes, (as_predicted, as_truth) = np.unique(both, return_inverse=True)
+        series, indexes = keys.series(classes), keys.predicted(classes)
+        groups = indexes >> space.group_bits
+        _, group_of = np.unique(keys.pack(Kind.OUTCOME, series, groups), return_inverse=True)
+        right = self.predicted == self.truth
+
+        def counted(column: Ints | Floats) -> tuple[list[Counts], list[int]]:
+            tp, fp, fn, in_group = np.zeros((4, len(classes)), column.dtype)
+            np.add.at(tp, as_truth, column * right)
+            np.add.at(fp, as_predicted, column * ~right)
+            np.add.at(fn, as_truth, column * ~right)
+            np.add.at(in_group, group_of, tp + fn)
+            total = in_group[group_of]
+            tn = np.maximum(total - tp - fp - fn, 0)
+            return list(map(Counts, tp.tolist(), fp.tolist(), fn.tolist(), tn.tolist())), total.tolist()
+
+        layers = [counted(self.outcomes)] * 3
+        if self.weight.dtype != self.outcomes.dtype:  # else they are the counts again
+            layers[1:] = counted(self.weight), counted(self.square)
+        matrices = map(ConfusionMatrix, *(counts for counts, _ in layers))
+        totals = zip(*(total for _, total in layers), strict=True)
+        found: defaultdict[int, ClassMatrices] = defaultdict(lambda: ClassMatrices(space.group_bits))
+        for number, index, matrix, total in zip(
+            series.tolist(), indexes.tolist(), matrices, totals, strict=True
+        ):
+            found[number][index] = matrix
+            found[number].totals[index >> space.group_bits] = total
+        return found
 
 
 class Average(NamedTuple):
@@ -137,16 +188,50 @@ class Average(NamedTuple):
     f1: float
 
 
+def averages(classes: Iterable[ConfusionMatrix]) -> dict[str, Average]:
+    """As scikit-learn's defaults: over the classes that occur, with an undefined metric taken as 0."""
+    present = [matrix.sums for matrix in classes if matrix.counts.occurs]
+    if not present:
+        return {}
+    values = np.array([_defined(counts) for counts in present])
+    support = [counts.tp + counts.fn for counts in present]
+    return {
+        "macro": Average(*values.mean(axis=0).tolist()),
+        "micro": _defined(Counts(*map(sum, zip(*present, strict=True)))),
+        "weighted": Average(*np.average(values, axis=0, weights=support if any(support) else None).tolist()),
+    }
+
+
+def _defined(counts: Counts) -> Average:
+    return Average(counts.precision or 0.0, counts.recall or 0.0, counts.f1 or 0.0)
+
+
 def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def wilson(hits: float, trials: float) -> tuple[float, float]:
+def wilson(successes: float, trials: float, z: float = Z_95) -> tuple[float, float]:
     if not trials:
         return 0.0, 1.0
-    middle = (hits + Z_95**2 / 2) / (trials + Z_95**2)
-    reach = Z_95 * math.sqrt(max(hits * (trials - hits), 0) / trials + Z_95**2 / 4) / (trials + Z_95**2)
-    return (middle - reach if hits else 0.0), (middle + reach if hits < trials else 1.0)
+    middle = (successes + z**2 / 2) / (trials + z**2)
+    reach = z * math.sqrt(max(successes * (trials - successes), 0) / trials + z**2 / 4) / (trials + z**2)
+    return (middle - reach if successes else 0.0), (middle + reach if successes < trials else 1.0)
+
+
+def effective_size(sums: Floats, squares: Floats) -> Floats:
+    """How many unweighted trials tell as much. The first axis of each is successes, then failures.
+
+    It is Kish's (Σw)² / Σw², unless the two sides weigh so differently that this is clearly too many, as
+    when flagged cases are sampled more often. It then follows the variance of the weighted share.
+    """
+    kish = squares.sum(axis=0)
+    # A side with no weight may be left with a rounding error of the other's.
+    seen = sums > _TINY * sums.sum(axis=0)
+    by_side = seen * squares * sums[::-1] / np.maximum(sums, _LEAST)
+    few_cases = 1 + 2 * squares / np.maximum(sums**2, _LEAST)  # such a side may be short of some
+    spread = np.where(by_side.sum(axis=0) > _CLEARLY_MORE * kish, (by_side * few_cases).sum(axis=0), kish)
+    size: Floats = np.where(spread > 0, sums.sum(axis=0) ** 2 / np.maximum(spread, _LEAST), 0)
+    return size
 
 
 def log_likelihood_ratio(share: Floats, null: Floats) -> Floats:
@@ -156,133 +241,14 @@ def log_likelihood_ratio(share: Floats, null: Floats) -> Floats:
     return ratio
 
 
-class ClassFigures(Protocol):
-    """One series' figures. Iterating gives the classes that occur; any other has only true negatives."""
-
-    def __getitem__(self, index: int, /) -> Figures: ...
-    def __iter__(self) -> Iterator[int]: ...
+FIGURES, Weighed = METRICS, ConfusionMatrix  # MOVED
 
 
-class ClassCounts(dict[int, Counts]):
-    def __init__(self, group_bits: int = 0) -> None:
-        self.group_bits = group_bits
-        self.outcomes: defaultdict[int, int] = defaultdict(int)  # by group
-
+class ClassCounts(dict[int, Counts]):  # MOVED: use Cells.of(tally).one_vs_rest(space)[series][index].counts
     def __missing__(self, index: int) -> Counts:
-        return Counts(tn=self.outcomes.get(index >> self.group_bits, 0))
+        return Counts()
 
 
-@dataclass(frozen=True)
-class _ClassSums:
-    layers: Sequence[ClassCounts]  # as in `Weighed`
-
-    def __getitem__(self, index: int) -> Weighed:
-        return Weighed(*(layer[index] for layer in self.layers))
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.layers[0])
-
-
-def no_figures(*, weighted: bool) -> ClassFigures:
-    return _ClassSums([ClassCounts()] * 3) if weighted else ClassCounts()
-
-
-def one_vs_rest(tally: Tally, task: LabelSpace) -> dict[int, ClassCounts]:
-    """For each series that has outcomes, the counts of each class."""
-    return _one_vs_rest(tally.without_bins().only(Kind.OUTCOME), task.group_bits)
-
-
-def weigh(tally: Tally, task: LabelSpace) -> dict[int, _ClassSums]:
-    """The same, with weights."""
-    counts, cells = one_vs_rest(tally, task), tally.without_bins()
-    sums = [_one_vs_rest(weighted(cells, power), task.group_bits) for power in (1, 2)]
-    return {n: _ClassSums([counts[n], *(each.get(n, ClassCounts()) for each in sums)]) for n in counts}
-
-
-def _one_vs_rest(cells: Tally, bits: int) -> dict[int, ClassCounts]:
-    series, predicted, truth = keys.series(cells.keys), keys.predicted(cells.keys), keys.truth(cells.keys)
-    # Each cell counts for two classes: the one that was predicted, and the true one.
-    owners, (as_predicted, as_truth) = np.unique(
-        keys.pack(Kind.OUTCOME, series, np.stack([predicted, truth])), return_inverse=True
-    )
-
-    def summed(rows: Ints, which: Mask) -> list[Any]:
-        sums = np.zeros(len(owners), cells.counts.dtype)
-        np.add.at(sums, rows, cells.counts * which)
-        return list(sums.tolist())
-
-    right = predicted == truth
-    counts = summed(as_truth, right), summed(as_predicted, ~right), summed(as_truth, ~right)
-    rows = list(zip(keys.series(owners).tolist(), keys.predicted(owners).tolist(), *counts, strict=True))
-    found: defaultdict[int, ClassCounts] = defaultdict(lambda: ClassCounts(bits))
-    for number, index, tp, _, fn in rows:
-        found[number].outcomes[index >> bits] += tp + fn
-    for number, index, tp, fp, fn in rows:
-        found[number][index] = Counts(
-            tp, fp, fn, max(found[number].outcomes[index >> bits] - tp - fp - fn, 0)
-        )
-    return dict(found)
-
-
-def averages(classes: Iterable[Figures]) -> dict[str, Average]:
-    """As scikit-learn's defaults: over the classes that occur, with an undefined figure taken as 0."""
-    present = [each.sums for each in classes if each.counts.occurs]
-    if not present:
-        return {}
-    figures = np.array([_defined(counts) for counts in present])
-    support = [counts.tp + counts.fn for counts in present]
-    return {
-        "macro": Average(*figures.mean(axis=0).tolist()),
-        "micro": _defined(Counts(*map(sum, zip(*present, strict=True)))),
-        "weighted": Average(*np.average(figures, axis=0, weights=support if any(support) else None).tolist()),
-    }
-
-
-def _defined(counts: Counts) -> Average:
-    return Average(counts.precision or 0.0, counts.recall or 0.0, counts.f1 or 0.0)
-
-
-class Cell(NamedTuple):
-    predicted: int
-    truth: int
-    outcomes: int
-    weight: float
-    square: float
-
-
-class Standing(NamedTuple):
-    f1: float
-    lower: float
-    upper: float
-
-
-def binary_standing(counts: Figures) -> Standing | None:
-    bounds = counts.bounds("f1")
-    return None if counts.f1 is None or bounds is None else Standing(counts.f1, *bounds)
-
-
-def macro_standing(classes: Mapping[int, Figures], cells: Sequence[Cell]) -> Standing | None:
-    """Bounds by the delta method, since each mistake moves two classes at once."""
-    present = {index: each.sums for index, each in classes.items() if each.counts.occurs}
-    squares = sum(cell.square for cell in cells)
-    if not present or not squares:
-        return None
-    f1 = {index: sums.f1 or 0.0 for index, sums in present.items()}
-    size = {index: 2 * sums.tp + sums.fp + sums.fn for index, sums in present.items()}
-
-    def pull(index: int, gain: int) -> float:
-        return (gain - f1[index]) / size[index] if size.get(index) else 0
-
-    variance = sum(
-        c.square * (pull(c.predicted, 2 * (c.predicted == c.truth)) + pull(c.truth, 0)) ** 2 for c in cells
-    )
-    macro, reach = sum(f1.values()) / len(present), Z_95 * math.sqrt(variance) / len(present)
-    # With few or no mistakes that variance is far too small, so Wilson's interval sets a least width.
-    outcomes = sum(cell.weight for cell in cells) ** 2 / squares
-    low, high = wilson(macro * outcomes, outcomes)
-    return Standing(macro, max(0.0, min(macro - reach, low)), min(1.0, max(macro + reach, high)))
-
-
-def separated(better: Standing, worse: Standing) -> bool:
-    """Newcombe's test. It takes the samples as independent, so it is cautious about models that share one."""
-    return better.f1 - worse.f1 > math.hypot(better.f1 - better.lower, worse.upper - worse.f1)
+def one_vs_rest(tally: Tally, space: LabelSpace) -> dict[int, ClassCounts]:  # MOVED
+    found = Cells.of(tally).one_vs_rest(space)
+    return {n: ClassCounts({i: each[i].counts for i in space.reported}) for n, each in found.items()}

@@ -12,21 +12,31 @@ from monitor.config.outputs import TradeoffSection
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Tally
-from monitor.engine.metrics.confusion import Counts, ratio
+from monitor.engine.metrics.confusion import ConfusionMatrix, Counts, ratio
 from monitor.events import Floats, Ints, Mask
 from monitor.scores import BIN_COUNT, EDGES, NO_SCORE
 
 
 @dataclass(frozen=True, slots=True)
 class Curve:
-    """The positives and negatives that score at least each of EDGES."""
+    """The positives and negatives that score at least each of EDGES: their weights, and how many they are."""
 
-    tp: NDArray[Any]  # counts, or sums of weights
+    tp: NDArray[Any]
     fp: NDArray[Any]
+    tp_count: Ints
+    fp_count: Ints
 
-    def at(self, edge: int) -> Counts:
-        tp, fp = self.tp.item(edge), self.fp.item(edge)
-        return Counts(tp, fp, self.tp.item(0) - tp, self.fp.item(0) - fp)
+    def at(self, edge: int) -> ConfusionMatrix:
+        """It has no squares of weights, so it gives no bounds."""
+        counts, sums = self.columns(edge)
+        return ConfusionMatrix(Counts(*counts), Counts(*sums))
+
+    def columns(self, edges: Ints | int) -> list[list[Any]]:
+        """TP, FP, FN and TN at these edges: first the counts, then the weights."""
+        return [
+            [cell.tolist() for cell in (tp[edges], fp[edges], tp[0] - tp[edges], fp[0] - fp[edges])]
+            for tp, fp in ((self.tp_count, self.fp_count), (self.tp, self.fp))
+        ]
 
     def average_precision(self) -> float | None:
         """As scikit-learn's, with the scores in one bin taken as tied."""
@@ -96,10 +106,16 @@ def histograms(
     return found
 
 
-def curve_of(histogram: Ints) -> Curve | None:
-    """Outcomes with no score are left out."""
-    negatives, positives = histogram.sum(axis=0)[:, :0:-1].cumsum(axis=1)[:, ::-1]
-    return Curve(positives, negatives) if positives[0] or negatives[0] else None
+def curve_of(counts: Ints, sums: NDArray[Any] | None = None) -> Curve | None:
+    """From `histograms` of the outcomes and of their weights. Those with no score are left out."""
+    fp_count, tp_count = _at_least(counts)
+    fp, tp = _at_least(counts if sums is None else sums)
+    return Curve(tp, fp, tp_count, fp_count) if tp_count[0] or fp_count[0] else None
+
+
+def _at_least(histogram: NDArray[Any]) -> NDArray[Any]:
+    summed: NDArray[Any] = histogram.sum(axis=0)[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    return summed
 
 
 MIN_OUTCOMES = 100

@@ -34,9 +34,9 @@ class Scope(NamedTuple):
 class Scopes:
     """Sums counts for many scopes at once. The cost follows the cells that are given, and the result."""
 
-    def __init__(self, scopes: Sequence[Scope], task: LabelSpace, power: int = 0) -> None:
+    def __init__(self, scopes: Sequence[Scope], space: LabelSpace, power: int = 0) -> None:
         """With a `power`, it sums that power of the outcomes' weights, and no predictions."""
-        self._bits, self._power = task.group_bits, power
+        self._bits, self._power = space.group_bits, power
         sizes = np.array([len(scope.series) for scope in scopes], np.int64)
         series = np.array([number for scope in scopes for number in scope.series], np.int64)
         classes = np.array([scope.class_index for scope in scopes], np.int64).repeat(sizes)

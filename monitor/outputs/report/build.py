@@ -8,35 +8,36 @@ from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import PERIOD
 from monitor.events import Stream
-from monitor.outputs.report import classes, figures
 from monitor.outputs.report.alerts import alert_records, mistake_records, rule_statuses, rule_warnings
 from monitor.outputs.report.model import EventCounts, Report
 from monitor.outputs.report.periods import covered_bounds, period_bounds, period_warnings
-from monitor.outputs.report.tradeoff import add_tradeoffs, estimates
 from monitor.outputs.report.warnings import data_warnings
+from monitor.outputs.report.windows import WindowRows
 from monitor.outputs.status import Status
 from monitor.units import NEVER, format_time
 
 
 def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True) -> Report:
     """Curves are by far its largest part. Metrics do without them, and without breakdowns."""
-    snapshot, task = status.snapshot, status.snapshot.config.label_space
+    snapshot = status.snapshot
     as_of = None if snapshot.watermark == NEVER else format_time(snapshot.watermark)
     report = Report(snapshot.config.name, as_of, _event_counts(status), list(status.sources))
     report.covers = covered_bounds(snapshot)
     if snapshot.period:
         report.period = period_bounds(snapshot, snapshot.period)
         report.warnings += period_warnings(snapshot, snapshot.period)
-    for name, window in snapshot.windows.items():
-        counts = snapshot.figures(window.total)
-        report.series.extend(figures.series_figures(snapshot, name, counts))
-        report.breakdowns.extend(figures.breakdowns(snapshot, name) if breakdowns else ())
-        classes.add_comparisons(report, snapshot, name, counts)
-        if task.paired:
-            add_tradeoffs(report, snapshot, name, counts, curves=curves)
-        if name != PERIOD:  # history does not know which predictions have a label
-            report.coverage.extend(figures.coverage(snapshot, name))
-            report.estimates.extend(estimates(snapshot, name) if task.paired else ())
+    for window in snapshot.windows:
+        rows = WindowRows(snapshot, window)
+        report.series += rows.series()
+        report.breakdowns += rows.breakdowns() if breakdowns else ()
+        report.averages += rows.averages()
+        report.confusion += rows.confusion()
+        report.ranking += rows.ranking()
+        report.tradeoffs += rows.tradeoffs()
+        report.curves += rows.curves() if curves else ()
+        if window != PERIOD:  # history does not know which predictions have a label
+            report.coverage += rows.coverage()
+            report.estimates += rows.estimates()
     report.alerts.extend(alert_records(snapshot))
     report.warnings.extend(data_warnings(status))
     report.warnings.extend(rule_warnings(snapshot))

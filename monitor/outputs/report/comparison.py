@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from monitor.config.classes import LabelSpace
 from monitor.engine.counts.series import Series
 from monitor.engine.counts.store import ALL
-from monitor.engine.metrics.comparison import ALPHA, Confusion, Estimate, Verdict, estimate_difference
-from monitor.engine.metrics.confusion import FIGURES
+from monitor.engine.metrics.comparison import ALPHA, Difference, Verdict, estimate_difference
+from monitor.engine.metrics.confusion import METRICS, Cells
 from monitor.engine.snapshot import PERIOD
 from monitor.errors import InputError, MonitorError
 from monitor.outputs.report.model import PeriodBounds, Warning
@@ -54,8 +53,8 @@ class Question:
     margin: float = DEFAULT_MARGIN
 
     def __post_init__(self) -> None:
-        if self.metric not in FIGURES:
-            raise InputError(f"metric: expected one of {', '.join(FIGURES)}")
+        if self.metric not in METRICS:
+            raise InputError(f"metric: expected one of {', '.join(METRICS)}")
         if not isinstance(self.margin, int | float) or not 0 <= self.margin < 1:
             raise InputError("margin: expected a number from 0 to below 1, such as 0.01")
 
@@ -80,12 +79,12 @@ class Question:
         return baseline, candidate
 
     def answer(
-        self, estimate: Estimate, sides: tuple[Confusion, Confusion], status: Status, *, paired: bool
+        self, estimate: Difference, sides: tuple[Cells, Cells], status: Status, *, paired: bool
     ) -> Comparison:
         snapshot, period = status.snapshot, status.snapshot.period
-        task = snapshot.config.label_space
-        baseline = Compared(self.baseline, estimate.baseline, count_outcomes(sides[0], task))
-        candidate = Compared(self.candidate, estimate.candidate, count_outcomes(sides[1], task))
+        space = snapshot.config.label_space
+        baseline = Compared(self.baseline, estimate.baseline, sides[0].cases(space))
+        candidate = Compared(self.candidate, estimate.candidate, sides[1].cases(space))
         warnings = period_warnings(snapshot, period) if period else []
         warnings += [
             Warning("undefined_metric", f"{side.name} has no outcomes that define its {self.metric}.")
@@ -125,7 +124,7 @@ def compare_counts(status: Status, question: Question, bounds: Bounds) -> Compar
         minute = max(period.start // MINUTE - first_seen // MINUTE, 0) + 1
         alpha /= minute * (minute + 1)
     tally = status.snapshot.windows[PERIOD if period else ALL].total
-    sides = Confusion.of(tally, baseline), Confusion.of(tally, candidate)
+    sides = Cells.of(tally.of_several(baseline)), Cells.of(tally.of_several(candidate))
     estimate = estimate_difference(*sides, snapshot.config.label_space, question.metric, sequence_alpha=alpha)
     comparison = question.answer(estimate, sides, status, paired=False)
     if status.pipeline and not status.pipeline.caught_up:
@@ -135,12 +134,6 @@ def compare_counts(status: Status, question: Question, bounds: Bounds) -> Compar
 
 def is_bounded(bounds: Bounds) -> bool:
     return bounds != Bounds(prefix=bounds.prefix)
-
-
-def count_outcomes(cells: Confusion, task: LabelSpace) -> int:
-    """An outcome of a multi-label task has a row for each class, and counts once."""
-    first_group = task.reported[0] >> task.group_bits
-    return int(cells.outcomes[cells.truth >> task.group_bits == first_group].sum())
 
 
 def _named(series: Mapping[int, Series], role: str, name: str) -> list[int]:

@@ -1,6 +1,5 @@
 """Whether the predictions of one class get labels far more often than those of another."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
@@ -13,6 +12,7 @@ from monitor.engine.counts.activity import DELAY_BOUNDS
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
 from monitor.engine.counts.tally import Tally
+from monitor.engine.metrics.confusion import wilson
 from monitor.engine.snapshot import Snapshot
 from monitor.units import FOREVER, NEVER
 
@@ -25,23 +25,21 @@ _MIN_SIGN_OF_LABELS = 5  # with fewer, a class's labels may all be slower than a
 ByClass = Mapping[tuple[int, int], int]  # by series and predicted class
 
 
-class Coverage(NamedTuple):
+class _LabelRate(NamedTuple):
     predicted: int
     labelled: int
     predictions: int
 
     def bound(self, side: int) -> float:
         """Wilson's, below for -1 and above for 1."""
-        hits, trials, z = self.labelled, self.predictions, _DEVIATIONS
-        reach = z * math.sqrt(hits * (trials - hits) / max(trials, 1) + z**2 / 4)
-        return (hits + z**2 / 2 + side * reach) / (trials + z**2)
+        return wilson(self.labelled, self.predictions, _DEVIATIONS)[side > 0]
 
 
 class LabelBias(NamedTuple):
     series: int
     window: str
-    most: Coverage
-    least: Coverage  # without the predictions whose labels may still come
+    most: _LabelRate
+    least: _LabelRate  # without the predictions whose labels may still come
 
 
 def find_label_bias(snapshot: Snapshot, *, current: bool) -> LabelBias | None:
@@ -58,7 +56,7 @@ def find_label_bias(snapshot: Snapshot, *, current: bool) -> LabelBias | None:
     ]
     young = cache(lambda age: _by_class(_unlabelled_within(snapshot, age), Kind.UNLABELLED, models))
 
-    def due(number: int, seen: Coverage) -> Coverage:
+    def due(number: int, seen: _LabelRate) -> _LabelRate:
         if snapshot.watermark == NEVER:  # without times, no label is on its way
             return seen
         age = _label_horizon(snapshot) if seen.labelled >= _MIN_SIGN_OF_LABELS else snapshot.config.join.wait
@@ -81,7 +79,7 @@ def find_label_bias(snapshot: Snapshot, *, current: bool) -> LabelBias | None:
     return None
 
 
-def _coverage(snapshot: Snapshot, window: str, models: list[int]) -> dict[tuple[int, int], list[Coverage]]:
+def _coverage(snapshot: Snapshot, window: str, models: list[int]) -> dict[tuple[int, int], list[_LabelRate]]:
     """By series, and by the group of classes among which a prediction chooses."""
     total = snapshot.windows[window].total
     labelled, unlabelled = (_by_class(total, kind, models) for kind in (Kind.LABELLED, Kind.UNLABELLED))
@@ -89,7 +87,7 @@ def _coverage(snapshot: Snapshot, window: str, models: list[int]) -> dict[tuple[
     for key in sorted({*labelled, *unlabelled}):
         (number, predicted), hits = key, labelled.get(key, 0)
         group = predicted >> snapshot.config.label_space.group_bits
-        groups[number, group].append(Coverage(predicted, hits, hits + unlabelled.get(key, 0)))
+        groups[number, group].append(_LabelRate(predicted, hits, hits + unlabelled.get(key, 0)))
     return groups
 
 

@@ -80,7 +80,7 @@ def with_period(status: Status, bounds: Bounds) -> Status:
 
 
 def build_history(snapshot: Snapshot, bounds: Bounds, step: str | None, model: str | None) -> HistoryReport:
-    history, task = _history(snapshot, bounds), snapshot.config.label_space
+    history, space = _history(snapshot, bounds), snapshot.config.label_space
     period = history.covered(*bounds.at(snapshot.watermark))
     length = history.step_for(period, _parse_step(step) if step else even_step(period, _USUAL_STEPS))
     named = replace(snapshot, series={**snapshot.retired, **snapshot.series})
@@ -88,7 +88,7 @@ def build_history(snapshot: Snapshot, bounds: Bounds, step: str | None, model: s
         (number, name, version, index)
         for number, name, version in named.models(named.series)
         if model in (None, name) and snapshot.may_count_in(named.series[number], period)
-        for index in task.reported
+        for index in space.reported
     ]
     if (points := max(len(rows), 1) * (round_up(period.stop - period.start, length) // length)) > MAX_POINTS:
         raise InputError(
@@ -100,7 +100,7 @@ def build_history(snapshot: Snapshot, bounds: Bounds, step: str | None, model: s
     table = read_columns(history, scopes, [(*period, length)], starts)
     times = list(map(format_time, starts.tolist()))
     series = [
-        HistorySeries(name, version, task.names[index], _points(times, counts))
+        HistorySeries(name, version, space.names[index], _points(times, counts))
         for (_, name, version, index), counts in zip(rows, table.transpose(2, 0, 1), strict=True)
         if counts[:, [Column.PREDICTIONS, Column.TP, Column.FP, Column.FN, Column.TN]].any()
     ]

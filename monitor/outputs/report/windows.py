@@ -1,0 +1,214 @@
+"""The report's rows for one window or period."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import product, zip_longest
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET, UnsetType
+
+from monitor.engine.counts import keys
+from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
+from monitor.engine.counts.series import Series, latest_by_model
+from monitor.engine.counts.store import ALL
+from monitor.engine.counts.weights import weighted
+from monitor.engine.metrics.comparison import separated, standing_of
+from monitor.engine.metrics.confusion import METRICS, Cells, ClassMatrices, ConfusionMatrix, averages
+from monitor.engine.metrics.curves import MIN_OUTCOMES, Curve, calibration, curve_of, estimate, histograms
+from monitor.engine.snapshot import Snapshot
+from monitor.outputs.report.model import (
+    AverageFigures,
+    Choice,
+    Confusion,
+    ConfusionCell,
+    Coverage,
+    CurvePoint,
+    CurveRecord,
+    EstimateRecord,
+    Rank,
+    SeriesFigures,
+    Tradeoff,
+    Weights,
+)
+from monitor.scores import EDGES, HUNDREDTHS, NO_SCORE
+
+MAX_CURVES = 100  # of the busiest models in each window; more would slow scrapes, and nobody reads them
+_MIN_MODELS_WITH_CURVES = 2
+_HUNDREDTHS = EDGES.searchsorted(HUNDREDTHS)
+
+
+class WindowRows:
+    """Each public method gives this window's rows for the report's list of that name."""
+
+    def __init__(self, snapshot: Snapshot, window: str) -> None:
+        self._snapshot, self._window = snapshot, window
+        self._config, self._space = snapshot.config, snapshot.config.label_space
+        self._tally = snapshot.windows[window].total
+        self._unbinned = self._tally.without_bins()
+        self._cells = Cells.of(self._unbinned)
+        self._matrices = self._cells.one_vs_rest(self._space)
+        self._models = snapshot.models(self._matrices)
+        self._curves = list(self._busiest_curves()) if self._space.paired else []
+
+    def series(self) -> Iterator[SeriesFigures]:
+        columns = cache(self._columns)  # with many classes, most have the same few counts
+        for number, series in self._shown_series():
+            model, version, values = series.key
+            segment = dict(zip(self._config.segments, values, strict=False))
+            classes = self._matrices[number]
+            for index in self._occurring(classes) if segment else self._space.reported:
+                name = self._space.names[index]
+                yield SeriesFigures(model, version, self._window, name, segment, *columns(classes[index]))
+
+    def breakdowns(self) -> Iterator[SeriesFigures]:
+        """For each value of each segment field, summed over the other fields."""
+        outcomes, columns = self._unbinned.only(*WITH_OUTCOMES), cache(self._columns)
+        segments = {n: series.key for n, series in self._snapshot.series.items() if series.key.segment}
+        for place, field in enumerate(self._config.segments):
+            group_of = {n: (key.model, key.version, key.segment[place]) for n, key in segments.items()}
+            numbers = {group: number for number, group in enumerate(sorted(set(group_of.values())), 1)}
+            mapping = np.zeros(max(self._snapshot.series, default=0) + 1, np.int64)
+            mapping[list(group_of)] = [numbers[group] for group in group_of.values()]
+            matrices = Cells.of(outcomes.moved(mapping)).one_vs_rest(self._space)
+            for (model, version, value), number in numbers.items():
+                for index in self._occurring(matrices[number]) if number in matrices else ():
+                    name, matrix = self._space.names[index], matrices[number][index]
+                    yield SeriesFigures(model, version, self._window, name, {field: value}, *columns(matrix))
+
+    def averages(self) -> Iterator[AverageFigures]:
+        for number, model, version in () if self._space.binary else self._models:
+            classes = self._matrices[number]
+            for kind, mean in averages(classes[index] for index in self._occurring(classes)).items():
+                yield AverageFigures(model, version, self._window, kind, *mean)
+
+    def confusion(self) -> Iterator[Confusion]:
+        names, has_weights = self._space.names, self._snapshot.weighted
+        for number, model, version in () if self._space.paired else self._models:
+            own = self._cells.of_series(number)
+            columns = (column.tolist() for column in (own.predicted, own.truth, own.outcomes, own.weight))
+            cells = [
+                ConfusionCell(names[predicted], names[truth], count, float(weight) if has_weights else UNSET)
+                for predicted, truth, count, weight in zip(*columns, strict=True)
+            ]
+            yield Confusion(model, version, self._window, cells)
+
+    def ranking(self) -> Iterator[Rank]:
+        field = []
+        for number, model, version in self._models:
+            if standing := standing_of(self._matrices[number], self._cells, number, self._space):
+                field.append((model, version, standing))
+        field.sort(key=lambda entrant: (not entrant[2].enough, -entrant[2].f1))
+        for rank, ((model, version, own), below) in enumerate(zip_longest(field, field[1:]), 1):
+            yield Rank(
+                model,
+                version,
+                self._window,
+                rank,
+                own.f1,
+                f1_bounds=(own.lower, own.upper),
+                separated_from_next=separated(own, below[2]) if below else None,
+                outcomes=own.outcomes,
+                accuracy=own.accuracy,
+                majority_accuracy=own.majority_accuracy,
+                enough=own.enough,
+            )
+
+    def coverage(self) -> Iterator[Coverage]:
+        counted = self._unbinned.only(Kind.UNLABELLED, Kind.LABELLED)
+        made: Counter[tuple[str, str, int]] = Counter()
+        labelled: Counter[tuple[str, str, int]] = Counter()
+        columns = [part(counted.keys).tolist() for part in (keys.series, keys.predicted, keys.kind)]
+        for number, predicted, kind, count in zip(*columns, counted.counts.tolist(), strict=True):
+            model, version, segment = self._snapshot.series[number].key
+            if not segment:
+                made[model, version, predicted] += count
+                labelled[model, version, predicted] += count * (kind == Kind.LABELLED)
+        for (model, version, predicted), count in sorted(made.items()):
+            name = self._space.names[predicted]
+            yield Coverage(model, version, self._window, name, count, labelled[model, version, predicted])
+
+    def tradeoffs(self) -> Iterator[Tradeoff]:
+        goals = self._config.tradeoff
+        what_if = EDGES.searchsorted(sorted(set(goals.thresholds))).tolist()
+        for number, index, curve in self._curves:
+            advice = curve.advice(goals, self._config.threshold_of(index))
+            yield Tradeoff(
+                *self._scored(number, index, curve),
+                served=self._choice("served", None, self._matrices[number][index]),
+                advice=[self._choice(goal, float(EDGES[edge]), curve.at(edge)) for goal, edge in advice],
+                what_if=[self._choice("what_if", float(EDGES[edge]), curve.at(edge)) for edge in what_if],
+            )
+
+    def curves(self) -> Iterator[CurveRecord]:
+        for number, index, curve in self._curves:
+            counts, sums = curve.columns(_HUNDREDTHS)
+            weights = [map(Weights, *sums)] if self._snapshot.weighted else []
+            points = list(map(CurvePoint, HUNDREDTHS, *counts, *weights))
+            yield CurveRecord(*self._scored(number, index, curve), points)
+
+    def estimates(self) -> Iterator[EstimateRecord]:
+        """None where predictions have weights, since those of the ones that wait are not summed."""
+        config, ever = self._config, self._snapshot.windows[ALL].total
+        if not self._space.paired or config.predictions.fields.weight:
+            return
+        # Where labels come sooner for one class, those still without one are no fair sample, so take all.
+        unsettled = (
+            (Kind.UNLABELLED,) if config.join.settle == "on_label" else (Kind.UNLABELLED, Kind.LABELLED)
+        )
+        numbers, sums = self._busiest(*unsettled), weighted(ever)
+        for index in self._space.reported:
+            waiting = histograms(self._tally, unsettled, numbers, index)
+            settled, weighed = (histograms(each, (Kind.OUTCOME,), numbers, index) for each in (ever, sums))
+            for number, model, version in self._snapshot.models(waiting):
+                enough = settled[number][..., NO_SCORE + 1 :].sum() >= MIN_OUTCOMES
+                if enough and (expected := estimate(calibration(weighed[number]), waiting[number])):
+                    yield EstimateRecord(model, version, self._window, self._space.names[index], *expected)
+
+    def _shown_series(self) -> list[tuple[int, Series]]:
+        """A model's newest version stays, at zero, when its window drains; other series go."""
+        present = set(np.flatnonzero(np.bincount(keys.series(self._unbinned.keys))).tolist())
+        latest = latest_by_model(self._snapshot.series)
+        return [
+            (number, series)
+            for number, series in sorted(self._snapshot.series.items(), key=lambda entry: entry[1].key)
+            if number in present or (not series.key.segment and series.last_seen == latest[series.key.model])
+        ]
+
+    def _occurring(self, classes: ClassMatrices) -> Sequence[int]:
+        """A segment has no row for a class that it has never seen."""
+        space = self._space
+        return space.reported if space.binary else [index for index in classes if space.has_figures(index)]
+
+    def _columns(self, matrix: ConfusionMatrix) -> tuple[Any, ...]:
+        """A row of `series`, from `tp` on."""
+        values = [matrix.value(metric) for metric in METRICS]
+        bounds = {metric: found for metric in METRICS if (found := matrix.bounds(metric))}
+        return (*matrix.counts, *values, bounds, self._weights(matrix))
+
+    def _weights(self, matrix: ConfusionMatrix) -> Weights | UnsetType:
+        return Weights(*map(float, matrix.sums)) if self._snapshot.weighted else UNSET
+
+    def _busiest(self, *kinds: Kind) -> list[int]:
+        most = max(MAX_CURVES // len(self._space.reported), _MIN_MODELS_WITH_CURVES)
+        return self._snapshot.busiest(self._unbinned.only(*kinds), most)
+
+    def _busiest_curves(self) -> Iterator[tuple[int, int, Curve]]:
+        models = self._snapshot.models(self._busiest(Kind.OUTCOME))
+        tallies = self._tally, weighted(self._tally)
+        for (number, _, _), index in product(models, self._space.reported):
+            counts, sums = (histograms(tally, (Kind.OUTCOME,), [number], index)[number] for tally in tallies)
+            if curve := curve_of(counts, sums):
+                yield number, index, curve
+
+    def _scored(self, number: int, index: int, curve: Curve) -> tuple[str, str, str, str, Any, Any]:
+        model, version, _ = self._snapshot.series[number].key
+        name = self._space.names[index]
+        return model, version, self._window, name, curve.average_precision(), curve.roc_auc()
+
+    def _choice(self, goal: str, threshold: float | None, matrix: ConfusionMatrix) -> Choice:
+        costs, sums = self._config.tradeoff.costs, matrix.sums
+        cost = costs.fp * sums.fp + costs.fn * sums.fn if costs else None
+        weights = self._weights(matrix)
+        return Choice(goal, threshold, *matrix.counts, sums.precision, sums.recall, sums.f1, cost, weights)
