@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line. A command imports its libraries only when it runs, so that the others start fast."""
 
 import importlib
 import io
@@ -7,34 +7,21 @@ import os
 import signal
 import sys
 import time
-from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Sequence
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from monitor import __version__
+from monitor import __version__, options
 from monitor.addresses import Address, parse_address
 from monitor.errors import MonitorError
 
 PORT = 10470
 _OUT_OF_MEMORY = "out of memory. Raise this process's memory limit, then start again."
 _RESUMES = " It resumes from the last checkpoint."
-_DATE_ORDERS = ("day_first", "month_first")
-
-_COLUMN_FLAGS = {
-    "--id": ("predictions.fields.id", "the id, in both files"),
-    "--time": ("predictions.fields.time", "the event's time, in both files"),
-    "--prediction": ("predictions.fields.prediction", "the class that was served"),
-    "--score": ("predictions.fields.score", "the score, from 0 to 1"),
-    "--model": ("predictions.fields.model", "the model's name"),
-    "--version-field": ("predictions.fields.version", "the model's version"),
-    "--label": ("labels.fields.label", "the true class"),
-    "--label-id": ("labels.fields.id", "the label's id, where it differs from --id"),
-    "--label-time": ("labels.fields.time", "the label's time, where it differs from --time"),
-    "--weight": ("labels.fields.weight", "the label's weight, such as 1 / its chance of being sampled"),
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status. An expected failure is a message on standard error."""
     args = _parser().parse_args(_with_bounds_attached(sys.argv[1:] if argv is None else argv))
     if args.command == "run":  # it takes a second to load, and unblocks these once it can handle them
         signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGHUP, signal.SIGTERM))
@@ -44,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on every core
     status = int(args.command == "compare")  # where 0 is a verdict, a broken pipe must not give it
     try:
-        status = importlib.import_module(f"monitor.commands.{args.command}").main(args) or 0
+        status = args.main(args) or 0
         sys.stdout.flush()
     except MonitorError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -60,6 +47,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return status
+
+
+def _module_main(args: Namespace) -> int | None:
+    status: int | None = importlib.import_module(f"monitor.commands.{args.command}").main(args)
+    return status
+
+
+def _doctor(args: Namespace) -> None:
+    from monitor.doctor.examination import propose_config
+
+    sys.stdout.write(propose_config(args.config))
+
+
+def _flink(args: Namespace) -> None:
+    from monitor.config import load_config
+    from monitor.flink.job import UNLISTED_CLASSES, drops_unlisted_classes, flink_job
+
+    config = load_config(args.config)
+    sys.stdout.write(flink_job(config))
+    if drops_unlisted_classes(config):
+        logging.getLogger(__name__).warning("%s", UNLISTED_CLASSES)
 
 
 def _with_bounds_attached(argv: Sequence[str]) -> list[str]:
@@ -80,12 +88,15 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"classifier-monitor {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, job: str) -> ArgumentParser:
+    def command(
+        name: str, job: str, main: Callable[[Namespace], int | None] = _module_main
+    ) -> ArgumentParser:
         added = commands.add_parser(name, help=job, description=job, allow_abbrev=False)
         added.add_argument("--config", type=Path, metavar="FILE", help="YAML; every key has a default")
+        added.set_defaults(main=main)
         return added
 
-    run = command("run", "read Kafka and serve the figures")
+    run = command("run", "read Kafka and serve the metrics")
     _add_listen(run, "")
     run.add_argument("--state-dir", type=Path, default=Path("state"), metavar="DIR", help="default: ./state")
     run.add_argument("--reset-state", action="store_true", help="discard the state and rebuild it from Kafka")
@@ -102,9 +113,9 @@ def _parser() -> ArgumentParser:
         "--kafka", type=_address, metavar="HOST:PORT", help="feed real topics instead of serving"
     )
 
-    command("flink", "print the Flink SQL job that takes over the join at scale")
+    command("flink", "print the Flink SQL job that takes over the join at scale", _flink)
     command("check", "validate a config")
-    command("doctor", "sample the topics, explain what will not join, and print a config that works")
+    command("doctor", "sample the topics, explain what will not join, and print a config that works", _doctor)
     _add_rules_flags(command("rules", "print the Prometheus alerting rules"))
     return parser
 
@@ -120,7 +131,7 @@ def _add_replay_flags(replay: ArgumentParser) -> None:
     _add_source_flags(replay)
     replay.add_argument("--json", action="store_true", help="print the report as JSON")
     replay.add_argument("--html", type=Path, metavar="OUT", help="also write the page, as one file")
-    replay.add_argument("--as-of", metavar="TIME", help="end the clock here, and leave later events out")
+    _add_option(replay, options.AS_OF)
 
 
 def _add_source_flags(parser: ArgumentParser) -> None:
@@ -137,44 +148,21 @@ def _add_source_flags(parser: ArgumentParser) -> None:
         help="one file, or one for each source; omit if each row has its label",
     )
     parser.add_argument("--kafka", action="store_true", help="read the config's topics instead of files")
-    period = parser.add_argument_group("period", "Adds the window `period`. TIME may be relative, as in -6h.")
-    period.add_argument("--from", dest="start", metavar="TIME", help="its first instant")
-    period.add_argument("--to", dest="stop", metavar="TIME", help="the first instant after it")
-    columns = parser.add_argument_group("columns", "Each names a column or path, and overrides the config.")
-    for flag, (key, meaning) in _COLUMN_FLAGS.items():
-        columns.add_argument(flag, dest=f"config.{key}", metavar="COLUMN", help=meaning)
-    columns.add_argument(
-        "--segment",
-        dest="config.segments",
-        action="append",
-        metavar="COLUMN",
-        help="break figures down by this",
-    )
-    spelling = parser.add_argument_group("values")
-    spelling.add_argument(
-        "--score-is",
-        dest="config.predictions.score_is",
-        choices=("probability", "confidence"),
-        help="the positive class's probability (default), or the confidence in the predicted class",
-    )
-    spelling.add_argument(
-        "--date-order",
-        dest="config.predictions.date_order",
-        choices=_DATE_ORDERS,
-        help="how to read 01/02/2025, in both files",
-    )
-    task = parser.add_argument_group("classes and join")
-    for flag in ("positive", "negative", "classes"):
-        task.add_argument(f"--{flag}", dest=f"config.{flag}", action="extend", type=_values, metavar="A,B")
-    task.add_argument(
-        "--multilabel",
-        dest="config.multilabel",
-        action="store_const",
-        const=True,
-        help="each value is a list of classes",
-    )
-    task.add_argument("--threshold", dest="config.threshold", metavar="SCORE", help="default: 0.5")
-    task.add_argument("--wait", dest="config.join.wait", metavar="DURATION", help="default: 24h")
+    for title, description, members in (
+        ("period", "Adds the window `period`. TIME may be relative, as in -6h.", options.PERIOD),
+        ("columns", "Each names a column or path, and overrides the config.", options.COLUMNS),
+        ("values", None, options.VALUES),
+        ("classes and join", None, options.CLASSES_AND_JOIN),
+    ):
+        group = parser.add_argument_group(title, description)
+        for option in members:
+            _add_option(group, option)
+
+
+def _add_option(parser: _ActionsContainer, option: options.Option) -> None:
+    """The value of one that overrides the config is stored under `config.` and its keyword."""
+    dest = f"config.{option.keyword}" if option.keys else option.keyword
+    parser.add_argument(option.flag, **{"dest": dest, "help": option.help, **option.parsing})
 
 
 def _add_compare_flags(compare: ArgumentParser) -> None:
@@ -192,7 +180,7 @@ def _add_send_flags(send: ArgumentParser) -> None:
     send.add_argument("labels", type=Path, metavar="LABELS", help="a file, or - for standard input")
     send.add_argument("--dry-run", action="store_true", help="check the file and show a record; send nothing")
     send.add_argument("--source", metavar="TOPIC", help="which of the config's sources of labels to write")
-    send.add_argument("--date-order", choices=_DATE_ORDERS, help="how to read 01/02/2025")
+    send.add_argument("--date-order", choices=options.DATE_ORDERS, help="how to read 01/02/2025")
     columns = send.add_argument_group("columns", "Each names a column of the file, not a path in the record.")
     for field in ("id", "time", "label", "weight"):
         columns.add_argument(f"--{field}", metavar="COLUMN", help=f"the {field}")
@@ -203,10 +191,6 @@ def _add_rules_flags(rules: ArgumentParser) -> None:
     rules.add_argument(
         "--ignore-task", action="append", default=[], metavar="NAME", help="leave out a retired task"
     )
-
-
-def _values(text: str) -> list[str]:
-    return text.split(",")
 
 
 def _address(text: str) -> Address:

@@ -1,1 +1,1 @@
-"""One module for each command. Each imports its own heavy libraries, so that the others start fast."""
+"""A module for each command that takes more than a few lines. `monitor.cli` calls its `main`."""

@@ -1,15 +1,13 @@
-"""`monitor replay`."""
+"""`monitor replay`, and the reading of flags that `monitor compare` shares with it."""
 
 import atexit
 import gc
 import os
 import sys
-import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
@@ -17,6 +15,7 @@ from rich.progress import Progress
 from monitor.config import Config, load_config
 from monitor.decode import parse_time
 from monitor.errors import InputError
+from monitor.options import config_overrides
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.terminal import print_report
 from monitor.replay import EventSource, FileSource, replay_source
@@ -24,9 +23,9 @@ from monitor.sources.files.chunks import FileFault
 from monitor.sources.files.opening import STANDARD_INPUT
 from monitor.sources.files.parts import find_parts
 from monitor.sources.kafka.history import KafkaSource
-from monitor.units import wall_clock
+from monitor.units import SECOND, wall_clock
 
-_LONG_WORK_SECONDS = 1.0
+_LONG_WORK = SECOND
 
 
 def main(args: Namespace) -> None:
@@ -55,7 +54,10 @@ def main(args: Namespace) -> None:
 
 def config_of(args: Namespace) -> Config:
     """The config file, with the column flags laid over it."""
-    return load_config(args.config, _overrides(args))
+    overrides = config_overrides({name.removeprefix("config."): value for name, value in vars(args).items()})
+    if getattr(args, "html", None):
+        overrides["page"] = {"show_ids": True}
+    return load_config(args.config, overrides)
 
 
 def source_of(args: Namespace) -> EventSource:
@@ -64,9 +66,9 @@ def source_of(args: Namespace) -> EventSource:
     if not args.kafka:
         return FileSource(args.predictions, args.labels)
     as_of = _as_of(args)
-    clock = wall_clock() if as_of is None else as_of
-    period = parse_bounds(args.start, args.stop, prefix="--").at(clock)
-    return KafkaSource(config_of(args), clock, period.start)
+    watermark = wall_clock() if as_of is None else as_of
+    period = parse_bounds(args.start, args.stop, prefix="--").at(watermark)
+    return KafkaSource(config_of(args), watermark, period.start)
 
 
 def _as_of(args: Namespace) -> int | None:
@@ -97,33 +99,15 @@ def _write_page(path: Path, page: bytes) -> None:
         raise InputError(f"--html {path}: {error.strerror}") from None
 
 
-def _overrides(args: Namespace) -> dict[str, Any]:
-    """Flags are stored under the config key that each sets."""
-    flags = {
-        key: value for key, value in vars(args).items() if key.startswith("config.") and value is not None
-    }
-    for key in ("fields.id", "fields.time", "date_order"):
-        if shared := flags.get(f"config.predictions.{key}"):
-            flags.setdefault(f"config.labels.{key}", shared)
-    tree: dict[str, Any] = {"page": {"show_ids": True}} if getattr(args, "html", None) else {}
-    for key, value in flags.items():
-        *sections, last = key.split(".")[1:]
-        branch = tree
-        for section in sections:
-            branch = branch.setdefault(section, {})
-        branch[last] = value
-    return tree
-
-
 @contextmanager
 def progress_bar(job: str = "Replaying") -> Iterator[Callable[[float], None]]:
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
-    task, started = bar.add_task(job, total=1), time.monotonic()
+    line, started = bar.add_task(job, total=1), wall_clock()
 
     def show(fraction: float) -> None:
-        bar.update(task, completed=fraction)
-        if time.monotonic() - started > _LONG_WORK_SECONDS:
+        bar.update(line, completed=fraction)
+        if wall_clock() - started > _LONG_WORK:
             bar.start()
 
     try:

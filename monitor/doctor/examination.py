@@ -4,9 +4,11 @@ import logging
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
-from monitor.config import Config
+from monitor.config import Config, load_config
+from monitor.config.loading import given_keys
 from monitor.decode import Intake
 from monitor.doctor.checks import id_matching, label_arrival
 from monitor.doctor.checks.class_values import check_classes
@@ -30,11 +32,12 @@ from monitor.doctor.checks.topics import (
     visible_topics,
 )
 from monitor.doctor.draft import Draft
-from monitor.doctor.findings import Finding, Level
+from monitor.doctor.findings import Finding, Level, render, without_secrets
 from monitor.doctor.sampling import Budget, Extent, Overlap, Sampler, count, value_bytes
 from monitor.doctor.survey import Survey
 from monitor.events import Partition, Records, Stream
 from monitor.sources.kafka.client import Client
+from monitor.sources.kafka.history import faults_explained
 from monitor.sources.kafka.libraries import open_client
 from monitor.sources.kafka.positions import partitions_of
 from monitor.sources.registry import transcoder_for
@@ -44,6 +47,17 @@ log = logging.getLogger(__name__)
 
 _LOOK_BACK = 30 * DAY
 _FEW = 100  # events that pass `where`, below which more records are read
+
+
+def propose_config(path: Path | None) -> str:
+    """What `monitor doctor` prints. Raises `MonitorError` if Kafka or the registry cannot be used."""
+    config = load_config(path)
+    draft = Draft(given_keys(path), config)
+    logging.getLogger("monitor.decode").setLevel(logging.ERROR)  # rejections are findings here
+    log.info("sampling the topics on %s", ", ".join(config.kafka.bootstrap_servers))
+    with faults_explained(config.kafka):
+        findings = examine(draft, Budget())
+    return render(findings, *without_secrets(draft.tree, draft.config))
 
 
 def examine(draft: Draft, budget: Budget) -> list[Finding]:

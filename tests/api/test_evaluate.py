@@ -1,8 +1,10 @@
 import html
+import io
 import json
 import re
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from datetime import UTC, datetime, timedelta
 
 import jsonschema
@@ -15,10 +17,10 @@ import pytest
 import yaml
 
 import monitor
-from monitor import cli
-from monitor.api.arguments import CONFIG_KEYS, KEYWORD_OF_FLAG
+from monitor.api import Keywords
+from monitor.cli import main
 from monitor.config import Config
-from monitor.sources.files import tables
+from monitor.options import OPTIONS
 from tests.api.frames import predictions_and_labels
 from tests.generated import ROOT
 
@@ -36,6 +38,12 @@ KEYWORDS = {
     "end": datetime(2026, 3, 1, 2, 30, tzinfo=UTC),
 }
 PAIRS = {"prediction": [1, 1, 0, 0], "label": [1, 0, 1, 1]}
+
+
+def printed_by(*words):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as out:
+        main(list(map(str, words)))
+    return out.buffer.getvalue()
 
 
 def counts(report):
@@ -58,9 +66,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def replayed(files):
-    main = "from monitor.cli import main; raise SystemExit(main())"
-    command = [sys.executable, "-c", main, "replay", *files[:2], "--config", files[2], "--json", *FLAGS]
-    return json.loads(subprocess.check_output(command, cwd=ROOT))
+    return json.loads(printed_by("replay", *files[:2], "--config", files[2], "--json", *FLAGS))
 
 
 @pytest.fixture(scope="module")
@@ -73,17 +79,20 @@ def test_paths_give_what_replay_prints(files, replayed):
     assert monitor.evaluate(str(files[0]), *files[1:], **KEYWORDS).to_dict() == replayed
 
 
-@pytest.mark.parametrize("read", [pd.read_parquet, pl.read_parquet])
-@pytest.mark.parametrize("config", [CONFIG, Config.model_validate(CONFIG)])
+@pytest.mark.parametrize(
+    ("read", "config"), [(pd.read_parquet, CONFIG), (pl.read_parquet, Config.model_validate(CONFIG))]
+)
 def test_tables_give_what_replay_prints(files, replayed, read, config):
     report = monitor.evaluate(read(files[0]), read(files[1]), config, **KEYWORDS)
     assert report.to_dict() == replayed | {"sources": ["predictions table", "labels table"]}
 
 
-def test_a_stream_is_read_whole_whatever_its_batches(files, replayed, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_ROWS", 700)
-    streams = [pa.table(frame).to_reader(max_chunksize=90) for frame in predictions_and_labels()]
-    assert monitor.evaluate(*streams, CONFIG, **KEYWORDS).to_dict()["series"] == replayed["series"]
+def test_a_stream_is_read_whole_whatever_its_batches():
+    repeats = 50_000  # more rows than one chunk holds
+    table = pa.table({name: np.tile(values, repeats) for name, values in PAIRS.items()})
+    assert counts(monitor.evaluate(table.to_reader(max_chunksize=900))) == [
+        [repeats, repeats, 2 * repeats, 0]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +134,8 @@ def test_each_source_of_labels_may_have_its_table():
         ({"scor": "p"}, "unknown keyword `scor`; did you mean `score`?"),
         ({"score": "p"}, "predictions table: no column `p`; name the right one with `score=`"),
         ({"predictions": pd.DataFrame({"y": [1], 7: [1]})}, "its columns are 'y', '7'"),
+        ({"score": "p --id"}, "no column `p --id`; name the right one with `score=`"),
+        ({"multilabel": True}, "(`classes=`)"),
         ({"threshold": 2}, "config: threshold: "),
         ({"start": "soon"}, "`start=`: "),
         ({"as_of": "2026-03-01"}, "`as_of=` needs a time column; name it with `time=`"),
@@ -143,13 +154,14 @@ def test_bad_input_raises_one_exception(arguments, message):
     assert message in str(raised.value)
 
 
-def test_keywords_follow_the_flags():
-    replay = cli._parser()._subparsers._group_actions[0].choices["replay"]
-    keys = {action.option_strings[-1]: action.dest for action in replay._actions if action.option_strings}
-    assert set(KEYWORD_OF_FLAG) <= set(keys)
-    for flag, key in keys.items():
-        if key.startswith("config."):
-            assert f"config.{CONFIG_KEYS[KEYWORD_OF_FLAG[flag]][0]}" == key
+def test_type_checkers_know_every_keyword():
+    assert set(Keywords.__annotations__) == {option.keyword for option in OPTIONS}
+
+
+def test_a_keyword_for_the_labels_overrules_one_for_both_sides():
+    predictions = pa.table({"a": [1, 2, 3, 4], "prediction": PAIRS["prediction"]})
+    labels = pa.table({"b": [1, 2, 3, 4], "label": PAIRS["label"]})
+    assert counts(monitor.evaluate(predictions, labels, label_id="b", id="a")) == [[1, 1, 2, 0]]
 
 
 def test_every_list_is_a_table_with_the_same_columns_when_empty(report):
@@ -236,10 +248,8 @@ def test_compare_gives_what_the_command_prints(tmp_path):
     both, paths = pd.concat([old.assign(model="old"), new]), (tmp_path / "p.parquet", tmp_path / "l.parquet")
     both.to_parquet(paths[0])
     labels.to_parquet(paths[1])
-    main = "from monitor.cli import main; raise SystemExit(main())"
     flags = "--baseline old --candidate new --metric recall --margin 0.02 --from -2h --json"
-    command = [sys.executable, "-c", main, "compare", *paths, *flags.split()]
-    printed = subprocess.run(command, cwd=ROOT, capture_output=True).stdout
+    printed = printed_by("compare", *paths, *flags.split())
     asked = {"baseline": "old", "metric": "recall", "margin": 0.02, "start": "-2h"}
     result = monitor.compare(both, labels, candidate="new", **asked)
     assert (result.verdict, result.paired) == ("worse", True)

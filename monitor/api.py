@@ -1,0 +1,255 @@
+"""The functions for notebooks and pipelines. Import them from `monitor`."""
+
+import difflib
+import html
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any, Protocol, TypedDict, Unpack, runtime_checkable
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import inspect
+from pydantic import BaseModel
+from rich.console import Console
+
+from monitor.comparing import compare_source
+from monitor.config import Config, load_config
+from monitor.decode import parse_time
+from monitor.errors import InputError
+from monitor.options import OPTIONS, config_overrides, worded_for_python
+from monitor.outputs.page import render_page
+from monitor.outputs.report import build_report, report_json, with_period
+from monitor.outputs.report.comparison import DEFAULT_MARGIN, DEFAULT_METRIC, Comparison, is_bounded
+from monitor.outputs.report.model import Report
+from monitor.outputs.report.periods import Bounds, parse_bounds
+from monitor.outputs.status import Status
+from monitor.outputs.terminal import print_report
+from monitor.replay import FileSource, replay_source
+from monitor.sources.files.opening import Input, Table
+
+__all__ = ["Comparison", "Evaluation", "compare", "evaluate"]
+
+
+@runtime_checkable
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Data = str | os.PathLike[str] | ArrowStream
+Settings = str | os.PathLike[str] | Mapping[str, Any] | Config
+Time = str | int | float | date
+ClassName = str | int | float | bool
+
+
+class Keywords(TypedDict, total=False):
+    """The types of `OPTIONS`, for type checkers. None is the same as leaving one out."""
+
+    id: str | None
+    time: str | None
+    prediction: str | None
+    score: str | None
+    model: str | None
+    version_field: str | None
+    label: str | None
+    label_id: str | None
+    label_time: str | None
+    weight: str | None
+    score_is: str | None
+    date_order: str | None
+    segments: str | Iterable[str] | None
+    positive: ClassName | Iterable[ClassName] | None
+    negative: ClassName | Iterable[ClassName] | None
+    classes: Iterable[ClassName] | None
+    multilabel: bool | None
+    threshold: float | Mapping[str, float] | None
+    wait: str | timedelta | None
+    as_of: Time | None
+    start: Time | timedelta | None
+    end: Time | timedelta | None
+
+
+_SCALARS: dict[type, Any] = {
+    inspect.BoolType: pa.bool_(),
+    inspect.IntType: pa.int64(),
+    inspect.FloatType: pa.float64(),
+    inspect.StrType: pa.string(),
+}
+
+
+class Evaluation:
+    """What `evaluate` returns. It holds no open file, and each method returns a new object.
+
+    Printed, or as the last value of a notebook's cell, it shows what `monitor replay` prints.
+    """
+
+    def __init__(self, status: Status) -> None:
+        self._status, self._report = status, build_report(status)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `monitor replay --json` prints."""
+        return msgspec.json.decode(report_json(self._report), type=dict[str, Any])
+
+    def table(self, name: str) -> pa.Table:
+        """One of the report's lists. Its columns and their types are the same whatever the data."""
+        lists = {field.name: field.type for field in _arrow_type(inspect.type_info(Report))}
+        lists = {key: type_.value_type for key, type_ in lists.items() if pa.types.is_list(type_)}
+        if name not in lists:
+            raise InputError(f"the report has no list {name!r}; its lists are {', '.join(lists)}")
+        rows = pa.array(msgspec.json.decode(msgspec.json.encode(getattr(self._report, name))), lists[name])
+        return pa.Table.from_struct_array(rows) if pa.types.is_struct(rows.type) else pa.table({name: rows})
+
+    def to_html(self) -> str:
+        """The interactive page, as one document."""
+        return render_page(self._status, self._report).decode()
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        print_report(self._report, Console(file=text, color_system=None, force_jupyter=False))
+        return text.getvalue().rstrip()
+
+    def _repr_html_(self) -> str:
+        """Without scripts, so that it survives in a notebook that is shared or not trusted."""
+        return f'<pre style="white-space: pre; overflow-x: auto">{html.escape(repr(self))}</pre>'
+
+
+def evaluate(
+    predictions: Data,
+    labels: Data | Sequence[Data] | None = None,
+    config: Settings | None = None,
+    **keywords: Unpack[Keywords],
+) -> Evaluation:
+    """Runs `monitor replay` over files or tables, and returns its report.
+
+    `predictions` and `labels` are paths, or tables with `__arrow_c_stream__`, such as pandas and polars
+    frames. Leave `labels` out if each row has its label, or list one for each of the config's sources.
+    `config` is a path, a dict or a `Config`. The keywords override it, and are `replay`'s flags, as in
+    `score="p"`, `label="y"` and `segments=["country"]`; `start` and `end` bound the period.
+
+    Raises `InputError` for bad input. A bad row is only counted, under `events.rejected`, and logged.
+    """
+    with _keywords_in_errors():
+        settings, as_of, bounds = _read_options(config, keywords)
+        source = _source(predictions, labels)
+        status = replay_source(settings, source, as_of)
+        return Evaluation(with_period(status, bounds) if is_bounded(bounds) else status)
+
+
+def compare(
+    predictions: Data,
+    labels: Data | Sequence[Data] | None = None,
+    config: Settings | None = None,
+    *,
+    baseline: str,
+    candidate: str,
+    metric: str = DEFAULT_METRIC,
+    margin: float = DEFAULT_MARGIN,
+    **keywords: Unpack[Keywords],
+) -> Comparison:
+    """Runs `monitor compare`: is the candidate's `metric` at most `margin` below the baseline's?
+
+    Each model is named as MODEL or MODEL:VERSION. The other arguments are those of `evaluate`.
+    Raises `InputError` for bad input or an unknown model, and never for a verdict.
+    """
+    with _keywords_in_errors():
+        settings, as_of, bounds = _read_options(config, keywords)
+        source = _source(predictions, labels)
+        asked = (str(baseline), str(candidate), metric, margin)
+        return compare_source(settings, source, *asked, bounds, as_of=as_of)
+
+
+@contextmanager
+def _keywords_in_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(worded_for_python(str(error))) from None
+
+
+def _read_options(config: Settings | None, keywords: Mapping[str, Any]) -> tuple[Config, int | None, Bounds]:
+    """The config with the keywords laid over it, the time `as_of`, and the period."""
+    _refuse_unknown(keywords)
+    given = {name: _plain(value) for name, value in keywords.items() if value is not None}
+    as_of, start, end = (str(given[name]) if name in given else None for name in ("as_of", "start", "end"))
+    try:
+        watermark = None if as_of is None else parse_time(as_of)
+    except ValueError as error:
+        raise InputError(f"--as-of: {error}") from None
+    return _config(config, config_overrides(given)), watermark, parse_bounds(start, end, prefix="--")
+
+
+def _source(predictions: Data, labels: Data | Sequence[Data] | None) -> FileSource:
+    if isinstance(labels, list | tuple):
+        label_inputs = [_input(f"labels[{number}]", one) for number, one in enumerate(labels)]
+    else:
+        label_inputs = [] if labels is None else [_input("labels", labels)]
+    return FileSource(_input("predictions", predictions), label_inputs)
+
+
+def _refuse_unknown(keywords: Iterable[str]) -> None:
+    known = [option.keyword for option in OPTIONS]
+    for name in keywords:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            advice = f"did you mean `{close[0]}`?" if close else f"the keywords are {', '.join(known)}"
+            raise InputError(f"unknown keyword `{name}`; {advice}")
+
+
+def _input(role: str, data: object) -> Input:
+    if isinstance(data, str | os.PathLike):
+        return Path(data).expanduser()
+    if isinstance(data, ArrowStream):
+        return Table(f"{role} table", data)
+    raise InputError(
+        f"{role}: expected a path, or a table with `__arrow_c_stream__` such as a DataFrame, "
+        f"but got {type(data).__name__}"
+    )
+
+
+def _config(config: object, overrides: dict[str, Any]) -> Config:
+    if isinstance(config, Config):
+        if not overrides:
+            return config
+        return load_config(_plain(config.model_dump(exclude_unset=True)), overrides, environ={})
+    if isinstance(config, str | os.PathLike):
+        return load_config(Path(config).expanduser(), overrides)
+    if isinstance(config, Mapping | None):
+        return load_config(_plain(config), overrides)
+    raise InputError(f"config: expected a path, a dict or a Config, but got {type(config).__name__}")
+
+
+def _plain(value: Any) -> Any:
+    """As a config file would hold it. Classes often come as an array, such as a model's `classes_`."""
+    if isinstance(value, timedelta):
+        return f"{value // timedelta(milliseconds=1)}ms"
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, np.datetime64):
+        return str(value)
+    if isinstance(value, np.floating):
+        return float(str(value))  # widened, the float32 nearest to 0.29 would be under 0.29
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | BaseModel):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _arrow_type(info: inspect.Type) -> Any:
+    match info:
+        case inspect.StructType(fields=fields) | inspect.DataclassType(fields=fields):
+            return pa.struct([(field.encode_name, _arrow_type(field.type)) for field in fields])
+        case inspect.ListType(item_type=item) | inspect.TupleType(item_types=(item, *_)):
+            return pa.list_(_arrow_type(item))
+        case inspect.DictType(key_type=key, value_type=value):
+            return pa.map_(_arrow_type(key), _arrow_type(value))
+        case inspect.UnionType(types=types):
+            [present] = (one for one in types if not isinstance(one, inspect.NoneType))
+            return _arrow_type(present)
+    return _SCALARS[type(info)]
