@@ -24,7 +24,8 @@ def _security(kafka: Kafka) -> dict[str, str]:
         properties |= {"ssl.truststore.type": "PEM", "ssl.truststore.location": str(kafka.ssl.ca_file)}
     if not kafka.ssl.check_hostname:
         properties["ssl.endpoint.identification.algorithm"] = ""
-    if sasl := kafka.sasl:
+    sasl = kafka.sasl
+    if sasl:
         module = "plain.PlainLoginModule" if sasl.mechanism == "PLAIN" else "scram.ScramLoginModule"
         username = json.dumps(sasl.username, ensure_ascii=False)
         login = f'username={username} password="${{env:{PASSWORD_VARIABLE}}}"'

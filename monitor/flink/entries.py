@@ -13,7 +13,7 @@ from monitor.config.streams import LabelStream, PredictionStream, alternatives
 from monitor.decode.decoder import HEADER, KEY
 from monitor.decode.limits import MAX_ID_LENGTH, MAX_NAME_LENGTH
 from monitor.events import Reason, Stream
-from monitor.flink import expressions
+from monitor.flink import sql
 from monitor.flink.connector import source_options
 from monitor.flink.sql import Computed, options, quote, text, view
 from monitor.scores import EDGES
@@ -62,19 +62,19 @@ def stream_statements(config: Config, stream: Stream, computed: Computed) -> lis
     paths = section.fields.model_dump(exclude_none=True)
     if stream == Stream.PREDICTIONS:
         paths |= {f"segment_{n}": path for n, path in enumerate(config.segments)}
-    texts = {f"{name}_text": expressions.trimmed(expressions.field(path)) for name, path in paths.items()}
-    texts["id_text"] = f"COALESCE({expressions.field(section.fields.id)}, '')"
+    texts = {f"{name}_text": sql.trimmed(sql.field(path)) for name, path in paths.items()}
+    texts["id_text"] = f"COALESCE({sql.field(section.fields.id)}, '')"
     decision = "prediction" if stream == Stream.PREDICTIONS else "label"
     texts[f"{decision}_text"] = f"LOWER({texts[f'{decision}_text']})"
     if stream == Stream.LABELS and config.label_sources[0].value:
         texts["label_text"] = text(quote(canonical(config.label_sources[0].value)))
     parsed = {
-        "id": expressions.event_id("id_text", section.fields.id),
-        "event_time": f"CASE WHEN time_text = '' THEN arrival ELSE {expressions.millis('time_text')} END",
-        "given": expressions.class_index(f"{decision}_text", config.label_space),
+        "id": sql.event_id("id_text", section.fields.id),
+        "event_time": f"CASE WHEN time_text = '' THEN arrival ELSE {sql.millis('time_text')} END",
+        "given": sql.class_index(f"{decision}_text", config.label_space),
     }
     if stream == Stream.PREDICTIONS:
-        parsed["score"] = expressions.score("score_text")
+        parsed["score"] = sql.score("score_text")
     every_path = [each for path in (*paths.values(), *section.where) for each in alternatives(path)]
     kept = "rowtime, arrival, place, body" + ", record_key" * any(path.startswith(KEY) for path in every_path)
     return [
@@ -130,12 +130,12 @@ def _records(config: Config, stream: Stream, section: PredictionStream | LabelSt
     )
     place = f"CASE topic {rank} END || {partition} || {offset}"
     wanted = [
-        expressions.is_one_of(f"LOWER({expressions.trimmed(expressions.field(path))})", kept)
-        + " OR (body IS NOT JSON OBJECT)" * expressions.is_in_body(path)  # so that it is counted as malformed
+        sql.is_one_of(f"LOWER({sql.trimmed(sql.field(path))})", kept)
+        + " OR (body IS NOT JSON OBJECT)" * sql.is_in_body(path)  # so that it is counted as malformed
         for path, kept in section.where.items()
     ]
     return (
-        f"SELECT *,\n  {expressions.epoch_millis('rowtime')} AS arrival,\n  {place} AS place\n"
+        f"SELECT *,\n  {sql.epoch_millis('rowtime')} AS arrival,\n  {place} AS place\n"
         f"FROM {stream}_topic\nWHERE "
         + "\n  AND ".join(["body IS NOT NULL", *(f"({each})" for each in wanted)])
     )
@@ -143,11 +143,11 @@ def _records(config: Config, stream: Stream, section: PredictionStream | LabelSt
 
 def _entries(config: Config, stream: Stream, paths: dict[str, str], computed: Computed) -> str:
     def nested(*fields: str) -> str:
-        return " OR ".join(expressions.is_nested(f"{name}_text", paths[name]) for name in fields)
+        return " OR ".join(sql.is_nested(f"{name}_text", paths[name]) for name in fields)
 
     faults = {
         # An id that was found in the body shows that it parses.
-        Reason.MALFORMED: "id = '' AND " * expressions.is_in_body(paths["id"]) + "(body IS NOT JSON OBJECT)",
+        Reason.MALFORMED: "id = '' AND " * sql.is_in_body(paths["id"]) + "(body IS NOT JSON OBJECT)",
         Reason.BAD_ID: f"id = '' OR CHAR_LENGTH(id) > {MAX_ID_LENGTH}",
     }
     when = padded_time("event_time")
@@ -161,16 +161,14 @@ def _entries(config: Config, stream: Stream, paths: dict[str, str], computed: Co
             "version_text",
             *(f"{segment}_text" for segment in segments),
         ]
-        threshold = expressions.double(config.threshold_of(1))
+        threshold = sql.double(config.threshold_of(1))
         scored = f"CASE WHEN score >= {threshold} THEN 1 WHEN score >= 0 THEN 0 END"
         decided = f"COALESCE(given, {scored})" if config.label_space.binary else "given"
         faults[Reason.BAD_SCORE] = f"NOT (score >= 0 AND score <= 1) OR {nested('score')}"
         faults[Reason.BAD_PREDICTION] = f"COALESCE({decided}, -1) < 0 OR {nested('prediction')}"
         too_long = " OR ".join(f"CHAR_LENGTH({name}) > {MAX_NAME_LENGTH}" for name in names)
         faults[Reason.BAD_SERIES] = f"{too_long} OR {nested('model', 'version', *segments)}"
-        edge = (
-            f"CASE WHEN score IS NULL THEN '' ELSE {text(expressions.bin_edge('score', EDGES.tolist()))} END"
-        )
+        edge = f"CASE WHEN score IS NULL THEN '' ELSE {text(sql.bin_edge('score', EDGES.tolist()))} END"
         entry = (
             f"'P' || LEFT(MD5(JSON_ARRAY({', '.join(names[:2])})), {VARIANT_WIDTH}) || {when} || place\n"
             f"  || {padded(decided, CLASS_WIDTH)}\n  || {edge}\n"

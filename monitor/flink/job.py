@@ -8,7 +8,7 @@ from monitor.errors import InputError
 from monitor.events import Stream
 from monitor.flink.connector import sink_options
 from monitor.flink.entries import stream_statements
-from monitor.flink.joining import join_statements
+from monitor.flink.join import join_statements
 from monitor.flink.sql import computed_by_unnest, computed_in_place, options, quote
 from monitor.units import DAY, MINUTE, SECOND
 
@@ -37,7 +37,11 @@ _COLUMNS = """\
   predicted INT, actual INT, score DOUBLE, `stream` STRING, reason STRING"""
 
 
-def flink_job(config: Config) -> str:
+def flink_job(config: Config, max_downtime: int = MAX_DOWNTIME) -> str:
+    """The job's SQL, which holds no secret. Its state outlasts a stop of `max_downtime` milliseconds.
+
+    Raises `InputError`, naming each key that the job cannot honour.
+    """
     refuse_what_cannot_be_honoured(config)
     topic = config.join.deltas_topic or DEFAULT_TOPIC
     # Flink finds a savepoint's state by the shape of the plan, so each format must keep its operators.
@@ -46,7 +50,7 @@ def flink_job(config: Config) -> str:
     settings = {
         "pipeline.name": f"classifier-monitor {config.name}",
         "table.local-time-zone": "UTC",
-        "table.exec.state.ttl": f"{config.join.retention + MAX_DOWNTIME} ms",
+        "table.exec.state.ttl": f"{config.join.retention + max_downtime} ms",
         "table.exec.source.idle-timeout": "10 s",
         "pipeline.object-reuse": "true",
         "state.backend.rocksdb.use-bloom-filter": "true",  # every new id is looked up, and not found
@@ -157,5 +161,6 @@ def refuse_what_cannot_be_honoured(config: Config) -> None:
             "knows only PLAIN and SCRAM",
         ),
     }
-    if refused := [f"{key}: the Flink job {why}" for key, (applies, why) in refusals.items() if applies]:
+    refused = [f"{key}: the Flink job {why}" for key, (applies, why) in refusals.items() if applies]
+    if refused:
         raise InputError("\n".join(refused))

@@ -12,7 +12,7 @@ from benchmarks import release
 from monitor.config import Config
 from monitor.flink import flink_job
 from monitor.flink.connector import PASSWORD_VARIABLE
-from monitor.flink.search import MAX_EVENTS_AN_ID
+from monitor.flink.join import MAX_EVENTS_AN_ID
 from monitor.units import MINUTE, SECOND, wall_clock
 from tests.flink.comparison import configs, equal_outcomes, job_keys, send
 from tests.harness import wait_until
@@ -76,9 +76,12 @@ def test_the_report_equals_the_single_process_even_after_a_task_manager_dies(
             assert equal_outcomes(single, fleet) > before + 1200
 
 
-def test_an_unchanged_config_resumes_from_a_savepoint_of_the_released_job(flink, broker, topics, tmp_path):
+@pytest.mark.parametrize("state_format", [1, 2])
+def test_an_unchanged_config_resumes_from_a_savepoint_of_the_released_job(
+    state_format, flink, broker, topics, tmp_path
+):
     config, scaled = configs(broker, topics)
-    del scaled["join"]["flink_state_format"]
+    scaled["join"]["flink_state_format"] = state_format
     rng, then = random.Random(1), wall_clock()
     waiting = [f"waiting-{n}" for n in range(100)]
     with Monitor(tmp_path / "single", config) as single, Monitor(tmp_path / "fleet", scaled) as fleet:
@@ -212,9 +215,8 @@ def test_keys_headers_classes_and_a_secured_cluster(flink, tmp_path):
 
 
 def test_an_id_is_forgotten_once_it_has_had_no_event_for_as_long_as_state_is_kept(
-    flink, broker, topics, tmp_path, monkeypatch
+    flink, broker, topics, tmp_path
 ):
-    monkeypatch.setattr("monitor.flink.job.MAX_DOWNTIME", 12 * SECOND)
     config = {
         "kafka": {"bootstrap_servers": broker.address},
         "predictions": {"topic": topics[0]},
@@ -235,7 +237,7 @@ def test_an_id_is_forgotten_once_it_has_had_no_event_for_as_long_as_state_is_kep
     send_then(topics[0], ["alone", "crowded", "crowded"], prediction=1)
     with (
         Monitor(tmp_path / "fleet", config) as fleet,
-        flink.running(flink_job(Config.model_validate(config))) as job,
+        flink.running(flink_job(Config.model_validate(config), max_downtime=12 * SECOND)) as job,
     ):
         tasks = [vertex["name"].partition("[")[0] for vertex in flink.api(f"jobs/{job}")["vertices"]]
         assert tasks.count("OverAggregate") == 2, "the plan keeps some state twice"
