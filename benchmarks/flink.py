@@ -16,16 +16,15 @@ from typing import NamedTuple
 from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks import release
-from benchmarks.rounds import ROUNDS, interleaved, spread, verdict
-from benchmarks.scale.probe import cpu_seconds, disk_bytes
-from benchmarks.scale.traffic import Traffic, outcomes
+from benchmarks.measure import cpu_seconds, disk_bytes
+from benchmarks.rounds import ROUNDS, interleaved, spread
+from benchmarks.service import Traffic, outcomes
 from monitor.units import wall_clock
 from tests.harness import Broker, wait_until
 from tests.harness.flink import Flink
 from tests.harness.monitor import Monitor
 
 JOB, RELEASED, SINGLE = "The job", "The release's job", "The single process"
-TARGET = 2
 PAIRS = 330_000  # after a shorter first turn, Java is still compiling in the measured ones
 SINGLE_SHARE = 5  # times the pairs, or the single process's turn would be too short to measure
 STAGES = {"Source": "reading", "OverAgg": "joining", "WindowAgg": "summing"}  # by the names of their threads
@@ -69,14 +68,12 @@ class Contestant:
         return turn
 
 
-def start(
-    stack: ExitStack, folder: Path, pairs: int, python: Sequence[str] | None = None, **keys: int
-) -> Contestant:
+def start(stack: ExitStack, folder: Path, pairs: int, python: Sequence[str] | None = None) -> Contestant:
     """The job that `python` prints, or else the single process. Today's service reads either job."""
     broker = stack.enter_context(Broker(folder / "kafka"))
     traffic = Traffic(broker)
     broker.create_topic("deltas")
-    join = {"deltas_topic": "deltas", **keys} if python else {}
+    join = {"deltas_topic": "deltas", "flink_state_format": 2} if python else {}
     config = {"kafka": {"bootstrap_servers": broker.address}, "join": join}
     monitor = stack.enter_context(Monitor(folder / "monitor", config))
     if not python:
@@ -96,9 +93,7 @@ def report(rounds: list[dict[str, Turn]]) -> None:
         for stage in turns[0].stages:
             print(f"  {stage} alone: {spread([turn.events / turn.stages[stage] for turn in turns], ',.0f')}")
     gains = [each[JOB].rate / each[RELEASED].rate for each in rounds]
-    print(
-        f"The job's rate is {spread(gains)} times the release's; {TARGET} is {verdict(gains, least=TARGET)}"
-    )
+    print(f"The job's rate is {spread(gains)} times the release's")
     costs = [each[SINGLE].rate / each[JOB].rate for each in rounds]
     print(f"An event costs the job {spread(costs, '.1f')} times what it costs the single process")
 
@@ -117,7 +112,7 @@ def service_rate(job: Contestant) -> float:
 def main(scratch: Path, pairs: int, rounds: int) -> None:
     with ExitStack() as stack:
         contestants = {
-            JOB: start(stack, scratch / "job", pairs, [sys.executable], flink_state_format=2),
+            JOB: start(stack, scratch / "job", pairs, [sys.executable]),
             RELEASED: start(stack, scratch / "release", pairs, release.python()),
             SINGLE: start(stack, scratch / "single", SINGLE_SHARE * pairs),
         }

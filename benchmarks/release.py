@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-COMMIT = "6fcd097"
+COMMIT = "98bb8af"
 ROOT = Path(__file__).parents[1]
 
 

@@ -13,7 +13,7 @@ from benchmarks.peers import builds, contestants, table
 from benchmarks.peers.backlog import produce
 from benchmarks.rounds import ROUNDS, turns
 from tests.harness import Broker
-from tests.harness.jars import CACHE
+from tests.harness.programs import CACHE
 
 
 def arguments() -> Namespace:

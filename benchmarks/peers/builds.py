@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tests.harness import programs
-from tests.harness.jars import CACHE
+from tests.harness.programs import CACHE
 
 HERE = Path(__file__).parent
 

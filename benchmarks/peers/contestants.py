@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from confluent_kafka import Consumer, TopicPartition
 
+from benchmarks.measure import Measured, Usage, cpu_seconds
 from benchmarks.peers import builds
 from benchmarks.peers.backlog import Backlog, Counts, Offsets
-from benchmarks.peers.measure import Measured, Usage
-from benchmarks.scale.probe import cpu_seconds
-from benchmarks.scale.services import Released, check_client_kept
+from benchmarks.service import Released, check_client_kept
 from tests.driver import values_of
 from tests.harness import programs
 from tests.harness.monitor import Monitor

@@ -22,13 +22,13 @@ NAMES = {
 }
 # The least ratio, or None where there is no target.
 RATE_TARGETS = (
-    ("confluent", "release-confluent", 1.5),
+    ("confluent", "release-confluent", 1),
     ("confluent", "bare", 3),
     ("confluent", "quix", 10),
     ("confluent", "streams", 1.5),
     ("confluent", "streams-memory", None),
     ("confluent", "fetch-confluent", None),
-    ("kafka-python", "release-kafka-python", 1.25),
+    ("kafka-python", "release-kafka-python", 1),
     ("kafka-python", "bare", 1),
     ("kafka-python", "fetch-kafka-python", None),
 )

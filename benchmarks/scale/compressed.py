@@ -6,9 +6,8 @@ from pathlib import Path
 
 from confluent_kafka import Producer
 
-from benchmarks.scale.probe import megabytes
-from benchmarks.scale.services import monitor_of
-from benchmarks.scale.traffic import TOPICS
+from benchmarks.measure import megabytes
+from benchmarks.service import TOPICS, monitor_of
 from monitor.units import wall_clock
 from tests.harness import Broker
 from tests.harness.monitor import Monitor

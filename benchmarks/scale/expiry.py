@@ -1,11 +1,11 @@
-"""Disk and memory level off once rows expire. The engine is handed its clock, so a day takes seconds."""
+"""Disk and memory level off once rows expire. The engine is handed its watermark, so a day takes seconds."""
 
 import os
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.scale.probe import disk_bytes, megabytes
+from benchmarks.measure import disk_bytes, megabytes
 from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine

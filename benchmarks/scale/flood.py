@@ -8,9 +8,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from threading import Event
 
-from benchmarks.scale.probe import cpu_seconds
-from benchmarks.scale.services import check_client_kept, monitor_of
-from benchmarks.scale.traffic import Traffic, outcomes
+from benchmarks.measure import cpu_seconds
+from benchmarks.service import Traffic, check_client_kept, monitor_of, outcomes
 from monitor.addresses import parse_address
 from tests.harness import Broker, wait_until
 from tests.harness.monitor import Monitor

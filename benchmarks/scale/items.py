@@ -7,7 +7,7 @@ from pathlib import Path
 
 from confluent_kafka import Producer
 
-from benchmarks.scale.probe import megabytes
+from benchmarks.measure import megabytes
 from monitor.units import wall_clock
 from tests.harness import Broker
 from tests.harness.monitor import Monitor

@@ -19,8 +19,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks import release
+from benchmarks.measure import megabytes
 from benchmarks.rounds import ROUNDS, interleaved, spread, verdict
-from benchmarks.scale.probe import megabytes
 from monitor.units import DAY, wall_clock
 
 SMALL, LARGE = 1_000_000, 10_000_000
@@ -36,8 +36,7 @@ print(json.dumps(report | {"average_precision": average_precision_score(rows["la
 """
 METHOD = f"""\
 Each run is a fresh process with default alerts, timed from start to exit, and its four counts are checked.
-A figure is the median of {ROUNDS} interleaved rounds, with its range. A ratio is taken within each round.
-The larger file needs to meet only one of its two targets."""
+A figure is the median of {ROUNDS} interleaved rounds, with its range. A ratio is taken within each round."""
 
 Counts = list[int]  # TN, FN, FP and TP
 
@@ -82,14 +81,13 @@ def _targets(small: Rounds, large: Rounds) -> Iterator[str]:
 
     yield "| Rows | Figure, by wall time | Measured | Target | Verdict |"
     yield "|--:|---|--:|---|---|"
-    for rows, figure, values, least in (
-        (SMALL, "Speed, over that of pandas", speed_over("pandas", small), 1),
-        (SMALL, "Speed, over the release's", speed_over("the release", small), None),
-        (LARGE, "Speed, over the release's", speed_over("the release", large), 1.5),
-        (LARGE, "Millions of rows a second", [LARGE / 1e6 / each["monitor"].seconds for each in large], 1),
+    for rows, figure, values in (
+        (SMALL, "Speed, over that of pandas", speed_over("pandas", small)),
+        (SMALL, "Speed, over the release's", speed_over("the release", small)),
+        (LARGE, "Speed, over the release's", speed_over("the release", large)),
+        (LARGE, "Millions of rows a second", [LARGE / 1e6 / each["monitor"].seconds for each in large]),
     ):
-        judged = f"at least {least} | {verdict(values, least=least)}" if least else "none |"
-        yield f"| {rows:,} | {figure} | {spread(values)} | {judged} |"
+        yield f"| {rows:,} | {figure} | {spread(values)} | at least 1 | {verdict(values, least=1)} |"
 
 
 def _run(

@@ -10,10 +10,9 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 
+from benchmarks.measure import PeakMemory, cpu_seconds
 from benchmarks.rounds import spread, verdict
-from benchmarks.scale.probe import PeakMemory, cpu_seconds
-from benchmarks.scale.services import Released, check_client_kept, monitor_of
-from benchmarks.scale.traffic import Traffic, outcomes
+from benchmarks.service import Released, Traffic, check_client_kept, monitor_of, outcomes
 from tests.harness import Broker, wait_until
 from tests.harness.monitor import Monitor
 

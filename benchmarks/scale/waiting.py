@@ -3,9 +3,8 @@
 import time
 from pathlib import Path
 
-from benchmarks.scale.probe import PeakMemory, cpu_seconds, disk_bytes
-from benchmarks.scale.services import check_client_kept, monitor_of
-from benchmarks.scale.traffic import Traffic
+from benchmarks.measure import PeakMemory, cpu_seconds, disk_bytes
+from benchmarks.service import Traffic, check_client_kept, monitor_of
 from tests.harness import Broker, wait_until
 from tests.harness.monitor import Monitor
 

@@ -3,13 +3,12 @@
 import os
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import pytest
 
-from benchmarks.peers.measure import Measured
-from benchmarks.scale import probe
+from benchmarks import measure
+from benchmarks.measure import Measured
 from tests.harness import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
@@ -41,14 +40,14 @@ def parent_and_child(tmp_path, work="", child_work="", ending=""):
 @pytest.mark.parametrize("ending", ["child.kill(); child.wait()", "child.kill()", ""])
 def test_a_childs_cpu_counts_once_whether_or_not_its_parent_waits_for_it(tmp_path, ending):
     with parent_and_child(tmp_path, child_work=BUSY, ending=ending) as process:
-        assert BUSY_SECONDS <= probe.cpu_seconds(process.pid) < 2 * BUSY_SECONDS
+        assert BUSY_SECONDS <= measure.cpu_seconds(process.pid) < 2 * BUSY_SECONDS
         assert BUSY_SECONDS <= process.terminate().cpu_seconds < 2 * BUSY_SECONDS
 
 
 def test_private_memory_of_both_is_added_up(tmp_path):
     work = f"held = b'x' * {40 * MB}"
     with parent_and_child(tmp_path, work, work) as process:
-        assert 80 * MB < probe.memory(process.pid).anonymous < 100 * MB
+        assert 80 * MB < measure.memory(process.pid).anonymous < 100 * MB
 
 
 @pytest.mark.parametrize("kind", ["file", "shared memory"])
@@ -66,7 +65,7 @@ def test_pages_that_both_map_count_once_and_in_full(tmp_path, kind):
             f"held = mmap.mmap(file.fileno(), {60 * MB}, offset=%d); held[::4096]"
         )
         with parent_and_child(tmp_path, work % 0, work % (30 * MB)) as process:
-            memory = probe.memory(process.pid)
+            memory = measure.memory(process.pid)
     assert 90 * MB < memory.resident < 120 * MB
     if shared_memory:
         assert 90 * MB < memory.anonymous < 110 * MB
@@ -79,10 +78,9 @@ def is_tmpfs(path):
 
 
 def test_the_peak_outlasts_the_memory():
-    with probe.PeakMemory(os.getpid()) as sampled:
-        before = probe.memory(os.getpid()).anonymous
+    with measure.PeakMemory(os.getpid()) as sampled:
+        before = measure.memory(os.getpid()).anonymous
         held = b"x" * (80 * MB)
         wait_until(lambda: sampled.peak.anonymous > before + 70 * MB)
         del held
-        time.sleep(4 * probe.SAMPLE_SECONDS)
-    assert sampled.peak.anonymous > probe.memory(os.getpid()).anonymous + 60 * MB
+    assert sampled.peak.anonymous > measure.memory(os.getpid()).anonymous + 60 * MB

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+from benchmarks.measure import Memory, Usage
 from benchmarks.peers import table
 from benchmarks.peers.contestants import Progress, Result
-from benchmarks.peers.measure import Usage
-from benchmarks.scale.probe import Memory
 
 BACKLOG = SimpleNamespace(events=1200, bytes=120_000, partitions=4, most_waiting=100)
 
@@ -23,8 +22,8 @@ def printed(**runs):
 
 def test_a_ratio_is_taken_within_each_round_so_that_drift_cancels():
     # The ratio of the two medians would be 2, which meets the target.
-    text = printed(confluent=[run(1), run(2), run(10)], release_confluent=[run(1.2), run(4), run(14)])
-    assert "the release on confluent | 1.40 (1.20 to 2.00) | at least 1.5 | missed |" in text
+    text = printed(confluent=[run(1), run(2), run(10)], release_confluent=[run(0.8), run(4), run(9)])
+    assert "the release on confluent | 0.90 (0.80 to 2.00) | at least 1 | missed |" in text
 
 
 def test_each_kind_of_memory_has_its_own_ratio():

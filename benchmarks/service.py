@@ -1,14 +1,17 @@
-"""Numbered events, so that any prediction can be labelled later without remembering it."""
+"""The service under measurement, and numbered events, any of which can be labelled without remembering it."""
 
 import time
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from pathlib import Path
 
 from confluent_kafka import Producer
 from xxhash import xxh3_128_hexdigest
 
+from benchmarks import release
 from monitor.units import wall_clock
 from tests.harness import Broker
+from tests.harness.monitor import Monitor
 
 TOPICS = ("predictions", "labels")
 _PREDICTION = b'{"id":"%s","timestamp":%d,"model":"spam-filter","version":"v7","score":0.%03d}'
@@ -61,3 +64,19 @@ def outcomes(pairs: int) -> dict[str, int]:
     cells = {"tn": range(_POSITIVE_FROM), "fn": range(_POSITIVE_FROM, 500), "tp": range(500, 1000), "fp": ()}
     sent = {score: len(range(first, pairs, 1000)) for first, score in enumerate(_SCORES)}
     return {cell: sum(sent[score] for score in scores) for cell, scores in cells.items()}
+
+
+class Released(Monitor):
+    def command(self, *flags: str) -> list[str]:
+        return [*release.python(), *super().command(*flags)[1:]]
+
+
+def monitor_of(broker: Broker, folder: Path, client: str, code: type[Monitor] = Monitor) -> Monitor:
+    return code(folder, {"kafka": {"bootstrap_servers": broker.address, "client": client}})
+
+
+def check_client_kept(monitor: Monitor) -> None:
+    """A figure for `confluent` is void if the service fell back on the other client."""
+    for line in monitor.log.read_text().splitlines():
+        if "Reading with kafka-python" in line:
+            raise RuntimeError(f"the service changed its client: {line}")
