@@ -11,6 +11,8 @@ import pytest
 from tests.api.frames import predictions_and_labels
 from tests.generated import ROOT
 
+pytestmark = pytest.mark.system
+
 EVALUATE = """
 import json, monitor
 reports = [monitor.evaluate("p.parquet", "l.parquet", segments=["country"])]

@@ -11,8 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.harness import free_port, programs, wait_until
-from tests.harness.server import Server
-from tests.harness.waiting import is_listening
+from tests.harness.server import Server, is_listening
 
 ROOT = Path(__file__).parent.parent
 STEP = re.compile(r"^```sh\n(.*?)^```\n(?:(?:(?!```).)*```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)

@@ -73,6 +73,7 @@ def test_the_monitor_reads_what_the_traffic_writes(inside):
     assert config.labels.topic == (simulator.LABELS.topic,)
 
 
+@pytest.mark.system
 def test_prometheus_loads_the_rules_and_names_the_other_services(inside):
     path = inside("prometheus", config_file("prometheus"))
     settings = yaml.safe_load(path.read_text())
@@ -87,6 +88,7 @@ def test_prometheus_loads_the_rules_and_names_the_other_services(inside):
     assert run(*command).returncode != 0
 
 
+@pytest.mark.system
 def test_alertmanager_accepts_its_config_and_sends_nothing(inside):
     path = inside("alertmanager", config_file("alertmanager"))
     settings = yaml.safe_load(path.read_text())

@@ -57,6 +57,7 @@ class Installed(Monitor):
         return [str(self._program), "demo", "--listen", self.address]
 
 
+@pytest.mark.system
 @pytest.mark.timeout(600)
 def test_the_install_steps_give_a_working_command_with_the_pinned_fast_extra(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)

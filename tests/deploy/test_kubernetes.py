@@ -104,6 +104,7 @@ def test_the_pod_is_restricted_and_bounded(workload):
         assert container["resources"]["requests"] and container["resources"]["limits"]["memory"]
 
 
+@pytest.mark.system
 def test_the_monitor_answers_every_probe(tmp_path):
     paths = {
         setting["httpGet"]["path"]
@@ -115,6 +116,7 @@ def test_the_monitor_answers_every_probe(tmp_path):
         assert {demo.get(path) for path in paths} == {"ok\n"}
 
 
+@pytest.mark.system
 def test_the_prometheus_rule_holds_the_default_rules_and_passes_promtool(tmp_path):
     [rule] = of_kind("PrometheusRule")
     assert rule["spec"] == {"groups": rule_groups(Config())}

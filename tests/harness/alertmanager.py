@@ -5,16 +5,14 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple, Self
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import Request
 
 import yaml
 
 from tests.harness import programs
-from tests.harness.server import Server
-from tests.harness.waiting import free_port
+from tests.harness.server import Server, free_port, http
 
 SHIPPED = Path(__file__).parents[2] / "config/alertmanager/alertmanager.yaml"
-_http = build_opener(ProxyHandler({}))
 
 
 class Notice(NamedTuple):
@@ -95,5 +93,5 @@ class Alertmanager(Server):
 
     def _call(self, path: str, body: bytes | None = None) -> bytes:
         request = Request(f"http://{self.address}{path}", body, {"Content-Type": "application/json"})
-        with _http.open(request, timeout=10) as response:
+        with http.open(request, timeout=10) as response:
             return bytes(response.read())

@@ -11,16 +11,15 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaProducer
 
 from tests.harness import programs
-from tests.harness.jars import kafka_classpath
-from tests.harness.server import Server
-from tests.harness.waiting import free_port, wait_until
+from tests.harness.programs import kafka_classpath
+from tests.harness.server import Server, free_port, wait_until
 
 CLUSTER_ID = "Y2xhc3NpZmllci1tb25pdA"
 JVM_OPTIONS = (
+    *programs.SHORT_LIVED_JVM,
+    "-Xms256m",
     "-Xmx512m",
     "-XX:+UseSerialGC",
-    "-XX:TieredStopAtLevel=1",
-    "-XX:-UsePerfData",
     "-Djava.net.preferIPv4Stack=true",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",

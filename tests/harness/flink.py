@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import Request
 
 from tests.harness import programs
-from tests.harness.jars import flink_classpath
-from tests.harness.server import Server
-from tests.harness.waiting import free_port, wait_until
+from tests.harness.programs import SHORT_LIVED_JVM, flink_classpath
+from tests.harness.server import Server, free_port, http, wait_until
 
-_SHORT_LIVED = "-XX:TieredStopAtLevel=1"  # the optimising compiler would cost more than it saves
 _QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 _LOOPBACK = dict.fromkeys(
     (
@@ -43,7 +41,6 @@ _TASK_MANAGER = {
     "memory.jvm-overhead.max": "192m",
     "numberOfTaskSlots": 1,
 }
-_http = build_opener(ProxyHandler({}))
 
 
 def _java(main: str, *options: str, rocksdb: bool = True) -> list[str]:
@@ -54,7 +51,7 @@ def _java(main: str, *options: str, rocksdb: bool = True) -> list[str]:
 
 def _sql_client(directory: Path, sql: str, *mode: str, rocksdb: bool = True) -> list[str]:
     (directory / "job.sql").write_text(sql)
-    client = _java("table.client.SqlClient", _SHORT_LIVED, rocksdb=rocksdb)
+    client = _java("table.client.SqlClient", *SHORT_LIVED_JVM, rocksdb=rocksdb)
     files = ["-f", str(directory / "job.sql"), "--history", str(directory / "history")]
     return ["env", f"FLINK_CONF_DIR={directory}", *client, *mode, *files]
 
@@ -105,9 +102,9 @@ class Gateway(Server):
         self.address = f"127.0.0.1:{self.port}"
 
     def start(self) -> None:
-        gateway = _java("table.gateway.SqlGateway", _SHORT_LIVED)
+        gateway = _java("table.gateway.SqlGateway", *SHORT_LIVED_JVM)
         command = ["env", f"FLINK_CONF_DIR={self._settings_folder}", *gateway]
-        self._launch(command, lambda: _http.open(f"http://{self.address}/v1/info", timeout=30).read())
+        self._launch(command, lambda: http.open(f"http://{self.address}/v1/info", timeout=30).read())
 
 
 class Flink(Server):
@@ -126,7 +123,7 @@ class Flink(Server):
     ) -> None:
         super().__init__(directory)
         self.env = ["env", *(f"{name}={value}" for name, value in (variables or {}).items())]
-        self.compiler = [] if optimised else [_SHORT_LIVED]
+        self.compiler = () if optimised else SHORT_LIVED_JVM
         self._port = free_port()
         self.task_managers = [TaskManager(directory / f"worker-{n}", self) for n in range(parallelism)]
         self._gateway = Gateway(directory / "gateway", directory)
@@ -146,7 +143,7 @@ class Flink(Server):
         (directory / "config.yaml").write_text(json.dumps(settings))
 
     def start(self) -> None:
-        command = _java("runtime.entrypoint.StandaloneSessionClusterEntrypoint", _SHORT_LIVED)
+        command = _java("runtime.entrypoint.StandaloneSessionClusterEntrypoint", *SHORT_LIVED_JVM)
         for worker in self.task_managers:
             worker.start()
         self._launch([*self.env, *command, "--configDir", str(self.directory)], lambda: self.api("overview"))
@@ -192,5 +189,5 @@ class Flink(Server):
         request = Request(
             f"http://127.0.0.1:{self._port}/{path}", data, {"Content-Type": "application/json"}, method=method
         )
-        with _http.open(request, timeout=30) as response:
+        with http.open(request, timeout=30) as response:
             return json.load(response)

@@ -6,13 +6,9 @@ from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode
-from urllib.request import ProxyHandler, build_opener
 
 from tests.harness import programs
-from tests.harness.server import Server
-from tests.harness.waiting import free_port
-
-_http = build_opener(ProxyHandler({}))
+from tests.harness.server import Server, free_port, http
 
 
 class Prometheus(Server):
@@ -55,5 +51,5 @@ class Prometheus(Server):
         return [(series["metric"], float(series["value"][1])) for series in answer["data"]["result"]]
 
     def _get(self, path: str) -> bytes:
-        with _http.open(f"http://{self.address}{path}", timeout=10) as response:
+        with http.open(f"http://{self.address}{path}", timeout=10) as response:
             return bytes(response.read())

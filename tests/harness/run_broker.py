@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.harness.broker import Broker
-from tests.harness.waiting import is_listening
+from tests.harness.server import is_listening
 
 PORT = 9092
 
