@@ -5,41 +5,32 @@ import re
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from monitor.config import Config, load_config
 from monitor.config.loading import given_keys
 from monitor.decode import Intake
-from monitor.doctor.checks import id_matching, label_arrival
-from monitor.doctor.checks.class_values import check_classes
-from monitor.doctor.checks.decoding import (
-    Decoded,
-    Event,
-    arrivals,
+from monitor.doctor import arrival, ids
+from monitor.doctor.classes import check_classes
+from monitor.doctor.fields import check_fields, id_candidates
+from monitor.doctor.findings import Draft, Finding, Level, render, without_secrets
+from monitor.doctor.sampling import Budget, Extent, Overlap, Sampler, count, value_bytes
+from monitor.doctor.survey import Survey
+from monitor.doctor.topics import (
+    DecodedSample,
+    StreamRate,
+    VisibleTopics,
     check_accepted,
     check_encoding,
     check_presets,
-    decode_sample,
-)
-from monitor.doctor.checks.field_paths import check_fields, id_candidates
-from monitor.doctor.checks.id_matching import matches, row_finder
-from monitor.doctor.checks.topics import (
-    Traffic,
-    VisibleTopics,
     check_retention,
+    decode_sample,
     estimate_disk,
     missing_topic,
     visible_topics,
 )
-from monitor.doctor.draft import Draft
-from monitor.doctor.findings import Finding, Level, render, without_secrets
-from monitor.doctor.sampling import Budget, Extent, Overlap, Sampler, count, value_bytes
-from monitor.doctor.survey import Survey
-from monitor.events import Partition, Records, Stream
-from monitor.sources.kafka.client import Client
+from monitor.events import Events, Partition, Records, Stream
 from monitor.sources.kafka.history import faults_explained
 from monitor.sources.kafka.libraries import open_client
-from monitor.sources.kafka.positions import partitions_of
 from monitor.sources.registry import transcoder_for
 from monitor.units import DAY, wall_clock
 
@@ -61,71 +52,81 @@ def propose_config(path: Path | None) -> str:
 
 
 def examine(draft: Draft, budget: Budget) -> list[Finding]:
-    """Edits the draft. May raise `Unavailable` and `RegistryUnavailable`."""
-    with closing(open_client(draft.config.kafka, keys=False, headers=False)) as client:
-        return list(dict.fromkeys(_Examination(draft, client, budget).findings()))
+    """Samples Kafka, and edits the draft. May raise `Unavailable` and `RegistryUnavailable`."""
+    config, unframed = draft.config, Intake()
+    with closing(open_client(config.kafka, keys=False, headers=False)) as client:
+        sampler = Sampler(client, config.kafka, transcoder_for(config, unframed).transcode, budget)
+        return Examination(draft, visible_topics(client, config), sampler, unframed).findings()
 
 
-class _Examination:
-    def __init__(self, draft: Draft, client: Client, budget: Budget) -> None:
+class Examination:
+    """Runs the checks once, on what the sampler reads. Each may edit the draft for those after it.
+
+    `unframed` counts the records that the sampler could not decode by their schemas.
+    """
+
+    def __init__(self, draft: Draft, topics: VisibleTopics, sampler: Sampler, unframed: Intake) -> None:
         self._draft = draft
-        self._client = client
-        self._unframed = Intake()
-        transcode = transcoder_for(draft.config, self._unframed).transcode
-        self._sampler = Sampler(client, draft.config.kafka, transcode, budget)
+        self._topics = topics
+        self._sampler = sampler
+        self._unframed = unframed
         self._extents: dict[Stream, Extent] = {}
-        self._decoded: dict[Stream, Decoded] = {}
-        # These three gather the events of every source.
-        self._joined_predictions: dict[tuple[str, int, int], Event] = {}
-        self._joined_labels: list[Event] = []
-        self._latest_labels: list[Event] = []
+        self._decoded: dict[Stream, DecodedSample] = {}
+        # These gather what every source of labels gives.
+        self._overlapping: list[Events] = []
+        self._latest_labels: list[Events] = []
+        self._rates: dict[Stream, list[StreamRate]] = {stream: [] for stream in Stream}
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> list[Finding]:
         """Each source of labels is examined on its own, and then what they give together."""
         draft, given = self._draft, self._draft.config
-        topics = self._client.describe({*given.stream_topics, *given.topics})
-        visible = visible_topics(given.kafka, topics)
-        flows: dict[Stream, list[Traffic]] = {stream: [] for stream in Stream}
+        found: list[Finding] = []
         for source in range(len(given.label_sources)):
             draft.source = source
-            for finding in self._sample(topics, visible):
-                yield _naming(given.label_key(source), finding)
-            for finding in self._check_source(draft.narrowed(given)):
-                yield _naming(given.label_key(source), finding)
-            for stream in (Stream.LABELS,) if source else Stream:
-                flows[stream].append(traffic := self._traffic(stream, self._decoded[stream]))
-                for name in draft.section(stream).topic:
-                    if name in topics and not given.join.deltas_topic:
-                        yield from check_retention(
-                            draft.config, name, visible.settings.get(name, {}), traffic
-                        )
+            streams = [Stream.LABELS] if source else list(Stream)  # the predictions are sampled once
+            own = [*self._sample(streams), *self._check_source(draft.narrowed(given))]
+            found += [_naming(given.label_key(source), finding) for finding in own]
+            found += self._check_retention(streams)
+        joined = arrival.join_sample(draft.config, self._overlapping)
+        found += arrival.check_label_kinds(draft, self._latest_labels, joined)
+        found += arrival.check_coverage(draft, self._overlapping, joined)
+        found += self._check_storage()
+        return list(dict.fromkeys(found))
 
-        predictions = list(self._joined_predictions.values())
-        pairs = label_arrival.pair_up(predictions, self._joined_labels)
-        yield from label_arrival.check_label_kinds(draft, self._latest_labels, pairs)
-        if pairs:
-            yield from label_arrival.check_coverage(draft.config, predictions, pairs)
-
-        if deltas := given.join.deltas_topic:  # the service then reads no other topic, and holds no rows
-            if deltas not in topics:
-                yield missing_topic("join.deltas_topic", deltas, visible.names)
-            elif "retention.ms" in (settings := visible.settings.get(deltas, {})):
-                yield from check_retention(draft.config, deltas, settings, flows[Stream.LABELS][0])
-        elif self._decoded[Stream.PREDICTIONS].events:
-            yield estimate_disk(draft.config, flows)
-
-    def _sample(self, topics: Mapping[str, Any], visible: VisibleTopics) -> Iterator[Finding]:
-        for stream in (Stream.LABELS,) if self._draft.source else Stream:
-            names = self._draft.section(stream).topic
-            yield from (
-                missing_topic(f"{stream}.topic", name, visible.names) for name in names if name not in topics
-            )
-            present = {name: topics[name] for name in names if name in topics}
-            self._extents[stream] = self._extent(stream, partitions_of(present))
+    def _sample(self, streams: list[Stream]) -> Iterator[Finding]:
+        partitions = self._topics.partitions
+        for stream in streams:
+            present = []
+            for name in self._draft.section(stream).topic:
+                if name in partitions:
+                    present.append(name)
+                else:
+                    yield missing_topic(f"{stream}.topic", name, self._topics.names)
+            self._extents[stream] = self._extent(stream, [at for name in present for at in partitions[name]])
             if present and not self._latest[stream]:
-                yield Finding(
-                    Level.UNSURE, f"No {stream} to sample", f"None was read from {', '.join(present)}."
-                )
+                seen = f"None was read from {', '.join(present)}."
+                yield Finding(Level.UNSURE, f"No {stream} to sample", seen)
+
+    def _check_retention(self, streams: list[Stream]) -> Iterator[Finding]:
+        config = self._draft.config
+        for stream in streams:
+            rate = self._rate(stream)
+            self._rates[stream].append(rate)
+            for name in self._draft.section(stream).topic:
+                if name in self._topics.partitions and not config.join.deltas_topic:
+                    yield from check_retention(config, name, self._topics.settings.get(name, {}), rate)
+
+    def _check_storage(self) -> Iterator[Finding]:
+        """With a topic of deltas, the service reads no other, and holds no rows."""
+        config, topics = self._draft.config, self._topics
+        deltas = config.join.deltas_topic
+        if not deltas:
+            if self._decoded[Stream.PREDICTIONS].accepted:
+                yield estimate_disk(config, self._rates)
+        elif deltas not in topics.partitions:
+            yield missing_topic("join.deltas_topic", deltas, topics.names)
+        elif "retention.ms" in topics.settings.get(deltas, {}):
+            yield from check_retention(config, deltas, topics.settings[deltas], self._rates[Stream.LABELS][0])
 
     def _check_source(self, given: Config) -> Iterator[Finding]:
         draft = self._draft
@@ -161,12 +162,12 @@ class _Examination:
         if draft.paired:
             return None
         if not all(candidates.values()):
-            yield from id_matching.place_ids(draft, surveys, candidates, None)
+            yield from ids.place_ids(draft, surveys, candidates, None)
             return None
         ours, theirs = candidates.values()
 
         def matcher(predictions: list[Records]) -> Callable[[Records], list[int]]:
-            find = row_finder(draft.survey(Stream.PREDICTIONS, predictions), ours, theirs)
+            find = ids.row_finder(draft.survey(Stream.PREDICTIONS, predictions), ours, theirs)
             return lambda labels: find(draft.survey(Stream.LABELS, [labels]))
 
         log.info("looking for the labels of sampled predictions")
@@ -175,34 +176,32 @@ class _Examination:
             self._extents[Stream.PREDICTIONS], self._extents[Stream.LABELS], look_back, matcher
         )
         predictions, labels = self._surveys(_sides(overlap)).values()
-        best = id_matching.best_match(draft, matches(predictions, labels, ours, theirs))
-        yield from id_matching.place_ids(draft, surveys, candidates, best)
+        best = ids.best_match(draft, ids.matches(predictions, labels, ours, theirs))
+        yield from ids.place_ids(draft, surveys, candidates, best)
         yield from (
-            id_matching.check_spelling(best)
+            ids.check_spelling(best)
             if best
-            else [id_matching.explain_no_match(draft, surveys, self._extents, overlap)]
+            else [ids.explain_no_match(draft, surveys, self._extents, overlap)]
         )
         return overlap
 
     def _check_delays(self, sides: Mapping[Stream, list[Records]]) -> Iterator[Finding]:
         draft, config = self._draft, self._draft.narrowed(self._draft.config)
-        predictions, labels = (decode_sample(config, stream, sides[stream]).events for stream in Stream)
-        if pairs := label_arrival.pair_up(predictions, labels):
-            yield from label_arrival.check_wait(draft, pairs)
+        sample = [
+            events for stream in Stream for events in decode_sample(config, stream, sides[stream]).events
+        ]
+        yield from arrival.check_wait(draft, arrival.join_sample(config, sample))
         for stream, latest in self._latest.items():
-            yield from label_arrival.check_grace(
-                draft, stream, self._decoded[stream].events, arrivals(config, stream, latest)
-            )
-        self._joined_predictions |= {(one.id, one.time, one.value): one for one in predictions}
-        self._joined_labels += labels
+            yield from arrival.check_grace(draft, stream, latest, self._decoded[stream].events)
+        self._overlapping += sample
         self._latest_labels += self._decoded[Stream.LABELS].events
 
-    def _traffic(self, stream: Stream, decoded: Decoded) -> Traffic:
+    def _rate(self, stream: Stream) -> StreamRate:
         extent = self._extents[stream]
         sampled = max(count(extent.latest), 1)
-        return Traffic(
+        return StreamRate(
             *self._sampler.rates(extent),
-            events_per_record=len(decoded.events) * self._draft.config.sample / sampled,
+            events_per_record=self._decoded[stream].accepted * self._draft.config.sample / sampled,
             bytes_per_record=sum(map(value_bytes, extent.latest)) / sampled,
             history=wall_clock() - extent.oldest,
             trimmed=any(held.start for held in extent.ranges.values()),

@@ -4,10 +4,13 @@ from typing import NamedTuple
 import pytest
 
 from monitor.config import Config, load_config
-from monitor.doctor.draft import Draft
-from monitor.doctor.examination import examine
-from monitor.doctor.findings import Finding, Level, render
-from monitor.doctor.sampling import Budget
+from monitor.decode import Intake
+from monitor.doctor.examination import Examination, examine
+from monitor.doctor.findings import Draft, Finding, Level, render
+from monitor.doctor.sampling import Budget, Extent, Overlap, count, only
+from monitor.doctor.topics import VisibleTopics
+from monitor.events import Partition, Records
+from monitor.units import wall_clock
 
 
 class Visit(NamedTuple):
@@ -23,42 +26,95 @@ class Visit(NamedTuple):
         return f"{found.title} {found.seen} {found.advice}"
 
 
-@pytest.fixture
-def settings(broker, topics):
-    return {
-        "kafka": {"bootstrap_servers": broker.address},
-        "predictions": {"topic": topics[0]},
-        "labels": {"topic": topics[1]},
-    }
+class Clinic:
+    """Topics for predictions and labels, and the doctor's visits to them."""
 
+    def __init__(self, topics, folder):
+        self.topics, self._folder = topics, folder
+        self.settings = {"predictions": {"topic": topics[0]}, "labels": {"topic": topics[1]}}
 
-@pytest.fixture
-def doctor(settings, tmp_path):
-    """Examines the topics, and reads the proposal back from the printed text."""
+    def fill(self, predictions, labels):
+        """Sends (record time, body) or (record time, body, options) to each topic, in time order."""
+        for topic, records in zip(self.topics, (predictions, labels), strict=True):
+            for time, body, *options in sorted(records, key=lambda record: record[0]):
+                value = body if isinstance(body, bytes | None) else json.dumps(body).encode()
+                self._send(topic, time, value, **dict(*options))
 
-    def visit(budget=None, **keys):
-        tree = settings | {
-            key: settings[key] | value if key in settings and isinstance(value, dict) else value
+    def visit(self, budget=None, **keys):
+        """Examines the topics, and reads the proposal back from the printed text."""
+        tree = self.settings | {
+            key: self.settings[key] | value if key in self.settings and isinstance(value, dict) else value
             for key, value in keys.items()
         }
         draft = Draft(tree, load_config(None, tree, environ={}))
-        findings = examine(draft, budget or Budget())
-        printed = tmp_path / "proposed.yaml"
+        findings = self._examine(draft, budget or Budget())
+        printed = self._folder / "proposed.yaml"
         printed.write_text(render(findings, draft.tree, []))
         return Visit(findings, load_config(printed, environ={}))
 
-    return visit
+
+class InKafka(Clinic):
+    def __init__(self, broker, topics, folder):
+        super().__init__(topics, folder)
+        self.settings["kafka"] = {"bootstrap_servers": broker.address}
+        self._producer = broker.producer
+
+    def fill(self, predictions, labels):
+        super().fill(predictions, labels)
+        self._producer.flush()
+
+    def _send(self, topic, time, value, **options):
+        self._producer.send(topic, value, timestamp_ms=time, **options)
+
+    def _examine(self, draft, budget):
+        return examine(draft, budget)
+
+
+class InMemory(Clinic):
+    """Stands in for the sampler, with a sample that is all there is. Choosing a sample is tested in Kafka."""
+
+    def __init__(self, folder):
+        super().__init__(("predictions", "labels"), folder)
+        self._rows = {Partition(topic, 0): [] for topic in self.topics}
+
+    def _send(self, topic, time, value, key=None, headers=()):
+        self._rows[Partition(topic, 0)].append((time, value, key, headers))
+
+    def _examine(self, draft, _budget):
+        visible = VisibleTopics({at.topic: [at] for at in self._rows}, list(self.topics), {})
+        return Examination(draft, visible, self, Intake()).findings()
+
+    def extent(self, partitions, times=1):
+        held = {at: self._rows[at] for at in partitions if self._rows[at]}
+        batches = [Records(at, range(len(rows)), *zip(*rows, strict=True)) for at, rows in held.items()]
+        stamps = [time for records in batches for time in records.timestamps] or [wall_clock()]
+        ranges = {records.partition: records.offsets for records in batches}
+        return Extent(ranges, batches, min(stamps), max(stamps))
+
+    def rates(self, extent):
+        return {at: len(offsets) for at, offsets in extent.ranges.items()}, extent.newest - extent.oldest
+
+    def overlap(self, predictions, labels, _look_back, matcher):
+        match = matcher(predictions.latest)
+        kept = [only(records, match(records)) for records in labels.latest if match(records)]
+        return Overlap(predictions.latest, kept, count(labels.latest), True, count(predictions.latest))
 
 
 @pytest.fixture
-def fill(broker, topics):
-    """Sends (record time, body) or (record time, body, options) to each topic, in time order."""
+def clinic(tmp_path):
+    return InMemory(tmp_path)
 
-    def send(predictions, labels):
-        for topic, records in zip(topics, (predictions, labels), strict=True):
-            for time, body, *options in sorted(records, key=lambda record: record[0]):
-                value = body if isinstance(body, bytes) else json.dumps(body).encode()
-                broker.producer.send(topic, value, timestamp_ms=time, **dict(*options))
-        broker.producer.flush()
 
-    return send
+@pytest.fixture
+def kafka_clinic(broker, topics, tmp_path):
+    return InKafka(broker, topics, tmp_path)
+
+
+@pytest.fixture
+def fill(clinic):
+    return clinic.fill
+
+
+@pytest.fixture
+def doctor(clinic):
+    return clinic.visit

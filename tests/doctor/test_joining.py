@@ -5,32 +5,19 @@ from base64 import b64encode
 import pytest
 
 from monitor.doctor.findings import Level
-from monitor.doctor.sampling import Budget
 from monitor.units import DAY, HOUR, MINUTE, SECOND
 from tests.doctor.streams import cases, labels, predictions
 
 UNSURE = "The sample is too small to tell"
 
 
-def test_healthy_topics_have_no_fault_and_the_config_is_unchanged(fill, doctor, settings):
+def test_healthy_topics_have_no_fault_and_the_config_is_unchanged(fill, doctor, clinic):
     fill(predictions(cases()), labels(cases()))
     visit = doctor(name="spam", windows=["1h"])
     assert {finding.level for finding in visit.findings} == {Level.NOTE}
-    assert visit.proposal == visit.proposal.model_validate(settings | {"name": "spam", "windows": ["1h"]})
-
-
-def test_busy_topics_with_delayed_labels_are_not_blamed(fill, doctor):
-    """Labels lag by 1,000 records, so the latest 100 of each stream share no id."""
-    delay = 1000 * 10 * SECOND
-    some = cases(4000, 10 * SECOND, delay=0)
-    due = [c._replace(labelled=c.made + delay) for c in some[:-1000]]
-    fill(predictions(some), labels(due))
-    visit = doctor(Budget(latest=100, predictions=1200, labels=400))
-    assert visit.faults == []
-    assert "median is 2.8h" in visit.about("Labels come within")
-    visit = doctor(Budget(latest=100, predictions=120, labels=50))
-    assert visit.faults == []
-    assert "too many labels" in visit.about(UNSURE)
+    assert visit.proposal == visit.proposal.model_validate(
+        clinic.settings | {"name": "spam", "windows": ["1h"]}
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,3 +90,22 @@ def test_labels_that_are_only_corrections(fill, doctor):
     fill(predictions(some), labels([c for c in some if c.truth != c.flagged]))
     assert "unlabelled: served" in doctor().about("Labels are only ever corrections")
     assert doctor(join={"unlabelled": "served"}).faults == []
+
+
+def test_a_prediction_that_is_delivered_twice_is_one_as_in_the_service(fill, doctor):
+    some = cases()
+    fill(predictions(some) + predictions([c._replace(made=c.made + SECOND) for c in some]), labels(some))
+    assert "0 of 200 matched predictions" in doctor().about("Labels come within")
+
+
+def test_an_id_that_is_used_again_takes_the_label_near_it(fill, doctor):
+    some = cases()
+    again = [
+        c._replace(made=c.made - days * DAY, labelled=c.labelled - days * DAY)
+        for c in some
+        for days in (0, 3, 6)
+    ]
+    fill(predictions(again), labels(again))
+    visit = doctor()
+    assert visit.faults == []
+    assert "0 of 600 matched predictions" in visit.about("Labels come within")

@@ -3,15 +3,15 @@
 from tests.doctor.streams import cases, labels, predictions
 
 
-def test_each_source_is_examined_and_edited_and_one_may_be_all_positive(fill, doctor, topics):
+def test_each_source_is_examined_and_edited_and_one_may_be_all_positive(fill, doctor):
     some = cases()
     chargebacks = [(c.labelled, {"id": c.id, "kind": "chargeback"}) for c in some if c.truth]
     reviews = [(c.labelled, {"payment": c.id, "kind": "review", "label": c.truth}) for c in some]
     fill(predictions(some), chargebacks + reviews)
     visit = doctor(
         labels=[
-            {"topic": topics[1], "where": {"kind": "chargeback"}, "value": "1"},
-            {"topic": topics[1], "where": {"kind": "review"}},
+            {"topic": "labels", "where": {"kind": "chargeback"}, "value": "1"},
+            {"topic": "labels", "where": {"kind": "review"}},
         ]
     )
     assert visit.faults == ["Field not found: labels[1].fields.id"]
@@ -49,3 +49,14 @@ def test_a_multi_label_task(fill, doctor):
     assert visit.faults == []
     assert "accepts 200 of 200" in visit.about("Readable labels")
     assert "'scam' (60)" in visit.about("Classes that are not listed")
+
+
+def test_a_multi_label_class_that_never_gets_labels_is_named(fill, doctor):
+    some = cases()
+    fill(
+        predictions(some, score=lambda c: {"spam": 0.1, "hate": c.score}),
+        labels([c for c in some if not c.flagged], label=lambda c: ["hate"] * c.truth),
+    )
+    visit = doctor(classes=["spam", "hate"], multilabel=True)
+    assert visit.faults == ["Predictions of 'hate' never get labels"]
+    assert "0 of 140 matched predictions" in visit.about("Labels come within")

@@ -1,8 +1,10 @@
 """Fields, classes and encodings."""
 
 import pytest
+import yaml
 
-from monitor.doctor.sampling import Budget
+from monitor.config import load_config
+from monitor.doctor.findings import render, without_secrets
 from tests.doctor.streams import cases, labels, predictions
 
 
@@ -68,7 +70,7 @@ def test_classes_come_from_a_map_of_probabilities_and_no_name_breaks_out_of_the_
     assert visit.faults == ["Field not found: predictions.fields.score", "Class values not configured"]
     assert sorted(visit.proposal.classes) == sorted(names)
     assert visit.proposal.predictions.fields.probabilities == "probs"
-    assert visit.proposal.model_fields_set == {"kafka", "predictions", "labels", "classes"}
+    assert visit.proposal.model_fields_set == {"predictions", "labels", "classes"}
 
 
 def test_records_that_the_proposal_still_rejects_are_a_fault(fill, doctor):
@@ -88,9 +90,9 @@ def test_registry_records_without_a_registry(fill, doctor):
     assert "schema 7" in doctor().about("No Schema Registry is set: predictions")
 
 
-def test_records_that_hold_both_sides_need_no_id(fill, doctor, topics):
+def test_records_that_hold_both_sides_need_no_id(fill, doctor):
     fill([(c.made, {"proba": c.score, "actual": c.truth}) for c in cases()], [])
-    visit = doctor(labels={"topic": topics[0]})
+    visit = doctor(labels={"topic": "predictions"})
     assert visit.faults == [
         "Field not found: predictions.fields.score",
         "Field not found: labels.fields.label",
@@ -118,13 +120,12 @@ def test_known_producers_are_named_and_a_row_without_a_label_is_taken_as_positiv
     )
 
 
-def test_labels_that_are_rare_on_a_shared_topic_are_looked_for_further_back(fill, doctor, topics):
-    some = cases()
-    fill(predictions(some, kind=lambda c: "made") + labels(some[:50], kind=lambda c: "told"), [])
-    shared = {
-        "predictions": {"where": {"kind": "made"}},
-        "labels": {"topic": topics[0], "where": {"kind": "told"}},
+def test_secrets_are_withheld_and_their_neighbours_kept():
+    tree = {
+        "kafka": {"sasl": {"mechanism": "PLAIN", "username": "monitor", "password": "hush-1"}},
+        "schema_registry": {"url": "https://127.0.0.1:8081", "token": "hush-2"},
     }
-    visit = doctor(Budget(latest=30), **shared)
-    assert visit.faults == []
-    assert "accepts 50 of 50" in visit.about("Readable labels")
+    text = render([], *without_secrets(tree, load_config(None, tree, environ={})))
+    assert "hush" not in text
+    assert "kafka.sasl.password, schema_registry.token" in text
+    assert yaml.safe_load(text)["kafka"]["sasl"] == {"mechanism": "PLAIN", "username": "monitor"}

@@ -28,18 +28,18 @@ _FORMS = {
 }
 
 
-class Spellings(NamedTuple):
+class IdSpellings(NamedTuple):
     """Some ids of one stream, and one of them for each stem."""
 
     ids: set[str]
     by_stem: dict[str, str]
 
     @classmethod
-    def of(cls, ids: Sequence[str]) -> "Spellings":
+    def of(cls, ids: Sequence[str]) -> "IdSpellings":
         return cls(set(ids), {stem(text): text for text in ids})
 
 
-class Shared(NamedTuple):
+class SharedIds(NamedTuple):
     """How many distinct ids two samples share, as written and once respelled."""
 
     exact: int
@@ -66,8 +66,8 @@ class FirstIds:
     def explain(self, *, mostly_unmatched: bool) -> str | None:
         """None where the unmatched labels need no explanation, or the ids give none."""
         ours, theirs = self._ids[Stream.PREDICTIONS], self._ids[Stream.LABELS]
-        predictions = Spellings.of(ours)
-        if (common := shared(predictions, Spellings.of(theirs))) and common.misspelled:
+        predictions = IdSpellings.of(ours)
+        if (common := shared(predictions, IdSpellings.of(theirs))) and common.misspelled:
             return describe_pair(*common.example)
         unmatched = next((text for text in theirs if text not in predictions.ids), None)
         if not (mostly_unmatched and unmatched):
@@ -86,11 +86,11 @@ def _ungrouped(text: str) -> str:
     return re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text
 
 
-def shared(ours: Spellings, theirs: Spellings) -> Shared | None:
+def shared(ours: IdSpellings, theirs: IdSpellings) -> SharedIds | None:
     if not (common := ours.by_stem.keys() & theirs.by_stem.keys()):
         return None
     first = min(common, key=lambda key: (ours.by_stem[key] == theirs.by_stem[key], key))
-    return Shared(len(ours.ids & theirs.ids), len(common), (ours.by_stem[first], theirs.by_stem[first]))
+    return SharedIds(len(ours.ids & theirs.ids), len(common), (ours.by_stem[first], theirs.by_stem[first]))
 
 
 def describe_pair(ours: str, theirs: str) -> str:

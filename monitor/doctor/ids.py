@@ -7,14 +7,13 @@ from itertools import product
 from typing import NamedTuple
 
 from monitor.decode.columns import show
-from monitor.doctor.checks.field_paths import absence, likeness, nothing_like
-from monitor.doctor.draft import Draft
-from monitor.doctor.findings import Finding, Level, roughly
+from monitor.doctor.fields import absence, likeness, nothing_like
+from monitor.doctor.findings import Draft, Finding, Level, roughly
 from monitor.doctor.sampling import Extent, Overlap, count
 from monitor.doctor.survey import Survey
 from monitor.engine.join.mismatch import (
-    Shared,
-    Spellings,
+    IdSpellings,
+    SharedIds,
     decimal_advice,
     describe_pair,
     describe_strangers,
@@ -22,8 +21,9 @@ from monitor.engine.join.mismatch import (
     stem,
 )
 from monitor.events import Stream
+from monitor.units import MINUTE
 
-NEVER_MATCH = "Ids never match"
+_NEVER_MATCH = "Ids never match"
 _ENOUGH = 20  # matches expected, before none is evidence
 _ADVICE = (
     "Point `predictions.fields.id` and `labels.fields.id` at a field, "
@@ -31,11 +31,11 @@ _ADVICE = (
 )
 
 
-class Match(NamedTuple):
+class IdPaths(NamedTuple):
     """The ids that a path in the predictions and a path in the labels have in common."""
 
     paths: tuple[str, str]
-    ids: Shared
+    ids: SharedIds
 
 
 def row_finder(predictions: Survey, ours: list[str], theirs: list[str]) -> Callable[[Survey], list[int]]:
@@ -50,27 +50,27 @@ def row_finder(predictions: Survey, ours: list[str], theirs: list[str]) -> Calla
     return find
 
 
-def matches(predictions: Survey, labels: Survey, ours: list[str], theirs: list[str]) -> list[Match]:
+def matches(predictions: Survey, labels: Survey, ours: list[str], theirs: list[str]) -> list[IdPaths]:
     left = {path: _spellings(predictions, path) for path in ours}
     right = {path: _spellings(labels, path) for path in theirs}
     pairs = ((paths, shared(left[paths[0]], right[paths[1]])) for paths in product(ours, theirs))
-    return [Match(paths, ids) for paths, ids in pairs if ids]
+    return [IdPaths(paths, ids) for paths, ids in pairs if ids]
 
 
-def forms(ids: list[str]) -> Counter[str]:
+def _forms(ids: list[str]) -> Counter[str]:
     """Kinds of id that cannot be one another, such as numbers and UUIDs."""
     return Counter("number" if text.isdecimal() else re.sub(r"[^\W_]+", "x", text) for text in ids if text)
 
 
-def _spellings(survey: Survey, path: str) -> Spellings:
-    return Spellings.of(list(filter(None, survey.ids(path))))
+def _spellings(survey: Survey, path: str) -> IdSpellings:
+    return IdSpellings.of(list(filter(None, survey.ids(path))))
 
 
-def best_match(draft: Draft, found: list[Match]) -> Match | None:
+def best_match(draft: Draft, found: list[IdPaths]) -> IdPaths | None:
     """The configured pair stands unless another shares far more ids: numbers overlap by chance."""
     configured = tuple(draft.path(stream, "id") for stream in Stream)
 
-    def worth(match: Match) -> float:
+    def worth(match: IdPaths) -> float:
         kept = sum(path == own for path, own in zip(match.paths, configured, strict=True))
         return max(match.ids.exact, match.ids.loose / 3) * (1 + kept / 4)
 
@@ -78,7 +78,10 @@ def best_match(draft: Draft, found: list[Match]) -> Match | None:
 
 
 def place_ids(
-    draft: Draft, surveys: Mapping[Stream, Survey], candidates: Mapping[Stream, list[str]], best: Match | None
+    draft: Draft,
+    surveys: Mapping[Stream, Survey],
+    candidates: Mapping[Stream, list[str]],
+    best: IdPaths | None,
 ) -> Iterator[Finding]:
     for side, stream in enumerate(Stream):
         survey, key, path = surveys[stream], f"{stream}.fields.id", draft.path(stream, "id")
@@ -104,13 +107,13 @@ def place_ids(
         )
 
 
-def check_spelling(best: Match) -> Iterator[Finding]:
+def check_spelling(best: IdPaths) -> Iterator[Finding]:
     if (ids := best.ids).misspelled:
         seen = (
             f"{ids.exact:,} sampled ids match as written, and {ids.loose:,} would but for their spelling. "
             + describe_pair(*ids.example)
         )
-        yield Finding(Level.FAULT, "Some ids never match" if ids.exact else NEVER_MATCH, seen, _ADVICE)
+        yield Finding(Level.FAULT, "Some ids never match" if ids.exact else _NEVER_MATCH, seen, _ADVICE)
 
 
 def explain_no_match(
@@ -123,9 +126,9 @@ def explain_no_match(
         f"records. {describe_strangers(ours[0], theirs[0])}"
     )
     if advice := decimal_advice(ours, theirs):
-        return Finding(Level.FAULT, NEVER_MATCH, seen, advice)
-    if min(len(ours), len(theirs)) >= _ENOUGH and not forms(ours).keys() & forms(theirs).keys():
-        return Finding(Level.FAULT, NEVER_MATCH, f"{seen} The two are never of one form.", _ADVICE)
+        return Finding(Level.FAULT, _NEVER_MATCH, seen, advice)
+    if min(len(ours), len(theirs)) >= _ENOUGH and not _forms(ours).keys() & _forms(theirs).keys():
+        return Finding(Level.FAULT, _NEVER_MATCH, f"{seen} The two are never of one form.", _ADVICE)
 
     predictions, labels = extents[Stream.PREDICTIONS], extents[Stream.LABELS]
     history, wait = predictions.newest - predictions.oldest, draft.config.join.wait
@@ -135,11 +138,11 @@ def explain_no_match(
         doubt = "There are too many labels to read them all, and the right ones may be among the rest."
     elif overlap.labels_read * label_share * sampled < _ENOUGH * max(overlap.predictions_in_span, 1):
         doubt = "So few could miss each other by chance."
-    elif history < wait and (lost or labels.oldest < predictions.oldest - history - 60_000):
+    elif history < wait and (lost or labels.oldest < predictions.oldest - history - MINUTE):
         doubt = f"Predictions go back only {roughly(history)}, and these labels may be about earlier ones."
     else:
         return Finding(
-            Level.FAULT, NEVER_MATCH, f"{seen} Every label since those predictions was read.", _ADVICE
+            Level.FAULT, _NEVER_MATCH, f"{seen} Every label since those predictions was read.", _ADVICE
         )
     advice = "Run this again later, or start the service and see whether outcomes appear."
     return Finding(

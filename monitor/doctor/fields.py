@@ -11,8 +11,7 @@ from monitor.decode.fields.class_sets import ClassSetReader
 from monitor.decode.fields.scores import read_scores
 from monitor.decode.fields.times import TimeReader
 from monitor.decode.fields.vectors import is_vector
-from monitor.doctor.draft import Draft
-from monitor.doctor.findings import Finding, Level, share
+from monitor.doctor.findings import Draft, Finding, Level, share
 from monitor.doctor.survey import Survey
 from monitor.events import Stream
 from monitor.units import DAY, wall_clock

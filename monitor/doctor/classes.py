@@ -14,9 +14,8 @@ from monitor.decode.columns import is_null
 from monitor.decode.confidence import find_confidence
 from monitor.decode.fields.scores import as_float, read_scores
 from monitor.decode.fields.vectors import Ranking, parsed, unwrapped
-from monitor.doctor.checks.field_paths import MOST_CLASSES
-from monitor.doctor.draft import Draft
-from monitor.doctor.findings import TOLERATED, Finding, Level, share, tally
+from monitor.doctor.fields import MOST_CLASSES
+from monitor.doctor.findings import TOLERATED, Draft, Finding, Level, share, tally
 from monitor.doctor.survey import Survey
 from monitor.events import Stream
 

@@ -1,0 +1,212 @@
+"""When labels come and which predictions get them, and what that does to the metrics."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.config import Config, load_config
+from monitor.decode.columns import show
+from monitor.doctor.findings import TOLERATED, Draft, Finding, Level, roughly, share
+from monitor.doctor.topics import decode_sample
+from monitor.engine.counts.series import SeriesTable
+from monitor.engine.counts.store import ALL
+from monitor.engine.join.matching import NO_LABEL, group_rows, match
+from monitor.engine.join.rows import ROW, hash_ids, to_rows
+from monitor.engine.join.runs import RowTable
+from monitor.events import Events, Records, Stream
+from monitor.outputs.report.label_bias import LabelBias, find_label_bias
+from monitor.replay import Replay
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, format_duration
+
+_MIN_LABELS = 20
+_NO_FIELD = "\0"
+
+
+class JoinedPrediction(NamedTuple):
+    """A multi-label prediction is one of these for each class."""
+
+    id: str
+    variant: int  # stands for its model and version
+    time: int
+    predicted: int
+    actual: int
+    delay: int | None  # until its first label, or None if it has none
+
+
+def join_sample(config: Config, sample: Sequence[Events]) -> list[JoinedPrediction]:
+    """Uses the engine's join. A prediction with no label within `wait` takes one from any distance."""
+    if not sample:
+        return []
+    series, tables = SeriesTable(config.max_series), []
+    ids: dict[int, str] = {}
+    for events in sample:
+        hashes = hash_ids(events.ids)
+        ids.update(zip(hashes[:, 0].tolist(), events.ids, strict=True))
+        tables.append(to_rows(events, hashes, series, config, ROW))
+    rows = group_rows(RowTable.concat(tables).sorted())
+    near = match(rows, config.join)
+    far = match(rows, config.join.model_copy(update={"wait": FOREVER}))
+    joined, body = [], rows.table.body
+    for number in np.flatnonzero(~near.duplicate):
+        found = far if near.first_label[number] == NO_LABEL else near
+        row, label = rows.predictions[number], found.first_label[number]
+        joined.append(
+            JoinedPrediction(
+                id=ids[int(rows.table.keys[row])],
+                variant=int(body["variant"][row]),
+                time=int(rows.time[row]),
+                predicted=int(body["value"][row]),
+                actual=int(found.truth[number]),
+                delay=None if label == NO_LABEL else int(rows.time[label] - rows.time[row]),
+            )
+        )
+    return joined
+
+
+def check_wait(draft: Draft, joined: Sequence[JoinedPrediction]) -> Iterator[Finding]:
+    distinct = {(abs(one.delay), one.id, one.variant, one.time) for one in joined if one.delay is not None}
+    if not distinct:
+        return
+    delays = sorted(each[0] for each in distinct)
+    wait, slowest = draft.config.join.wait, max(distinct)[1]
+    beyond = sum(delay > wait for delay in delays)
+    seen = (
+        f"{share(beyond, len(delays))} matched predictions are further from their label than "
+        f"{format_duration(wait)}. The median is {roughly(delays[len(delays) // 2])}, and the longest "
+        f"{roughly(delays[-1])}, for {show(slowest)}."
+    )
+    if beyond > TOLERATED * len(delays):
+        advice = f"{draft.edit({'join.wait': _enough(delays)})} Longer delays may lie outside the sample."
+        yield Finding(Level.FAULT, "Delays beyond `join.wait`", seen, advice)
+    else:
+        yield Finding(Level.NOTE, "Labels come within `join.wait`", seen)
+
+
+def check_grace(
+    draft: Draft, stream: Stream, batches: Sequence[Records], decoded: Sequence[Events]
+) -> Iterator[Finding]:
+    arrived = _record_times(draft.narrowed(draft.config), stream, batches)
+    lags = sorted(
+        (arrived.get(place, time) - time, id_)
+        for events in decoded
+        for id_, time, place in zip(events.ids, events.time.tolist(), events.place.tolist(), strict=True)
+    )
+    grace = draft.config.join.grace
+    beyond = sum(lag > grace for lag, _ in lags)
+    if beyond > TOLERATED * len(lags):
+        seen = (
+            f"{share(beyond, len(lags))} sampled {stream} reached Kafka over {format_duration(grace)} after "
+            f"their own time, and would be rejected as late. {show(lags[-1][1])} took {roughly(lags[-1][0])}."
+        )
+        advice = draft.edit({"join.grace": _enough([lag for lag, _ in lags])})
+        yield Finding(Level.FAULT, f"Delays beyond `join.grace`: {stream}", seen, advice)
+
+
+def _record_times(config: Config, stream: Stream, batches: Sequence[Records]) -> dict[int, int]:
+    """Each event's Kafka time, by its place: what the decoder falls back on without a time field."""
+    untimed = {
+        name: section.model_copy(update={"fields": section.fields.model_copy(update={"time": _NO_FIELD})})
+        for name, section in (("predictions", config.predictions), ("labels", config.label_sources[0]))
+    }
+    times: dict[int, int] = {}
+    for events in decode_sample(config.model_copy(update=untimed), stream, batches).events:
+        times.update(zip(events.place.tolist(), events.time.tolist(), strict=True))
+    return times
+
+
+def _enough(ordered: Sequence[int]) -> str:
+    """A round duration with a quarter to spare, which a stray time cannot stretch."""
+    needed = 1.25 * ordered[int(len(ordered) * (1 - TOLERATED / 2))]
+    unit = DAY if needed > DAY else HOUR if needed > HOUR else MINUTE
+    return format_duration(math.ceil(needed / unit) * unit)
+
+
+def check_label_kinds(
+    draft: Draft, labels: Sequence[Events], joined: Sequence[JoinedPrediction]
+) -> Iterator[Finding]:
+    config = draft.config
+    if config.join.unlabelled != "ignore" or config.multilabel:
+        return
+    values = [value for events in labels for value in events.value.tolist()]
+    pairs = [one for one in joined if one.delay is not None]
+    if config.label_space.binary and len(values) >= _MIN_LABELS and set(values) == {1}:
+        seen = (
+            f"All {len(values):,} sampled labels are positive, such as that of {show(labels[0].ids[0])}. "
+            "No false positive would ever be counted."
+        )
+        advice = "If no label means negative, set `join.unlabelled: negative`."
+        if not draft.given("join.unlabelled"):
+            advice = (
+                draft.edit({"join.unlabelled": "negative"}) + " Remove it unless no label means negative."
+            )
+        yield Finding(Level.FAULT, "Labels are only ever positive", seen, advice)
+    elif len(pairs) >= _MIN_LABELS and all(one.predicted != one.actual for one in pairs):
+        example = min(one.id for one in pairs)
+        seen = f"All {len(pairs):,} matched labels contradict their prediction, such as {show(example)}."
+        advice = (
+            "If labels are only given as corrections, set `join.unlabelled: served`, which is optimistic."
+        )
+        yield Finding(Level.FAULT, "Labels are only ever corrections", seen, advice)
+
+
+def check_coverage(
+    draft: Draft, sample: Sequence[Events], joined: Sequence[JoinedPrediction]
+) -> Iterator[Finding]:
+    config, space = draft.config, draft.config.label_space
+    timed = [(one.time, one.delay) for one in joined if one.delay is not None]
+    if not timed:
+        return
+    # Predictions too young for their labels would count against whichever class is commoner lately.
+    due = max(time + delay for time, delay in timed) - median(delay for _, delay in timed)
+    mature = [one for one in joined if one.time <= due]
+    made = Counter(one.predicted for one in mature)
+    labelled = Counter(one.predicted for one in mature if one.delay is not None)
+    by_class = ", ".join(
+        f"{show(space.names[value])} {share(labelled[value], count)}" for value, count in made.most_common(8)
+    )
+    seen = f"Sampled predictions with a label among those read, by predicted class: {by_class}."
+    bias = _label_bias(draft, sample, due)
+    if bias is None or not _misleads(config, bias):
+        yield Finding(Level.NOTE, "Label coverage", seen)
+        return
+    rare = bias.least.predicted
+    unlabelled = [(one.time, one.id) for one in mature if one.predicted == rare and one.delay is None]
+    if unlabelled:
+        seen += f" {show(min(unlabelled)[1])} has none."
+    who = f"Predictions of {show(space.names[rare])}"
+    if space.binary:
+        who = "Flagged predictions" if rare else "Unflagged predictions"
+    advice = (
+        "Precision and recall will be biased, as when a declined payment can never be charged back. Label a "
+        "random holdout that the model does not act on, and select it with `predictions.where`. If labels "
+        "are sampled at known rates, name their weight as `labels.fields.weight`."
+    )
+    yield Finding(
+        Level.FAULT, f"{who} {'rarely' if bias.least.labelled else 'never'} get labels", seen, advice
+    )
+
+
+def _label_bias(draft: Draft, sample: Sequence[Events], due: float) -> LabelBias | None:
+    """The test behind the report's warning `biased_labels`, on a replay of the predictions up to `due`."""
+    with Replay(load_config(draft.tree, {"alerts": []}, environ={})) as replay:
+        replay.add(
+            events if events.stream is Stream.LABELS else events.only(np.flatnonzero(events.time <= due))
+            for events in sample
+        )
+        snapshot = replay.finish(replay.latest)
+    # As in a replay without times, no label is still on its way.
+    settled = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]})
+    return find_label_bias(settled, current=False)
+
+
+def _misleads(config: Config, bias: LabelBias) -> bool:
+    if bias.least.labelled and any(source.fields.weight for source in config.label_sources):
+        return False  # a weight makes up for few labels, though not for none
+    if config.join.unlabelled == "negative":  # silence is then a label, and rightly common among negatives
+        return bias.least.predicted in config.label_space.reported
+    return config.join.unlabelled == "ignore"
