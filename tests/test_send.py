@@ -104,7 +104,7 @@ def test_records_that_another_source_would_misread_are_refused(send):
     assert "labels[1]: it would read other labels" in error
 
 
-def test_an_unreachable_broker_exits_1(client, monkeypatch, capsys):
+def test_an_unreachable_broker_exits_1(monkeypatch, capsys):
     address = f"127.0.0.1:{free_port()}"
     monkeypatch.setenv("MONITOR_KAFKA__BOOTSTRAP_SERVERS", address)
     assert main(["replay", "--kafka"]) == 1

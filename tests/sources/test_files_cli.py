@@ -47,11 +47,11 @@ def counts(report, **wanted):
     return cells(row_of(report, window="all", **wanted))
 
 
-@pytest.mark.parametrize("content", [SAVED, gzip.compress(SAVED)], ids=["plain", "gzip"])
-def test_a_spreadsheet_export_is_read_from_a_file_and_from_a_pipe(content, replay):
+def test_a_spreadsheet_export_is_read_from_a_file_and_from_a_pipe(replay):
+    packed = gzip.compress(SAVED)
     command = [sys.executable, "-m", "monitor", "replay", "-", "--json"]
-    piped = json.loads(subprocess.run(command, input=content, capture_output=True, check=True).stdout)
-    for report in (piped, replay(content)):
+    piped = json.loads(subprocess.run(command, input=packed, capture_output=True, check=True).stdout)
+    for report in (piped, replay(SAVED), replay(packed)):
         assert (counts(report), report["events"]["rejected"]) == ((1, 1, 1, 0), {})
         flagged = {point["threshold"]: point["tp"] for point in report["curves"][0]["points"]}
         assert [flagged[threshold] for threshold in (0.25, 0.26, 0.8, 0.81)] == [2, 1, 1, 0]
