@@ -12,7 +12,7 @@ DAY = 24 * HOUR
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST_TIME = -2_208_988_800_000  # 1900-01-01
-NEVER = EARLIEST_TIME - 1  # before every event; also a clock that has not started
+NEVER = EARLIEST_TIME - 1  # before every event; also a watermark that has not started
 FOREVER = 1 << 50  # longer than any two times are apart, and later than all
 MAX_AHEAD = 5 * MINUTE  # how far past the wall clock an event may be dated
 

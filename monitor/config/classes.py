@@ -22,7 +22,7 @@ class LabelSpace:
 
     A binary task is one group: 0 is negative and 1 is positive. A multi-label task has such a pair for each
     of its classes. A multiclass task is one group, with OTHER for every class that is not listed.
-    `listed` has the indexes in the config's order, and `reported` those that have figures.
+    `listed` has the indexes in the config's order, and `reported` those that have metrics.
 
     Stored rows hold indexes, so a class keeps the place and the name that it had in `earlier`, which is the
     `numbered` of the task that wrote them. New classes come after those, wherever the config lists them.
@@ -68,7 +68,7 @@ class LabelSpace:
 
 
 def _name_for_unlisted(given: list[str]) -> str:
-    """A listed OTHER is a class like any other, with figures, so the unlisted ones need another name."""
+    """A listed OTHER is a class like any other, with metrics, so the unlisted ones need another name."""
     name, taken = OTHER, set(map(canonical, given))
     while name in taken:
         name += "_"

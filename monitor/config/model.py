@@ -134,10 +134,10 @@ class TaskConfig(Section):
 
     def continuing(self, class_names: Sequence[str], topic_order: Sequence[str]) -> Self:
         """This config over stored state, whose rows hold the numbers of classes and topics."""
-        task, copy = self.label_space, self.model_copy()
+        space, copy = self.label_space, self.model_copy()
         vars(copy).update(
             label_space=LabelSpace(
-                task.spellings, binary=task.binary, multilabel=task.multilabel, earlier=class_names
+                space.spellings, binary=space.binary, multilabel=space.multilabel, earlier=class_names
             ),
             earlier_topics=tuple(topic_order),
         )

@@ -104,10 +104,10 @@ def check_items(name: str, stream: PredictionStream | LabelStream, segments: Seq
         raise ValueError(f"{name}.fields.probabilities: each item has its own; start the path with `{ITEM}`")
 
 
-def check_constant(name: str, labels: LabelStream, task: LabelSpace) -> None:
+def check_constant(name: str, labels: LabelStream, space: LabelSpace) -> None:
     if labels.value is None:
         return
-    if task.index(labels.value) is None:
+    if space.index(labels.value) is None:
         raise ValueError(f"{name}.value: {labels.value!r} is not one of the task's classes")
     if labels.fields.label != LabelFields().label:
         raise ValueError(f"{name}.value: set either it or `{name}.fields.label`")

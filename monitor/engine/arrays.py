@@ -73,7 +73,7 @@ def net(counts: Ints, *columns: Ints) -> list[Ints]:
     packed = columns[0] - least[0]
     for column, low, width in zip(columns[1:], least[1:], widths[1:], strict=False):
         _append(packed, column, low, width)
-    if (packed[1:] > packed[:-1]).all() and counts.all():  # as when one level passes its cells to another
+    if (packed[1:] > packed[:-1]).all() and counts.all():  # as when one rollup passes its cells to another
         return [column.copy() for column in (counts, *columns)]
     _append(packed, counts, least[-1], widths[-1])
     # The stable sort merges rows that are already in order, which is faster while there are few such runs.

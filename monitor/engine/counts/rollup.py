@@ -22,9 +22,9 @@ Block = tuple[Chunk, ...]  # the counts of a range of slots: the sum of a few ch
 
 @dataclass(frozen=True, slots=True)
 class Rollup:
-    """`size` slots that span `length` together, aligned to the epoch, the last of which holds the clock.
+    """`size` slots that span `length` together, aligned to the epoch, the last of which holds the watermark.
 
-    A level never changes: `add` and `advance` give a new one that shares its chunks. Nothing before `start`
+    A rollup never changes: `add` and `advance` give a new one that shares its chunks. Nothing before `start`
     is counted, so nothing there is retracted either. Only the newest block stays in memory. A delta for an
     old slot is a small chunk on top of its block, so a correction does not rewrite history.
     """

@@ -79,7 +79,7 @@ class OfflineJoin:
     def steps(
         self, watermark: int, counts: CountStore, on_progress: Callable[[float], None]
     ) -> Iterator[Step]:
-        """The deltas up to the clock, in the order in which a service would have learned of them."""
+        """The deltas up to the watermark, in the order in which a service would have learned of them."""
         # It compresses what waits for its step.
         on_time = replace(Rollup.spanning(FOREVER, counts.resolution), read_once=True)
         moves = [[NO_INTS] * 4]

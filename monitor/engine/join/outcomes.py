@@ -111,9 +111,8 @@ def corrections(rows: Grouped, matches: Matches, join: Join) -> tuple[Deltas, In
         predictions.outcomes(rows, np.arange(len(owner)), _values(rows, labels), labels, sign)
         for labels, sign in ((before, -1), (after, 1))
     )
-    return Deltas(settled[moves.time], moves.key, moves.count), np.maximum(settled, rows.time[after])[
-        moves.time
-    ]
+    known_at = np.maximum(settled, rows.time[after])
+    return Deltas(settled[moves.time], moves.key, moves.count), known_at[moves.time]
 
 
 def _values(rows: Grouped, numbers: Ints) -> Ints:

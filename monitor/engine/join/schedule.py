@@ -1,4 +1,4 @@
-"""Holds deltas until the clock reaches their time. After a long `wait` they are many, so they go to disk."""
+"""Holds deltas until the watermark reaches their time. After a long `wait` they are many, so they use disk."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def next_time(store: RunStore, after: int) -> int:
 
 
 def release(store: RunStore, after: int, until: int) -> Iterator[Deltas]:
-    """What falls due between two clocks, in pieces of bounded size that never split an instant."""
+    """What falls due between two watermarks, in pieces of bounded size that never split an instant."""
     spans = [
         run.table.slice(*run.table.keys.searchsorted([after, until], side="right")) for run in store.runs
     ]

@@ -110,6 +110,5 @@ def _cells_of(key: Ints, group_bits: int) -> tuple[Ints, Ints]:
         (_cell(series, truth, Column.FN), settled & (predicted != truth)),
     ]
     rows = [np.flatnonzero(counted) for _, counted in parts]
-    return np.concatenate([cells[at] for (cells, _), at in zip(parts, rows, strict=True)]), np.concatenate(
-        rows
-    )
+    cells = [every[at] for (every, _), at in zip(parts, rows, strict=True)]
+    return np.concatenate(cells), np.concatenate(rows)

@@ -41,7 +41,7 @@ _LOST_PLUS = re.compile(r"(T[\d:.]+) (\d\d:?\d\d)$")  # in a URL, the + of an of
 
 class Bound(NamedTuple):
     time: int
-    relative: bool = False  # to the clock
+    relative: bool = False  # to the watermark
 
     def at(self, watermark: int) -> int:
         return self.time + watermark * self.relative
@@ -60,7 +60,7 @@ class Bounds(NamedTuple):
 
 
 def parse_bounds(start: str | None, stop: str | None, prefix: str = "") -> Bounds:
-    """Each is a time, or a duration before the clock, as in `-6h`. Raises `InputError` for any other text."""
+    """Each is a time, or a duration before the watermark, as in `-6h`. Other text raises `InputError`."""
     bounds = Bounds(prefix=prefix)
     try:
         name = "from"
@@ -135,7 +135,7 @@ def period_bounds(snapshot: Snapshot, period: Period) -> PeriodBounds:
 
 
 def covered_bounds(snapshot: Snapshot) -> PeriodBounds | None:
-    """From the minute of the first thing ever counted, to the clock."""
+    """From the minute of the first thing ever counted, to the watermark."""
     history = snapshot.history
     if history is None or history.earliest > snapshot.watermark:
         return None
