@@ -1,85 +1,21 @@
-"""Values as producers write them, and columns of them that are parsed but not yet checked."""
+"""Batches of rows that have been parsed but not yet checked, held by column."""
 
 import dataclasses
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from operator import countOf
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.events import Ints, Mask, respelled
-
-MAX_SHOWN = 60
-# What exports write into a text cell for a missing value, in lower case.
-NULL_MARKERS = {
-    *("", "\\n", "null", "(null)", "[null]", "none", "nil", "<nil>", "undefined"),
-    *("na", "n/a", "#n/a", "<na>", "nat"),
-}
-# Ends a narrow float that is too large to be exact. It leaves the number's value as it is, also in JSON.
-ROUNDED = "E-0"
+from monitor.decode.values import as_text as as_text  # MOVED: only the `as`
+from monitor.events import Ints, Mask, Reason
 
 
-class Number(str):
-    """A number with a fraction or an exponent, as it was written, so that version 1.10 is not 1.1."""
-
-    __slots__ = ()
-
-
-def narrow_number(value: np.floating[Any]) -> Number:
-    """The shortest decimal: widened as it is, 0.29 would be 0.28999999 and miss a threshold of 0.29."""
-    exact = abs(value) <= 2 ** (np.finfo(type(value)).nmant + 1)
-    return Number(value if exact else f"{float(str(value)):.0f}{ROUNDED}")
-
-
-def bytes_text(raw: bytes | None) -> str | None:
-    """Sixteen bytes that are no text are a UUID."""
-    if raw is None:
-        return None
-    text = raw.decode(errors="backslashreplace")
-    if len(raw) != 16 or "".join(raw.decode(errors="surrogateescape").split()).isprintable():
-        return text
-    return respelled(str(UUID(bytes=raw)), text)
-
-
-def is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
-def is_null(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value.strip().lower() in NULL_MARKERS)
-
-
-def encodable(text: str) -> str:
-    """JSON can spell a lone surrogate, which UTF-8 cannot hold."""
-    return text.encode(errors="backslashreplace").decode()
-
-
-def as_text(value: Any) -> str | None:
-    """A scalar's text: empty for null and NaN, None for a list or an object."""
-    if isinstance(value, str):
-        return encodable(value)
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, int | float) else None
-
-
-def show(value: Any) -> str:
-    """A value for a message: short, on one line, and never part of a record's structure."""
-    if isinstance(value, dict | list):
-        return "an object" if isinstance(value, dict) else "a list"
-    text = str(value) if isinstance(value, Number) else repr(value)
-    return text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "..."
-
-
-class Kind(Enum):
+class FieldKind(Enum):
     ID = auto()
     TIME = auto()
     SCORE = auto()
@@ -89,11 +25,7 @@ class Kind(Enum):
 
 class Field(NamedTuple):
     path: str
-    kind: Kind
-
-
-# A source adds this column to give a time to rows whose own fields hold none.
-RECORD_TIME = Field("", Kind.TIME)
+    kind: FieldKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,40 +44,66 @@ class Typed:
     missing: Mask
 
 
-@dataclass(frozen=True, slots=True)
-class RecordTimes:
-    """Row i holds `stamps[rows[i]]`. They are looked up late, since most events have a time of their own."""
-
-    stamps: Sequence[int]
-    rows: Ints
-
-    def typed(self) -> Typed:
-        stamps = np.fromiter(map(self.stamps.__getitem__, self.rows.tolist()), np.int64, len(self.rows))
-        return Typed(stamps.view("datetime64[ms]"), stamps < 0)
+# Any column can be read as a list. The other two kinds save making a Python object for each row.
+Column = list[Any] | Coded | Typed
 
 
-Column = list[Any] | Coded | Typed | RecordTimes
+class BrokenRow(NamedTuple):
+    """A record or line that did not parse."""
+
+    place: int
+    reason: Reason
+    cause: str
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
-    """Rows that parsed. A field that no row has may be left out of `columns`."""
+class RowBatch:
+    """Rows from Kafka or from a file. Every column is as long as `place`, and none is changed in place.
 
-    columns: Mapping[Field, Column]
+    A place is a number that stands for an offset or a line. It orders the rows, and `describe` puts it
+    into words. A field that no row has may be left out of `columns`.
+    """
+
+    columns: dict[Field, Column]
     place: Ints
-    describe: Callable[[int], str]  # a place, in words
+    describe: Callable[[int], str]
+    broken: Sequence[BrokenRow] = ()  # these have no row in the columns
+    # The time at each of some places, for rows whose own fields hold none. It is negative where unknown.
+    # It is a function because most rows have a time of their own, and then the look-up is saved.
+    record_times: Callable[[Ints], Ints] | None = None
     positions: Ints | None = None  # in their messages, where the rows are items
     from_kafka: bool = False  # such records cannot be written again, so none may stop the reading
+
+    names: Sequence[str] = ()  # all of a file's columns, for messages
+    settled: bool = True  # no later batch of the file can bring a new column
+    progress: float = 0  # the fraction of the file that has been read
+
     # Ids are costly to make, so the two streams of a paired row share them.
     ids: dict[tuple[Field, ...], list[str]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.place)
 
-    def only(self, rows: Ints) -> "Batch":
+    def only(self, rows: Ints) -> "RowBatch":
         columns = {field: take(column, rows) for field, column in self.columns.items()}
         positions = None if self.positions is None else self.positions[rows]
-        return Batch(columns, self.place[rows], self.describe, positions, self.from_kafka)
+        return replace(self, columns=columns, place=self.place[rows], positions=positions, ids={})
+
+    def within(self, name: str, start: int = 0) -> "RowBatch":
+        """The same rows, with places that count on from `start` and are described as part of `name`."""
+        describe = self.describe
+        return replace(
+            self,
+            place=self.place + start,
+            broken=[row._replace(place=row.place + start) for row in self.broken],
+            describe=lambda place: f"{name}, {describe(place - start)}",
+        )
+
+    def dated(self, time: int) -> "RowBatch":
+        """The same rows, with this time for any that has none of its own."""
+        return replace(self, record_times=lambda places: np.full(len(places), time))
+
+    lines = property(lambda self: self.place)  # MOVED: now `place`
 
     def locate(self, row: int) -> str:
         item = "" if self.positions is None else f", item {self.positions[row]}"
@@ -161,14 +119,10 @@ def take(column: Column, rows: Ints) -> Column:
         return Coded(column.values, column.codes[rows])
     if isinstance(column, Typed):
         return Typed(column.values[rows], column.missing[rows])
-    if isinstance(column, RecordTimes):
-        return RecordTimes(column.stamps, column.rows[rows])
     return pick(column, rows)
 
 
 def as_list(column: Column) -> list[Any]:
-    if isinstance(column, RecordTimes):
-        column = column.typed()
     if isinstance(column, Coded):
         return pick(column.values, column.codes)
     if isinstance(column, Typed):
@@ -205,3 +159,26 @@ def as_coded(column: Column | None, size: int) -> Coded:
         return Coded(distinct, np.zeros(size, np.int64))
     codes = {value: code for code, value in enumerate(distinct)}
     return Coded(distinct, np.fromiter(map(codes.__getitem__, values), np.int64, size))
+
+
+from monitor.decode.values import narrow_number as narrow_number  # noqa  # MOVED
+from monitor.decode.values import is_null as is_null  # noqa  # MOVED
+from monitor.decode.values import ROUNDED as ROUNDED  # noqa  # MOVED
+from monitor.decode.values import MAX_SHOWN as MAX_SHOWN  # noqa  # MOVED
+from monitor.decode.values import Number as Number  # noqa  # MOVED
+from monitor.decode.values import show as show  # noqa  # MOVED
+from monitor.decode.values import is_blank as is_blank  # noqa  # MOVED
+from monitor.decode.values import NULL_MARKERS as NULL_MARKERS  # noqa  # MOVED
+from monitor.decode.values import bytes_text as bytes_text  # noqa  # MOVED
+from monitor.decode.values import encodable as encodable  # noqa  # MOVED
+
+Kind = FieldKind  # MOVED: now FieldKind
+RECORD_TIME = Field("", FieldKind.TIME)  # MOVED: now RowBatch.dated
+
+
+Batch = RowBatch  # MOVED: now RowBatch, with `within` and `dated`
+if not TYPE_CHECKING:  # MOVED: the whole block
+
+    def Batch(columns, place, describe):  # noqa
+        batch, times = RowBatch(columns, place, describe), columns.get(RECORD_TIME)
+        return batch.dated(int(times.values[0].astype(np.int64))) if times and len(place) else batch

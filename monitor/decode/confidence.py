@@ -10,7 +10,7 @@ import numpy as np
 from monitor.config.classes import canonical
 from monitor.config.model import TaskConfig
 from monitor.config.streams import alternatives
-from monitor.events import Floats, Ints, Predictions
+from monitor.events import Events, Floats, Ints, Predictions
 
 SCORE_IS_CONFIDENCE = "score_is_confidence"
 ENOUGH_ROWS = 50  # to judge a stream that goes on
@@ -105,14 +105,17 @@ class ConfidenceCheck:
         self._records: list[dict[str, Any]] = []
         self._next_look = 0
 
-    def see(self, events: Predictions, records_at: Callable[[Ints], Sequence[Any]]) -> None:
+    def see(self, read: Sequence[Events], records_at: Callable[[Ints], Sequence[Any]]) -> None:
         """`records_at` gives the parsed record at each of some places, or None where it cannot."""
-        self._open = self._open and not (events.score < _LOWEST_CONFIDENCE).any()
-        if not self._open or not (room := _MOST_ROWS - len(self._scores)):
+        events = read[0] if read else None
+        if not (self._open and isinstance(events, Predictions)):
             return
+        self._open = not (events.score < _LOWEST_CONFIDENCE).any()
         rows = np.flatnonzero(events.score >= 0)
-        if not len(rows := rows[:: len(rows) // room + 1]):
+        room = _MOST_ROWS - len(self._scores)
+        if not (self._open and room and len(rows)):
             return
+        rows = rows[:: len(rows) // room + 1]
         self._scores += events.score[rows].tolist()
         self._classes += events.value[rows].tolist()
         places, own = np.unique(events.place[rows], return_inverse=True)  # a message's items share its place

@@ -1,22 +1,22 @@
-"""Kafka records to events."""
+"""Kafka records, with their keys and headers, to events."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.config.registry import SchemaRegistry
-from monitor.decode.columns import RECORD_TIME, Batch, Column, Field, RecordTimes, bytes_text
+from monitor.decode.columns import Column, Field, FieldKind, RowBatch
 from monitor.decode.confidence import ENOUGH_ROWS, SCORE_IS_CONFIDENCE, ConfidenceCheck
-from monitor.decode.fields.keys import is_encoded, read_keys
-from monitor.decode.formats.json_paths import embedded
-from monitor.decode.formats.json_rows import JsonRows
+from monitor.decode.ids import id_text
 from monitor.decode.intake import Intake
-from monitor.decode.labels import LabelReader
-from monitor.decode.predictions import PredictionReader
-from monitor.decode.stream_reader import StreamReader, TimeBounds
-from monitor.decode.ties import last_source_wins
-from monitor.events import Awaited, Events, Ints, Predictions, Records, Skip, none_awaited
+from monitor.decode.json_rows import JsonRows
+from monitor.decode.json_values import embedded, follow_all, unwrap, unwrap_all
+from monitor.decode.readers import LabelReader, PredictionReader, StreamReader, TimeBounds, read_events
+from monitor.decode.values import bytes_text
+from monitor.events import Awaited, Events, Ints, Records, Skip, none_awaited, respelled
 from monitor.packed import NULL, Packed
 
 KEY = "key:"
@@ -25,12 +25,17 @@ ENCODED_KEYS = "encoded_keys"
 _TOPIC_SHIFT = 58
 _PARTITION_SHIFT = 44
 
+FRAME_BYTES = 5  # a zero, which starts no JSON, then the schema's id
+INTEGER_BYTES, UUID_BYTES = 8, 16
+_LIKELY_IDS = range(1, 1 << 24)  # registries count up from 1 or from 100,001
+
 
 class Decoder:
     """Turns one partition's records into the accepted events of every stream that lists its topic.
 
     What a record holds never raises: it is counted in the `Intake` as read, rejected or skipped.
     `needs_keys` and `needs_headers` say what the source must supply. Use it from one thread.
+    `awaited` names ids to keep though `sample` leaves them out.
     """
 
     def __init__(
@@ -53,8 +58,36 @@ class Decoder:
     def decode_records(self, records: Records, *, now: int, late_before: int) -> list[Events]:
         """Events dated before `late_before` are rejected. A stream with no accepted event is left out."""
         return self._topics[records.partition.topic].decode(
-            records, TimeBounds(now, late_before, self._awaited)
+            records, TimeBounds(now, late_before), self._awaited
         )
+
+
+class _PlacedRecords:
+    """Gives each record a place, from its topic's rank, its partition and its offset, and finds it again."""
+
+    def __init__(self, records: Records, rank: int) -> None:
+        self.records = records
+        self._base = rank << _TOPIC_SHIFT | records.partition.number << _PARTITION_SHIFT
+        offsets = records.offsets
+        self._gapless = len(offsets) > 0 and offsets[-1] - offsets[0] + 1 == len(offsets)
+        numbers = np.arange(offsets[0], offsets[-1] + 1) if self._gapless else np.array(offsets, np.int64)
+        self.places: Ints = self._base + numbers
+
+    def describe(self, place: int) -> str:
+        return self.records.partition.describe(place - self._base)
+
+    def rows(self, places: Ints) -> Ints:
+        rows: Ints = places - self.places[0] if self._gapless else self.places.searchsorted(places)
+        return rows
+
+    def times(self, places: Ints) -> Ints:
+        return np.fromiter(
+            map(self.records.timestamps.__getitem__, self.rows(places).tolist()), np.int64, len(places)
+        )
+
+    def bodies(self, places: Ints) -> list[Any]:
+        values = (self.records.values[row] or b"" for row in self.rows(places).tolist())
+        return [embedded(value.decode(errors="replace")) for value in values]
 
 
 class _Topic:
@@ -79,52 +112,39 @@ class _Topic:
         self._confidence = ConfidenceCheck(config, paired=bool(sources))
         self._bodies = JsonRows([field for field in fields if field not in self.envelope])
 
-    def decode(self, records: Records, bounds: TimeBounds) -> list[Events]:
-        batch = self._batch(records)
-        read = [events for reader in self._readers if (events := reader.read(batch, bounds))]
+    def decode(self, records: Records, bounds: TimeBounds, awaited: Awaited) -> list[Events]:
+        placed = _PlacedRecords(records, self._rank)
+        read = read_events(self._readers, self._batch(placed), bounds, awaited)
+        self._confidence.see(read, placed.bodies)
+        warning = self._confidence.warning(ENOUGH_ROWS)
+        if warning:
+            self._intake.warn_once(SCORE_IS_CONFIDENCE, warning)
+        return read
 
-        def bodies_at(places: Ints) -> list[Any]:
-            rows = np.searchsorted(records.offsets, places & (1 << _PARTITION_SHIFT) - 1)
-            return [embedded((records.values[row] or b"").decode(errors="replace")) for row in rows.tolist()]
-
-        if read and isinstance(read[0], Predictions):
-            self._confidence.see(read[0], bodies_at)
-            if warning := self._confidence.warning(ENOUGH_ROWS):
-                self._intake.warn_once(SCORE_IS_CONFIDENCE, warning)
-        return last_source_wins(read)
-
-    def _batch(self, records: Records) -> Batch:
-        base = self._rank << _TOPIC_SHIFT | records.partition.number << _PARTITION_SHIFT
-        offsets = records.offsets
-        unbroken = len(offsets) > 0 and offsets[-1] - offsets[0] + 1 == len(offsets)
-        places = base + (np.arange(offsets[0], offsets[-1] + 1) if unbroken else np.array(offsets, np.int64))
-
-        def describe(place: int) -> str:
-            return records.partition.describe(place - base)
-
+    def _batch(self, placed: _PlacedRecords) -> RowBatch:
+        records, places = placed.records, placed.places
         # A record without a readable body belongs to no stream in particular, and is counted once.
         stream = self._readers[0].stream
-        rows = np.arange(len(places))
         bodies = Packed.of(records.values)
-        if (null := bodies.lengths == NULL).any():
-            rows, bodies = np.flatnonzero(~null), bodies.without_nulls()
-            self._intake.skipped[stream, Skip.TOMBSTONE] += len(places) - len(rows)
-        columns, broken = self._bodies.parse(bodies)
-        if broken:
-            self._intake.read[stream] += len(broken)
-            for position, reason, cause in broken:
-                self._intake.reject(stream, reason, 1, describe(int(places[rows[position]])), cause)
-            rows = np.delete(rows, [record.position for record in broken])
-        for field in self.envelope:
-            columns[field] = _from_envelope(records, field, rows.tolist())
+        tombstones = bodies.lengths == NULL
+        if tombstones.any():
+            places, bodies = places[~tombstones], bodies.without_nulls()
+            self._intake.skipped[stream, Skip.TOMBSTONE] += int(tombstones.sum())
+        batch = self._bodies.parse(bodies, places, placed.describe)
+        self._intake.reject_broken(stream, batch)
+        envelope = {
+            field: _from_envelope(records, field, placed.rows(batch.place).tolist())
+            for field in self.envelope
+        }
         if self._warns_of_keys and any(map(is_encoded, records.keys or ())):
             self._intake.warn_once(
                 ENCODED_KEYS,
                 f"Topic {records.partition.topic} has keys that a Schema Registry's serializer wrote. "
                 f"Set `schema_registry`, or `{KEY}` cannot read them.",
             )
-        columns[RECORD_TIME] = RecordTimes(records.timestamps, rows)
-        return Batch(columns, places[rows], describe, from_kafka=True)
+        return replace(
+            batch, columns={**batch.columns, **envelope}, record_times=placed.times, from_kafka=True
+        )
 
 
 def _from_envelope(records: Records, field: Field, rows: list[int]) -> Column:
@@ -133,3 +153,48 @@ def _from_envelope(records: Records, field: Field, rows: list[int]) -> Column:
         return read_keys(keys, field.path.removeprefix(KEY), field.kind)
     name = field.path.removeprefix(HEADER).strip()
     return [bytes_text(dict(records.headers[row]).get(name)) if records.headers else None for row in rows]
+
+
+class RecordKey(bytes):
+    """A key that is a record and was decoded by its schema, as JSON."""
+
+
+class EncodedKey(bytes):
+    """A key that could not be decoded. It is no id, and a rejection shows it so."""
+
+    def __repr__(self) -> str:
+        return "a key that no `schema_registry` has decoded"
+
+
+def has_likely_id(key: bytes) -> bool:
+    return len(key) > FRAME_BYTES and not key[0] and int.from_bytes(key[1:FRAME_BYTES]) in _LIKELY_IDS
+
+
+def is_encoded(key: bytes | None) -> bool:
+    """As far as its bytes show. Only a registry can tell eight of them from an integer."""
+    if isinstance(key, EncodedKey):
+        return True
+    if not key or key[0] or len(key) == INTEGER_BYTES or not has_likely_id(key):
+        return False
+    if len(key) != UUID_BYTES:
+        return True
+    text = key[FRAME_BYTES + 1 :]  # Avro writes twice a string's length before it
+    return key[FRAME_BYTES] == 2 * len(text) and text.isascii()
+
+
+def _id_of(field: Any, record: str) -> Any:
+    """State format 1 has rows under the whole record's text."""
+    return respelled(text, record) if (text := id_text(unwrap(field))) else field
+
+
+def read_keys(keys: Sequence[bytes | None], path: str, kind: FieldKind) -> list[Any]:
+    """The value at the path in each key. With no path, a record of one field stands for that field."""
+    values = follow_all(list(map(bytes_text, keys)), path)
+    for row, key in enumerate(keys):
+        if type(key) is RecordKey:
+            if not path and isinstance(fields := embedded(values[row]), dict) and len(fields) == 1:
+                [only] = fields.values()
+                values[row] = _id_of(only, values[row]) if kind is FieldKind.ID else only
+        elif is_encoded(key):
+            values[row] = EncodedKey() if kind is FieldKind.ID else None
+    return unwrap_all(values, kind)

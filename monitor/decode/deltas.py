@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from monitor.config import TaskConfig
-from monitor.decode.fields.categories import tidy_name
+from monitor.decode.categories import tidy_name
 from monitor.decode.intake import Intake
-from monitor.decode.limits import MAX_NAME_LENGTH
+from monitor.decode.values import MAX_NAME_LENGTH
 from monitor.errors import MonitorError
 from monitor.events import Published, Reason, Records, SeriesKey, Stream
 from monitor.units import EARLIEST_TIME, MAX_AHEAD
@@ -103,8 +103,8 @@ class DeltaDecoder:
         _require_known(delta.v)
         if missing := [name for name in _NEEDED[delta.kind] if getattr(delta, name) is None]:
             raise ValueError(f"a record of kind {delta.kind} needs `{missing[0]}`")
-        task = self._config.label_space
-        classes = range(len(task.names if self._config.unknown_classes == "count" else task.listed))
+        space = self._config.label_space
+        classes = range(len(space.names if self._config.unknown_classes == "count" else space.listed))
         if (delta.predicted or 0) not in classes or (delta.actual or 0) not in classes:
             raise ValueError(f"a class must be a number from 0 to {classes[-1]}")
         if delta.kind in KINDS[:-1] and len(delta.segment or ()) != len(self._config.segments):

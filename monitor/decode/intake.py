@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from monitor.decode.columns import RECORD_TIME, Batch, RecordTimes
+from monitor.decode.columns import RowBatch
 from monitor.events import Ints, Lost, Mask, Reason, Skip, Stream
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,12 @@ class Intake:
             self._logged_at[key] = now
             total = self.rejected[key]
             log.warning("%s: rejected as %s (%d so far) at %s: %s", stream, reason, total, place, cause)
+
+    def reject_broken(self, stream: Stream, batch: RowBatch) -> None:
+        """Counts the rows that did not parse as read, and rejects them."""
+        for place, reason, cause in batch.broken:
+            self.read[stream] += 1
+            self.reject(stream, reason, 1, batch.describe(place), cause)
 
     def keep_lost(self) -> None:
         """From now on, remember each rejection until `take_lost`."""
@@ -116,7 +122,7 @@ def _values_seen(shown: list[str]) -> str:
 class RowChecks:
     """Which rows of a batch are still accepted. A row is rejected once, for the first fault found in it."""
 
-    def __init__(self, batch: Batch, stream: Stream, intake: Intake) -> None:
+    def __init__(self, batch: RowBatch, stream: Stream, intake: Intake) -> None:
         self.accepted = np.ones(len(batch), np.bool_)
         self._batch = batch
         self._stream = stream
@@ -125,10 +131,11 @@ class RowChecks:
     def reject(self, faulty: Mask, reason: Reason, cause: Callable[[int], str]) -> None:
         """`cause` is asked about the first faulty row only."""
         fresh = faulty & self.accepted
-        if count := int(np.count_nonzero(fresh)):
-            row = int(fresh.argmax())
-            stamps, times = self._batch.columns.get(RECORD_TIME), _UNDATED
-            if isinstance(stamps, RecordTimes):
-                times = np.array([stamps.stamps[at] for at in stamps.rows[fresh].tolist()], np.int64)
-            self._intake.reject(self._stream, reason, count, self._batch.locate(row), cause(row), times)
-            self.accepted &= ~fresh
+        count = int(np.count_nonzero(fresh))
+        if not count:
+            return
+        batch, row, times = self._batch, int(fresh.argmax()), _UNDATED
+        if batch.from_kafka and batch.record_times:
+            times = batch.record_times(batch.place[fresh])
+        self._intake.reject(self._stream, reason, count, batch.locate(row), cause(row), times)
+        self.accepted &= ~fresh

@@ -12,12 +12,11 @@ import pytest
 
 from monitor.cli import main
 from monitor.config import Config
-from monitor.decode import Intake
-from monitor.decode.columns import Field, Kind
-from monitor.decode.fields import ids
+from monitor.decode import Intake, ids
+from monitor.decode.columns import Field, FieldKind
 from monitor.errors import InputError
 from monitor.sources.files import read_files
-from monitor.sources.files.arrow import arrow_chunks
+from monitor.sources.files.arrow import row_batches
 from monitor.sources.registry.avro import AvroReader
 from monitor.sources.registry.rest_api import Schema
 from tests.decode.feed import NOW, Feed
@@ -191,16 +190,16 @@ def test_a_null_marker_is_a_missing_time():
 
 
 def test_the_screen_misses_nothing():
-    draw, field = random.Random(1), Field("id", Kind.ID)
+    draw, field = random.Random(1), Field("id", FieldKind.ID)
     pool = [*(text for texts in SPELLINGS.values() for text in texts), *APART, *LOST, *NULLS, "x" * 1025]
     for _ in range(500):
         values = draw.choices(pool, k=draw.randint(1, 3))
         sliced = pa.record_batch({"id": ["skipped", *values]}).slice(1)
-        (chunk,) = arrow_chunks([sliced], ["id"], {field: (0, "")}, len(values))
-        assert ids.read_ids(values) == ids.read_ids(chunk.columns[field]) == list(map(ids.id_text, values))
+        (batch,) = row_batches([sliced], ["id"], {field: (0, "")}, len(values))
+        assert ids.read_ids(values) == ids.read_ids(batch.columns[field]) == list(map(ids.id_text, values))
 
 
-def test_ordinary_ids_are_not_looked_at_one_by_one(monkeypatch):
-    monkeypatch.setattr(ids, "id_text", None)
-    for id_ in (str(ONE), ONE.hex, "req-123", "ORD-123", "txn-9", "a.b", "123", 123):
-        assert ids.read_ids([id_, id_]) == [str(id_)] * 2
+@pytest.mark.parametrize("id_", [str(ONE), ONE.hex, "req-123", "ORD-123", "txn-9", "a.b", "123"])
+def test_ordinary_ids_are_not_looked_at_one_by_one(id_):
+    column = [id_, id_]
+    assert ids.read_ids(column) is column  # it is copied as soon as one id needs a closer look

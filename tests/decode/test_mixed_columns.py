@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from monitor.decode.columns import Number
-from monitor.decode.fields.ids import id_text, read_ids
-from monitor.decode.fields.times import TimeReader
+from monitor.decode.ids import id_text, read_ids
+from monitor.decode.times import TimeReader
+from monitor.decode.values import Number
 
 UUID = "abcdef12-0000-4000-8000-00000000ffff"
 JUNK = [None, True, "", "x", "\\N", " null ", [1], {"a": 1}]

@@ -5,7 +5,7 @@ from typing import Any
 import pytest
 
 from monitor.decode import Intake
-from monitor.decode.limits import MAX_RECORD_BYTES
+from monitor.decode.values import MAX_RECORD_BYTES
 from monitor.events import Reason, Skip, Stream
 from tests.decode.feed import NOW, Feed
 

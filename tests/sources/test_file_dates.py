@@ -1,4 +1,4 @@
-"""A file's dates are read in one way, whatever the order of its rows and wherever its chunks end."""
+"""A file's dates are read in one way, whatever the order of its rows and wherever its batches end."""
 
 import io
 import json
@@ -13,26 +13,30 @@ from monitor.config import Config
 from monitor.decode import Intake, parse_time
 from monitor.errors import InputError
 from monitor.events import Predictions
-from monitor.sources.files import chunks, opening, read_files, tables
+from monitor.sources.files import read_files
+from monitor.sources.files.opening import MemoryTable
+from monitor.sources.files.reading import ReadSizes
 from monitor.units import FOREVER
 
-
-@pytest.fixture(autouse=True)
-def a_chunk_for_each_row(monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 1)
-    monkeypatch.setattr(tables, "CHUNK_ROWS", 1)
+A_BATCH_A_ROW = ReadSizes(batch_rows=1, block_bytes=256)
 
 
 def lines(values):
-    """Each is padded to a block, since a chunk ends only between blocks."""
+    """Each is padded to a block, since a batch ends only between blocks."""
     rows = (value if isinstance(value, dict) else {"timestamp": value} for value in values)
-    padded = {"score": 0.9, "label": 1, "padding": " " * chunks.BLOCK_BYTES}
+    padded = {"score": 0.9, "label": 1, "padding": " " * A_BATCH_A_ROW.block_bytes}
     return "".join(json.dumps(padded | row) + "\n" for row in rows)
 
 
 def times_of(source, **config):
     events = read_files(
-        Config.model_validate(config), Intake(), source, None, now=FOREVER, on_progress=lambda _: None
+        Config.model_validate(config),
+        Intake(),
+        source,
+        None,
+        now=FOREVER,
+        on_progress=lambda _: None,
+        sizes=A_BATCH_A_ROW,
     )
     return sorted(time for part in events if isinstance(part, Predictions) for time in part.time.tolist())
 
@@ -104,7 +108,7 @@ def test_rows_that_are_filtered_out_show_nothing(from_file):
 
 def test_a_table_is_surveyed_too():
     table = pa.table({"timestamp": ["1/2/2025", "2/13/2025"], "score": [0.9, 0.1], "label": [1, 0]})
-    assert times_of(opening.Table("scored", table)) == days("01-02", "02-13")
+    assert times_of(MemoryTable("scored", table)) == days("01-02", "02-13")
 
 
 def test_a_pipe_is_refused_where_later_rows_would_decide(from_pipe):

@@ -15,7 +15,8 @@ from monitor.config import Config
 from monitor.decode import Intake
 from monitor.errors import InputError
 from monitor.events import Predictions
-from monitor.sources.files import chunks, opening, read_files
+from monitor.sources.files import read_files
+from monitor.sources.files.reading import DEFAULT_SIZES, ReadSizes
 
 NOW = 1_704_067_200_000
 CSV = "id,timestamp,score,label\n012,2023-12-31,0.8,1\n12,2024-01-01,0.25,0\n"
@@ -23,13 +24,14 @@ JSON_LINES = (
     '{"id": "012", "timestamp": "2023-12-31", "score": 0.8, "label": true}\n'
     '{"id": 12, "timestamp": 1704067200, "score": 0.25, "label": 0}\n'
 )
+SMALL = ReadSizes(batch_rows=3, block_bytes=23)
 CLEAN = [("012", NOW - 86_400_000, 1), ("12", NOW, 0)]
 
 
 class Read:
     """Reads files with the given contents, into rows of id, time and class."""
 
-    def __init__(self, folder: Path, *contents: Any, **config: Any) -> None:
+    def __init__(self, folder: Path, *contents: Any, sizes: ReadSizes = DEFAULT_SIZES, **config: Any) -> None:
         paths: list[Any] = [folder / "first", folder / "second" if len(contents) > 1 else None]
         for path, content in zip(paths, contents, strict=False):
             if isinstance(content, dict):
@@ -39,7 +41,12 @@ class Read:
         intake = Intake()
         self.progress: list[float] = []
         files = read_files(
-            Config.model_validate(config), intake, *paths, now=NOW, on_progress=self.progress.append
+            Config.model_validate(config),
+            intake,
+            *paths,
+            now=NOW,
+            on_progress=self.progress.append,
+            sizes=sizes,
         )
         self.events: list[Any] = list(files)
         self.timed = files.timed
@@ -50,12 +57,6 @@ class Read:
             rows += zip(events.ids, events.time.tolist(), events.value.tolist(), strict=True)
         self.rejected = {reason.value: count for (_, reason), count in intake.rejected.items()}
         self.explained = "\n".join(intake.explain())
-
-
-@pytest.fixture
-def small_chunks(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 3)
-    monkeypatch.setattr(opening, "BLOCK_BYTES", 23)
 
 
 FORMS = {
@@ -163,10 +164,9 @@ def test_a_missing_file_is_an_input_error(tmp_path: Path) -> None:
         read_files(Config(), Intake(), tmp_path / "gone", None, now=NOW, on_progress=lambda _: None)
 
 
-@pytest.mark.usefixtures("small_chunks")
 def test_times_that_start_partway_are_an_error(tmp_path: Path) -> None:
     with pytest.raises(InputError, match="`timestamp` first appears"):
-        Read(tmp_path, '{"score": 1, "label": 1}\n' * 9 + JSON_LINES)
+        Read(tmp_path, '{"score": 1, "label": 1}\n' * 9 + JSON_LINES, sizes=SMALL)
 
 
 def test_a_cut_last_line_costs_only_itself(tmp_path: Path) -> None:
@@ -191,16 +191,15 @@ def test_two_stray_quotes_swallow_no_rows(tmp_path: Path) -> None:
     assert read.rejected == {"malformed": 1}
 
 
-@pytest.mark.usefixtures("small_chunks")
 @pytest.mark.parametrize("seed", range(20))
-def test_fuzzed_csv_keeps_every_good_row_and_its_line_across_chunks(tmp_path: Path, seed: int) -> None:
+def test_fuzzed_csv_keeps_every_good_row_and_its_line_across_batches(tmp_path: Path, seed: int) -> None:
     rng = random.Random(seed)
     content, expected = b"id,score,label,note\r\n", {}
     for number in range(60):
         expected[f"good{number}"] = content.count(b"\n") + 1
         content += b"good%d,1,1,%s\r\n" % (number, rng.choice([b"", b'"a,b"', b'"a\nb\nc"']))
         content += bytes(rng.choices(b'x1,,"\0\xff ', k=rng.randrange(8))) + b"x\n"
-    read = Read(tmp_path, content)
+    read = Read(tmp_path, content, sizes=SMALL)
     found = {i: line for events in read.events for i, line in zip(events.ids, events.place, strict=True)}
     assert {id_: found.get(id_) for id_ in expected} == expected
     assert len(read.events) > 10

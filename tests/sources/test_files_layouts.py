@@ -14,7 +14,8 @@ from monitor.cli import main
 from monitor.config import Config
 from monitor.decode import Intake
 from monitor.errors import InputError
-from monitor.sources.files import chunks, opening, read_files
+from monitor.sources.files import read_files
+from monitor.sources.files.reading import ReadSizes
 from tests.driver import cells, row_of
 from tests.sources.test_files import NOW, Read
 
@@ -62,18 +63,17 @@ FORMS = {
 
 @pytest.mark.parametrize("block", [29, 1 << 18])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_layout_gives_the_same_rows(tmp_path, monkeypatch, form, block):
-    monkeypatch.setattr(opening, "BLOCK_BYTES", block)
-    read = Read(tmp_path, FORMS[form])
+def test_every_layout_gives_the_same_rows(tmp_path, form, block):
+    read = Read(tmp_path, FORMS[form], sizes=ReadSizes(block_bytes=block))
     assert read.predictions == [("a", 0, 1), ("é", 0, 1), ("c", 0, 0)]
     assert (read.labels, read.rejected) == ([("a", 0, 1), ("é", 0, 0), ("c", 0, 1)], {})
 
 
-def test_a_long_array_is_read_in_chunks_and_its_records_are_numbered(tmp_path, monkeypatch):
-    monkeypatch.setattr(opening, "BLOCK_BYTES", 50)
-    monkeypatch.setattr(chunks, "CHUNK_ROWS", 5)
+def test_a_long_array_is_read_in_batches_and_its_records_are_numbered(tmp_path):
     rows = [{"id": f"],{n}", "score": 1, "label": 1} for n in range(40)]
-    read = Read(tmp_path, json.dumps([*rows[:30], None, *rows[30:]]))
+    read = Read(
+        tmp_path, json.dumps([*rows[:30], None, *rows[30:]]), sizes=ReadSizes(batch_rows=5, block_bytes=50)
+    )
     assert [row[0] for row in read.labels] == [row["id"] for row in rows]
     assert len(read.events) > 10
     assert "record 31: the record is not a JSON object" in read.explained

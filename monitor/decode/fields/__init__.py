@@ -1,1 +1,2 @@
-"""Columns to ids, times, classes and scores."""
+"""Moved."""  # MOVED
+# ruff: noqa

@@ -1,1 +1,2 @@
-"""Bytes to columns of unchecked values."""
+"""Moved."""  # MOVED
+# ruff: noqa

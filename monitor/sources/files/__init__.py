@@ -1,4 +1,4 @@
-"""Events from JSON Lines, CSV and Parquet files."""
+"""Events from JSON, CSV and Parquet files, and from tables in memory."""
 
 from monitor.sources.files.file_events import FileEvents, read_files
 

@@ -2,53 +2,63 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.decode.columns import Column, Field, encodable
-from monitor.decode.formats.json_paths import follow_all
-from monitor.decode.formats.json_rows import TOO_LARGE, Broken
-from monitor.decode.formats.wrappers import unwrap_all
-from monitor.decode.limits import MAX_RECORD_BYTES
+from monitor.decode.columns import BrokenRow, Column, Field, RowBatch
+from monitor.decode.json_rows import TOO_LARGE
+from monitor.decode.json_values import follow_all, splits, unwrap_all
+from monitor.decode.values import MAX_COLUMNS, MAX_RECORD_BYTES, encodable
 from monitor.events import Reason
-from monitor.sources.files.chunks import Chunk, locate
-from monitor.sources.files.csv_header import Header, doubled_quotes, find_header
-from monitor.sources.files.text import line_chunks
+from monitor.sources.files.reading import FileFault, ReadSizes, fold, line_batches, locate
 
 MAX_ROW_LINES = 10_000
 _BAD_QUOTE = "a quote is not closed, or has text after it"
 # What database shells print around their rows.
 _RULER_OR_FOOTER = re.compile(r"[+|: ]*--[-+|:,; \t]*|\(\d+ rows?(?: affected)?\)\s*")
 
+SEPARATORS = ",;\t|"
+MAX_TITLE_LINES = 50
+_MAX_TITLE_SIZE = 1 << 20
+_QUOTED_AND_SPACED = re.compile(r'"[^"]*"(?: "[^"]*")+')  # R's default
 
-def read_csv(blocks: Iterable[str], fields: Collection[Field]) -> Iterator[Chunk]:
+
+class CsvHeader(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+    row_names: bool = False  # each row starts with a cell that has no name
+    trailing: bool = False  # each row ends with a separator
+
+
+def read_csv(blocks: Iterable[str], fields: Collection[Field], sizes: ReadSizes) -> Iterator[RowBatch]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
-    table = None
+    parser = None
     lines: list[str] = []
-    for more, last in line_chunks(blocks, lambda text: text.split("\n")):
+    for more, last in line_batches(blocks, lambda text: text.split("\n"), sizes):
         lines += more
-        if table is None:
-            header = find_header(lines, fields)
-            table = _Table(header, fields)
+        if parser is None:
+            header = _find_header(lines, fields)
+            parser = _CsvParser(header, fields)
             del lines[: header.line]
             if lines and _RULER_OR_FOOTER.fullmatch(lines[0]):
                 lines[0] = ""
-        yield table.consume(lines, last=last)
+        yield parser.consume(lines, last=last)
 
 
-class _Table:
-    def __init__(self, header: Header, fields: Collection[Field]) -> None:
+class _CsvParser:
+    def __init__(self, header: CsvHeader, fields: Collection[Field]) -> None:
         self._header = header
         self._width = len(header.names) + header.row_names + header.trailing
         self._located = locate(fields, [""] * header.row_names + header.names)
         self._used = sorted({position for position, _ in self._located.values()})
         self._next_line = header.line + 1
 
-    def consume(self, lines: list[str], *, last: bool) -> Chunk:
-        """Takes whole rows off the front of `lines`, leaving one that may go on in the next chunk."""
+    def consume(self, lines: list[str], *, last: bool) -> RowBatch:
+        """Takes whole rows off the front of `lines`, leaving one that may go on in the next batch."""
         rows, starts, broken, consumed = self._split(lines, last)
         if not all(map(str.isascii, lines)):
             rows, starts = _without_stray_bytes(rows, starts, broken)
@@ -60,14 +70,16 @@ class _Table:
         first = self._next_line
         self._next_line += consumed
         del lines[:consumed]
-        placed = [row._replace(position=row.position + first) for row in sorted(broken)]
-        return Chunk(columns, np.array(starts, np.int64) + first, placed, self._header.names)
+        placed = [row._replace(place=row.place + first) for row in sorted(broken)]
+        return RowBatch(
+            columns, np.array(starts, np.int64) + first, "line {}".format, placed, names=self._header.names
+        )
 
-    def _split(self, lines: list[str], last: bool) -> tuple[list[Any], list[int], list[Broken], int]:
+    def _split(self, lines: list[str], last: bool) -> tuple[list[Any], list[int], list[BrokenRow], int]:
         """After a broken row, reading resumes on that row's second line, so that it swallows nothing."""
         rows: list[Any] = []
         starts: list[int] = []
-        broken: list[Broken] = []
+        broken: list[BrokenRow] = []
         _, separator, names, _, trailing = self._header
         width = self._width
         used_cells = itemgetter(*self._used, 0, 0)  # always a tuple
@@ -78,7 +90,7 @@ class _Table:
             for at in range(begin, len(lines)):
                 if at - start >= MAX_ROW_LINES or len(lines[at]) > MAX_RECORD_BYTES:
                     raise csv.Error
-                yield (doubled_quotes(lines[at]) if start == escaped else lines[at]) + "\n"
+                yield (_doubled_quotes(lines[at]) if start == escaped else lines[at]) + "\n"
             if start < len(lines) and not last:
                 raise EOFError
 
@@ -108,7 +120,7 @@ class _Table:
             elif start < len(lines):
                 overlong = len(lines[start]) > MAX_RECORD_BYTES
                 if not _RULER_OR_FOOTER.fullmatch(lines[start]):
-                    broken.append(Broken(start, *(TOO_LARGE if overlong else (Reason.MALFORMED, cause))))
+                    broken.append(BrokenRow(start, *(TOO_LARGE if overlong else (Reason.MALFORMED, cause))))
                 start += 1
         return rows, starts, broken, start
 
@@ -118,7 +130,7 @@ class _Table:
 
 
 def _without_stray_bytes(
-    rows: list[Any], starts: list[int], broken: list[Broken]
+    rows: list[Any], starts: list[int], broken: list[BrokenRow]
 ) -> tuple[list[Any], list[int]]:
     sound = []
     for at, row in enumerate(rows):
@@ -126,5 +138,54 @@ def _without_stray_bytes(
         if text.isascii() or encodable(text) == text:
             sound.append(at)
         else:
-            broken.append(Broken(starts[at], Reason.MALFORMED, "not UTF-8 text; save the file as UTF-8"))
+            broken.append(BrokenRow(starts[at], Reason.MALFORMED, "not UTF-8 text; save the file as UTF-8"))
     return [rows[at] for at in sound], [starts[at] for at in sound]
+
+
+def _find_header(lines: Sequence[str], fields: Collection[Field]) -> CsvHeader:
+    """The first line that names the most fields; failing that, the first with the most cells."""
+    wanted = {fold(key) for field in fields for key, _ in splits(field.path)}
+    candidates: dict[tuple[int, int, int], CsvHeader] = {}
+    size = 0
+    for number, line in enumerate(lines[:MAX_TITLE_LINES], 1):
+        if len(line) > MAX_RECORD_BYTES or max(map(line.count, SEPARATORS)) >= MAX_COLUMNS:
+            if any(named for named, _, _ in candidates):
+                break
+            raise FileFault(f"line {number} has over {MAX_COLUMNS:,} columns or {MAX_RECORD_BYTES >> 20} MiB")
+        for separator in " " if _QUOTED_AND_SPACED.fullmatch(line) else SEPARATORS:
+            names = _cells(line, separator)
+            if filled := [fold(name) for name in names if name.strip()]:
+                named = len(wanted.intersection(filled))
+                rank = (named, -number, len(filled)) if named else (0, len(filled), -number)
+                candidates.setdefault(rank, CsvHeader(number, separator, names))
+        if (size := size + len(line)) > _MAX_TITLE_SIZE:
+            break
+    if not candidates:
+        raise FileFault(f"no header in the first {MAX_TITLE_LINES} lines")
+    header = candidates[max(candidates)]
+    return _with_extra_cell(header, lines[header.line : header.line + MAX_TITLE_LINES])
+
+
+def _with_extra_cell(header: CsvHeader, lines: Sequence[str]) -> CsvHeader:
+    """Where the first rows have one cell too many and nothing shows which, they are left to be rejected."""
+    # A quote after a backslash may end a cell early, so such a line shows nothing.
+    lines = [line for line in lines if '\\"' not in line] or list(map(_doubled_quotes, lines))
+    extra = [len(_cells(line, header.separator)) - len(header.names) for line in lines]
+    wide = [line for line, count in zip(lines, extra, strict=True) if count == 1]
+    if len(wide) <= extra.count(0):
+        return header
+    if all(line.rstrip(" ").endswith(header.separator) for line in wide):
+        return header._replace(trailing=True)
+    firsts = {line.partition(header.separator)[0] for line in wide}
+    named = len(firsts) == len(wide) and all(cell.isdecimal() or cell.startswith('"') for cell in firsts)
+    decimal_commas = header.separator == "," and all(re.search(r",[01],\d", line) for line in wide)
+    return header._replace(row_names=named and not decimal_commas)
+
+
+def _doubled_quotes(line: str) -> str:
+    """Other backslashes stay, so that the null marker `\\N` does not become `N`."""
+    return "\\".join(part.replace('\\"', '""') for part in line.split("\\\\"))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))

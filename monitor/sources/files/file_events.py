@@ -1,8 +1,10 @@
 """The events of a replay, from one file or several, and the columns that those must have."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cached_property, partial
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -10,18 +12,16 @@ from monitor.config import TaskConfig
 from monitor.config.streams import LabelStream, alternatives, names_item
 from monitor.decode import Intake
 from monitor.decode.budget import Budget
-from monitor.decode.columns import RECORD_TIME, Batch, Kind, Typed, show
-from monitor.decode.confidence import SCORE_IS_CONFIDENCE, ConfidenceCheck
-from monitor.decode.labels import LabelReader
-from monitor.decode.predictions import PredictionReader
-from monitor.decode.stream_reader import StreamReader, TimeBounds
-from monitor.decode.ties import last_source_wins
+from monitor.decode.columns import Column, Field, FieldKind, RowBatch, Typed, as_list
+from monitor.decode.confidence import PREDICTED_NAME, SCORE_IS_CONFIDENCE, ConfidenceCheck
+from monitor.decode.readers import LabelReader, PredictionReader, StreamReader, TimeBounds, read_events
+from monitor.decode.selection import RowSelector
+from monitor.decode.times import ADVICE, UNREAD, TimeReader
+from monitor.decode.values import show
 from monitor.errors import InputError
-from monitor.events import Events, Predictions, Stream
-from monitor.sources.files.chunks import Chunk
-from monitor.sources.files.file_times import decide_times_by_file
-from monitor.sources.files.opening import STANDARD_INPUT, Input, display_name, read_chunks
-from monitor.sources.files.whole_rows import whole_row_reader
+from monitor.events import Events, Ints, Mask, Stream
+from monitor.sources.files.opening import STANDARD_INPUT, Input, can_reread, display_name, read_batches
+from monitor.sources.files.reading import DEFAULT_SIZES, ReadSizes
 from monitor.units import NEVER
 
 MAX_LISTED_COLUMNS = 40
@@ -40,6 +40,8 @@ _FLAGS: dict[str, dict[str, str]] = {
     Stream.LABELS: {"id": "--label-id", "time": "--label-time", "label": "--label", "weight": "--weight"},
 }
 
+_MAX_REREAD_COLUMNS = 40
+
 
 class Need(NamedTuple):
     """One of `paths` must be there."""
@@ -47,33 +49,38 @@ class Need(NamedTuple):
     paths: tuple[str, ...]
     setting: str
 
+    @property
+    def complaint(self) -> str:
+        columns = " or ".join(f"`{path}`" for path in self.paths)
+        return f"no column {columns}; name the right one with {self.setting}"
 
-def setting(reader: StreamReader, key: str) -> str:
+
+def _setting(reader: StreamReader, key: str) -> str:
     """A flag would set the field in every source of labels, so it is not suggested for one of several."""
     name, flag = f"`{reader.key}.fields.{key}`", _FLAGS.get(reader.key, {}).get(key)
     return f"{flag} ({name})" if flag else name
 
 
-def needs(config: TaskConfig, reader: StreamReader, *, paired: bool) -> Iterator[Need]:
+def _needs(config: TaskConfig, reader: StreamReader) -> Iterator[Need]:
     """What is inside items is no column, and is checked item by item."""
-    for paths, name in _wanted(config, reader, paired=paired):
+    for paths, name in _wanted(config, reader):
         if not any(map(names_item, paths)):
             yield Need(tuple(part for path in paths for part in alternatives(path)), name)
 
 
-def _wanted(config: TaskConfig, reader: StreamReader, *, paired: bool) -> Iterator[Need]:
+def _wanted(config: TaskConfig, reader: StreamReader) -> Iterator[Need]:
     section = reader.section
     paths = section.fields.model_dump()
     defaults = type(section.fields)().model_dump()
     decided = bool(config.predictions.fields.probabilities)
     essential = {
-        "id": not paired,
+        "id": not reader.paired,
         "label": isinstance(section, LabelStream) and section.value is None,
         "prediction": not (config.label_space.paired or decided),
     }
     for key, path in paths.items():
         if essential.get(key) or path != defaults[key]:
-            yield Need((path,), setting(reader, key))
+            yield Need((path,), _setting(reader, key))
     for path in section.where:
         yield Need((path,), f"`{reader.key}.where`")
     if section.items:
@@ -83,16 +90,8 @@ def _wanted(config: TaskConfig, reader: StreamReader, *, paired: bool) -> Iterat
             yield Need((path,), "--segment (`segments`)")
         unnamed = all(paths[key] == defaults[key] for key in ("prediction", "score"))
         if config.label_space.paired and unnamed and not decided:
-            either = f"{setting(reader, 'prediction')} or {setting(reader, 'score')}"
+            either = f"{_setting(reader, 'prediction')} or {_setting(reader, 'score')}"
             yield Need((paths["prediction"], paths["score"]), either)
-
-
-def unmet(wanted: Sequence[Need], present: Collection[str]) -> list[str]:
-    return [
-        f"no column {' or '.join(f'`{path}`' for path in need.paths)}; name the right one with {need.setting}"
-        for need in wanted
-        if not any(path in present for path in need.paths)
-    ]
 
 
 def list_columns(names: Sequence[str]) -> str:
@@ -101,76 +100,72 @@ def list_columns(names: Sequence[str]) -> str:
 
 
 class EventFile:
-    """Reads the first chunk at once, so that a wrong column is reported before any long work.
+    """Reads the first batch at once, so that a wrong column is reported before any long work.
 
     A file of a higher `rank` wins a tie in time.
     """
 
     def __init__(
-        self, path: Input, readers: Sequence[StreamReader], needs: Sequence[Need], intake: Intake, rank: int
+        self,
+        config: TaskConfig,
+        intake: Intake,
+        path: Input,
+        readers: Sequence[StreamReader],
+        sizes: ReadSizes,
+        rank: int = 0,
     ) -> None:
         self.name = display_name(path)
         self.readers = readers
-        decide_times_by_file(path, readers)
-        self._first_place = rank << _RANK_SHIFT
-        self._needs = needs
-        self._intake = intake
-        self._present: set[str] = set()
-        fields = dict.fromkeys(field for reader in readers for field in reader.fields)
-        chunks = read_chunks(path, fields)
-        first, done = next(chunks)
-        self._chunks = chain(iter([(first, done)]), chunks)
-        self.names = first.names
         self.confidence: ConfidenceCheck | None = None
-        self.budget: Budget | None = None
-        self._whole_rows = whole_row_reader(path, first)
+        self._intake = intake
+        self._first_place = rank << _RANK_SHIFT
+        self._budget = Budget(config, [reader.section for reader in readers])
+        self._needs = [need for reader in readers for need in _needs(config, reader)]
+        self._present: set[str] = set()
+        decide_times_by_file(path, readers, sizes)
+        batches = read_batches(path, dict.fromkeys(f for reader in readers for f in reader.fields), sizes)
+        first = next(batches)
+        self._batches = chain(iter([first]), batches)  # unlike a list, its iterator lets the first one go
+        self._whole_rows = _whole_row_reader(path, first, sizes)
+        self.names = first.names
         in_items = [field for reader in readers for field in reader.item_fields]
-        self.times = {field.path for field in (*first.columns, *in_items) if field.kind is Kind.TIME}
+        self.times = {field.path for field in (*first.columns, *in_items) if field.kind is FieldKind.TIME}
         self._check_columns(first)
 
     def read(self, bounds: TimeBounds) -> Iterator[tuple[list[Events], float]]:
-        """Each chunk's events, with the fraction of the file read so far."""
-        for chunk, done in self._chunks:
-            self._check_columns(chunk)
-            batch = self._batch(chunk)
-            stream = self.readers[0].stream
-            for line, reason, cause in chunk.broken:
-                self._intake.read[stream] += 1
-                self._intake.reject(stream, reason, 1, batch.describe(self._first_place + line), cause)
-            for piece in self.budget.cut_batch(batch) if self.budget else [batch]:
-                read = [events for reader in self.readers if (events := reader.read(piece, bounds))]
-                if self.confidence and read and isinstance(read[0], Predictions):
-                    self.confidence.see(read[0], self._whole_rows)
-                yield last_source_wins(read), done
-        if self.confidence and (warning := self.confidence.warning()):
+        """Each batch's events, with the fraction of the file read so far."""
+        for batch in self._batches:
+            self._check_columns(batch)
+            batch = batch.within(self.name, self._first_place)
+            self._intake.reject_broken(self.readers[0].stream, batch)
+            for piece in self._budget.cut_batch(batch if self.times else batch.dated(0)):
+                read = read_events(self.readers, piece, bounds)
+                if self.confidence:
+                    self.confidence.see(read, self._whole_rows)
+                yield read, batch.progress
+        warning = self.confidence.warning() if self.confidence else None
+        if warning:
             self._intake.warn_once(SCORE_IS_CONFIDENCE, warning)
 
-    def _batch(self, chunk: Chunk) -> Batch:
-        columns = chunk.columns
-        if not self.times:
-            size = len(chunk.lines)
-            columns = columns | {
-                RECORD_TIME: Typed(np.zeros(size, "datetime64[ms]"), np.zeros(size, np.bool_))
-            }
-        first = self._first_place
-        return Batch(
-            columns, first + chunk.lines, lambda place: f"{self.name}, {chunk.describe(place - first)}"
-        )
-
-    def _check_columns(self, chunk: Chunk) -> None:
-        self._present |= {field.path for field in chunk.columns}
-        if not self.times and (late := [field.path for field in chunk.columns if field.kind is Kind.TIME]):
+    def _check_columns(self, batch: RowBatch) -> None:
+        self._present |= {field.path for field in batch.columns}
+        times = [field.path for field in batch.columns if field.kind is FieldKind.TIME]
+        if times and not self.times:
             raise InputError(
-                f"{self.name}: `{late[0]}` first appears at or after {chunk.describe(int(chunk.lines[0]))}; "
+                f"{self.name}: `{times[0]}` first appears at or after {batch.describe(int(batch.place[0]))}; "
                 "give every row a time, or none"
             )
-        if chunk.settled and (problems := unmet(self._needs, self._present)):
-            if chunk.broken and not self.names:
-                line, _, cause = chunk.broken[0]
-                raise InputError(f"{self.name}, {chunk.describe(line)}: {cause}")
-            raise InputError(
-                "\n".join(f"{self.name}: {line}" for line in [*problems, list_columns(self.names)])
-            )
+        if batch.settled:
+            self._require_columns(batch)
+
+    def _require_columns(self, batch: RowBatch) -> None:
+        problems = [need.complaint for need in self._needs if self._present.isdisjoint(need.paths)]
+        if problems and batch.broken and not self.names:
+            place, _, cause = batch.broken[0]
+            raise InputError(f"{self.name}, {batch.describe(place)}: {cause}")
+        if problems:
+            problems.append(list_columns(self.names))
+            raise InputError("\n".join(f"{self.name}: {line}" for line in problems))
 
 
 class FileEvents:
@@ -202,6 +197,7 @@ def read_files(
     *,
     now: int,
     on_progress: Callable[[float], None],
+    sizes: ReadSizes = DEFAULT_SIZES,
 ) -> FileEvents:
     """`labels` has a file for each source, or one that all read. Without it, each row holds both sides.
 
@@ -211,12 +207,7 @@ def read_files(
     _check_paths(config, predictions, paths)
     paired = not paths
 
-    def opened(path: Input, readers: Sequence[StreamReader], rank: int = 0) -> EventFile:
-        wanted = [need for reader in readers for need in needs(config, reader, paired=paired)]
-        file = EventFile(path, readers, wanted, intake, rank)
-        file.budget = Budget(config, [reader.section for reader in readers])
-        return file
-
+    opened = partial(EventFile, config, intake, sizes=sizes)
     sources = config.label_sources
     predictor = PredictionReader(config, intake, paired=paired)
     labellers = [LabelReader(config, intake, number, paired=paired) for number in range(len(sources))]
@@ -228,7 +219,7 @@ def read_files(
         # A tie in time is broken as it is in Kafka, by the topics' names.
         order = sorted(range(len(sources)), key=lambda number: max(sources[number].topic))
         files = [opened(predictions, [predictor])]
-        files += [opened(path, [labellers[n]], order.index(n)) for n, path in enumerate(paths)]
+        files += [opened(path, [labellers[n]], rank=order.index(n)) for n, path in enumerate(paths)]
     for file in files[1:] or files:
         _check_times(files[0], file)
     files[0].confidence = ConfidenceCheck(config, paired=paired or predictions in paths)
@@ -274,5 +265,98 @@ def _check_times(predictions: EventFile, labels: EventFile) -> None:
     reader = file.readers[0]
     raise InputError(
         f"{file.name}: no column `{reader.section.fields.time}`, though the {other} have times; "
-        f"name the right one with {setting(reader, 'time')}\n{file.name}: {list_columns(file.names)}"
+        f"name the right one with {_setting(reader, 'time')}\n{file.name}: {list_columns(file.names)}"
     )
+
+
+def decide_times_by_file(
+    path: Input, readers: Sequence[StreamReader], sizes: ReadSizes = DEFAULT_SIZES
+) -> None:
+    """From now on, `read` of these readers raises InputError where the file leaves its dates in doubt."""
+    peers: list[_FileTimes] = []
+    for reader in readers:
+        own = {field: _FileTimes(path, reader, field, peers, sizes) for field in reader.times}
+        reader.times |= own
+        peers += own.values()
+
+
+class _FileTimes(TimeReader):
+    """Decides once for a whole file how a field's ambiguous dates are read. `peers` read its other times."""
+
+    def __init__(
+        self, path: Input, reader: StreamReader, field: Field, peers: list["_FileTimes"], sizes: ReadSizes
+    ) -> None:
+        super().__init__(reader.times[field].order)
+        self._path, self._reader, self._field, self._peers = path, reader, field, peers
+        self._sizes = sizes
+        self._dotted = ""  # a date that was taken for day first, with nothing to show it
+        self._first_number: tuple[str, bool] | None = None  # one that looks like a date, and the verdict
+
+    @cached_property
+    def _whole(self) -> TimeReader:
+        """A reader that has seen all of the field. For what cannot be read twice, all of it so far."""
+        path, field = self._path, self._field
+        if not can_reread(path):
+            return self
+        whole = TimeReader(self.order)
+        rows = RowSelector(self._reader.section, [field], self._reader.stream, Intake())
+        for batch in read_batches(path, rows.fields, self._sizes):
+            whole.read(rows.select(batch).columns.get(field, []))
+        return whole
+
+    def _order(self, readings: Ints, column: Column) -> str | None:
+        super()._order(readings, column)
+        shown = {order: date for peer in self._peers for order, date in peer.shown.items()}
+        if not shown and (either := readings[1] != readings[2]).any():
+            shown = {order: date for peer in self._peers for order, date in peer._whole.shown.items()}
+            if not shown and (rows := either & (readings[0] == UNREAD)).any():
+                self._refuse(f"{show(as_list(column)[rows.argmax()])} could be day first or month first")
+            self._dotted = "" if shown else show(as_list(column)[either.argmax()])
+        self.shown |= shown
+        day_first = show(shown["day_first"]) if "day_first" in shown else self._dotted
+        if day_first and "month_first" in shown:
+            self._refuse(f"{day_first} reads as day first, but {show(shown['month_first'])} as month first")
+        return next(iter(shown), None)
+
+    def _numbers_are_dates(self, date_like: Mask, column: Column) -> bool:
+        if not self._first_number:
+            if not date_like.any():
+                return False
+            self._first_number = show(as_list(column)[date_like.argmax()]), self._whole.date_like_lead > 0
+        number, verdict = self._first_number
+        if verdict != (self._whole.date_like_lead > 0):
+            self._refuse(f"{number} could be a date or epoch seconds", ADVICE)
+        return verdict
+
+    def _refuse(self, cause: str, advice: str = "") -> NoReturn:
+        advice = advice or f"set --date-order (`{self._reader.key}.date_order`) to day_first or month_first"
+        raise InputError(f"{display_name(self._path)}: `{self._field.path}`: {cause}; {advice}")
+
+
+def _whole_row_reader(path: Input, first: RowBatch, sizes: ReadSizes) -> Callable[[Ints], list[Any]]:
+    """Reads the start of a file again, with the columns that no field names, for the `ConfidenceCheck`.
+
+    It gives None for a line past the first batch, and for every line of what can be read only once.
+    """
+    names = [name for name in first.names if PREDICTED_NAME.search(name.lower())]
+    # A batch of text has a bounded size, but one column of a typed source may hold embeddings or images.
+    if not any(isinstance(column, Typed) for column in first.columns.values()):
+        names += first.names
+    fields = [Field(name, FieldKind.CATEGORY) for name in dict.fromkeys(map(str.strip, names)) if name]
+    last_line = first.place.max(initial=0)
+
+    def rows_at(lines: Ints) -> list[Any]:
+        rows: dict[int, dict[str, Any]] = {}
+        if can_reread(path) and lines.min() <= last_line:
+            with (
+                suppress(InputError),
+                closing(read_batches(path, fields[:_MAX_REREAD_COLUMNS], sizes)) as batches,
+            ):
+                batch = next(batches)
+                batch = batch.only(np.flatnonzero(np.isin(batch.place, lines)))
+                columns = {field.path: as_list(column) for field, column in batch.columns.items()}
+                for row, line in enumerate(batch.place.tolist()):
+                    rows[line] = {name: values[row] for name, values in columns.items()}
+        return list(map(rows.get, lines.tolist()))
+
+    return rows_at

@@ -1,0 +1,450 @@
+"""Checks a batch of rows, and turns it into accepted predictions and labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import compress, islice
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from monitor.config import TaskConfig
+from monitor.config.streams import ITEM, LabelStream, PredictionStream, names_item, names_message
+from monitor.decode.categories import (
+    NO_CLASS,
+    UNFIT_CLASS,
+    UNLISTED_CLASS,
+    ClassReader,
+    ClassSetReader,
+    ClassSets,
+    combine_series,
+    read_names,
+)
+from monitor.decode.columns import (
+    Coded,
+    Field,
+    FieldKind,
+    RowBatch,
+    as_coded,
+    as_list,
+    pick,
+    take,
+    value_at,
+)
+from monitor.decode.ids import LostId, all_present, in_sample, place_ids, read_ids
+from monitor.decode.intake import MAX_UNKNOWN_CLASSES, Intake, RowChecks
+from monitor.decode.scores import BAD_WEIGHT, as_float, complement, is_vector, read_scores, read_weights
+from monitor.decode.selection import RowSelector
+from monitor.decode.times import LATEST_TIME, UNREAD, TimeReader
+from monitor.decode.values import MAX_ID_LENGTH, MAX_NAME_LENGTH, is_null, show
+from monitor.errors import InputError
+from monitor.events import (
+    Awaited,
+    Events,
+    Floats,
+    Ints,
+    Labels,
+    Mask,
+    Predictions,
+    Reason,
+    Skip,
+    Stream,
+    none_awaited,
+)
+from monitor.units import MAX_AHEAD, format_time
+
+_BAD_ID = f"is not an id: text or a number, of at most {MAX_ID_LENGTH:,} characters"
+
+_BAD_NAME = f"is not text of at most {MAX_NAME_LENGTH} characters"
+_BAD_SCORE = "is not a number from 0 to 1, or a percentage with its % sign"
+_NO_SIDE = "is missing or empty, and a confidence needs the predicted class; name its field with --prediction"
+
+# The truth must not move with the model's threshold.
+_LABEL_THRESHOLD = 0.5
+
+
+class TimeBounds(NamedTuple):
+    now: int
+    late_before: int
+
+
+def read_events(
+    readers: Sequence["StreamReader"], batch: RowBatch, bounds: TimeBounds, awaited: Awaited = none_awaited
+) -> list[Events]:
+    """Each reader's accepted events, in the readers' order. One that accepts none is left out."""
+    read = [reader.read(batch, bounds, awaited) for reader in readers]
+    return _last_source_wins([events for events in read if events])
+
+
+class StreamReader(ABC):
+    """Checks a batch that holds its `fields`, and returns one stream's accepted events, or None.
+
+    With `paired`, a row holds a prediction and its label, which share an id and a time.
+    `section` is the part of the config that it follows, and `key` what messages call that.
+    """
+
+    stream: ClassVar[Stream]
+
+    def __init__(
+        self,
+        config: TaskConfig,
+        key: str,
+        section: PredictionStream | LabelStream,
+        values: list[Field],
+        intake: Intake,
+        *,
+        paired: bool,
+    ) -> None:
+        self.key, self.section = key, section
+        self._config = config
+        self._intake = intake
+        self.paired = paired
+        self._classes = ClassReader(config.label_space)
+        own = section.fields
+        shared = config.predictions.fields if paired else own
+        self._ids = [Field(path, FieldKind.ID) for path in dict.fromkeys([shared.id, own.id])]
+        order = section.date_order or (config.predictions.date_order if paired else None)
+        self.times = {Field(path, FieldKind.TIME): TimeReader(order) for path in (own.time, shared.time)}
+        self._weight = Field(own.weight, FieldKind.SCORE) if own.weight else None
+        wanted = [*self._ids, *self.times, *values, *filter(None, [self._weight])]
+        self._rows = RowSelector(section, wanted, self.stream, intake)
+        self.fields, self.item_fields = self._rows.fields, self._rows.item_fields
+        sections: list[PredictionStream | LabelStream] = [config.predictions, *config.label_sources]
+        self._numbered = any(s.items and names_message(s.fields.id) for s in sections)
+        self._may_repeat = any(names_item(field.path) for field in self._ids)
+
+    def read(self, batch: RowBatch, bounds: TimeBounds, awaited: Awaited = none_awaited) -> Events | None:
+        batch = self._rows.select(batch)
+        batch, ids = self._sampled(batch, self._read_ids(batch), awaited)
+        if not ids:
+            return None
+        self._intake.read[self.stream] += len(batch)
+        checks = RowChecks(batch, self.stream, self._intake)
+        if not all_present(ids):
+            lost = {row: text.cause for row, text in enumerate(ids) if isinstance(text, LostId)}
+            if lost and not batch.from_kafka:
+                raise InputError(f"{batch.locate(min(lost))}: {lost[min(lost)]}")
+            faulty, field = np.array([not text for text in ids]), self._ids[0]
+            checks.reject(faulty, Reason.BAD_ID, lambda at: lost.get(at) or fault(batch, field, at, _BAD_ID))
+        events = self._events(batch, ids, bounds, checks)
+        return _unify_repeats(events) if events and self._may_repeat else events
+
+    @abstractmethod
+    def _events(
+        self, batch: RowBatch, ids: list[str], bounds: TimeBounds, checks: RowChecks
+    ) -> Events | None: ...
+
+    def _read_ids(self, batch: RowBatch) -> list[str]:
+        if (ids := batch.ids.get(tuple(self._ids))) is not None:
+            return ids
+        columns = (batch.columns[field] for field in self._ids if field in batch.columns)
+        found = [read_ids(column, numbered=self._numbered) for column in columns]
+        if self.paired and not any(map(all_present, found)):
+            found.append(place_ids(batch))
+        ids, *others = found or [[""] * len(batch)]
+        for other in others:
+            ids = [a if a or isinstance(a, LostId) else b for a, b in zip(ids, other, strict=True)]
+        if self.paired:
+            batch.ids[tuple(self._ids)] = ids
+        return ids
+
+    def _sampled(self, batch: RowBatch, ids: list[str], awaited: Awaited) -> tuple[RowBatch, list[str]]:
+        if self._config.sample == 1:
+            return batch, ids
+        kept = in_sample(ids, self._config.sample) | awaited(ids, self.stream)
+        self._intake.skipped[self.stream, Skip.UNSAMPLED] += len(batch) - int(kept.sum())
+        return batch.only(np.flatnonzero(kept)), list(compress(ids, kept.tolist()))
+
+    def _read_times(self, batch: RowBatch, bounds: TimeBounds, checks: RowChecks) -> Ints:
+        times = np.full(len(batch), UNREAD)
+        rows = np.arange(len(batch))
+        for field, reader in self.times.items():
+            if len(rows) and (column := batch.columns.get(field)) is not None:
+                times[rows], missing = reader.read(column if len(rows) == len(batch) else take(column, rows))
+                rows = rows[missing]
+        if len(rows) and batch.record_times:
+            stamps = batch.record_times(batch.place[rows])
+            times[rows] = np.where((stamps >= 0) & (stamps <= LATEST_TIME), stamps, UNREAD)
+        checks.reject(times == UNREAD, Reason.BAD_TIME, lambda row: self._time_fault(batch, row))
+        checks.reject(
+            times > bounds.now + MAX_AHEAD,
+            Reason.FUTURE,
+            lambda row: f"it is dated {format_time(int(times[row]))}, over 5 minutes ahead of this machine",
+        )
+        checks.reject(
+            times < bounds.late_before,
+            Reason.LATE,
+            lambda row: f"it is dated {format_time(int(times[row]))}, longer ago than `join.grace` allows",
+        )
+        return times
+
+    def _time_fault(self, batch: RowBatch, row: int) -> str:
+        for field, reader in self.times.items():
+            if not is_null(value := value_at(batch.columns.get(field), row)):
+                return f"`{field.path}`: {reader.cause(value)}"
+        if batch.record_times and batch.record_times(batch.place[[row]])[0] > LATEST_TIME:
+            return "the record's own time is after the year 9999"
+        return f"`{next(iter(self.times)).path}` is missing or empty"
+
+    def _read_weights(self, batch: RowBatch, checks: RowChecks) -> Floats | None:
+        if (field := self._weight) is None:
+            return None
+        weights, faulty = read_weights(batch.columns.get(field), len(batch))
+        checks.reject(faulty, Reason.BAD_WEIGHT, lambda row: fault(batch, field, row, BAD_WEIGHT))
+        return weights
+
+    def _read_classes(self, batch: RowBatch, field: Field, reason: Reason, checks: RowChecks) -> Ints:
+        """Counts or rejects unknown values, and leaves missing ones to the caller."""
+        column = as_coded(batch.columns.get(field), len(batch))
+        classes = self._classes.read(column)
+        if classes.min() >= NO_CLASS:
+            return classes
+
+        def shown(rows: Mask) -> Iterator[str]:
+            return (show(column.values[code]) for code in np.unique(column.codes[rows]))
+
+        space = self._config.label_space
+        if space.other is not None and self._config.unknown_classes == "count":
+            unlisted = classes == UNLISTED_CLASS
+            self._intake.note_unlisted_classes(
+                self.stream, shown(unlisted), f"counted as {space.names[space.other]}"
+            )
+            classes[unlisted] = space.other
+        if (unknown := classes < NO_CLASS).any():
+            self._intake.note_unknown_classes(
+                self.stream, reason, islice(shown(unknown), MAX_UNKNOWN_CLASSES + 1)
+            )
+            checks.reject(
+                unknown, reason, lambda row: fault(batch, field, row, self._unknown_class(classes[row]))
+            )
+        return classes
+
+    def _read_sets(
+        self, reader: ClassSetReader, batch: RowBatch, field: Field, reason: Reason, checks: RowChecks
+    ) -> ClassSets:
+        """Rejects bad values, and leaves missing ones to the caller."""
+        column = as_coded(batch.columns.get(field), len(batch))
+        sets = reader.read(column)
+        self._intake.note_unlisted_classes(self.stream, sets.unlisted, "ignored")
+        checks.reject(
+            sets.faulty, reason, lambda row: f"`{field.path}`: {reader.cause(value_at(column, row))}"
+        )
+        return sets
+
+    def _unknown_class(self, index: int) -> str:
+        if index == UNFIT_CLASS and not self._config.label_space.binary:
+            return "cannot be a class; for lists of classes, set `multilabel` (--multilabel)"
+        if not self._config.label_space.binary:
+            return "is not among the classes; list it in `classes` (--classes)"
+        negative, positive = self._config.label_space.names
+        return (
+            f"is neither positive ({positive}) nor negative ({negative}); "
+            "set `positive` and `negative` (--positive, --negative), or `classes` (--classes)"
+        )
+
+
+def fault(batch: RowBatch, field: Field, row: int, complaint: str) -> str:
+    if is_null(value := value_at(batch.columns.get(field), row)):
+        return f"`{field.path}` is missing or empty"
+    return f"`{field.path}`: {show(value)} {complaint}"
+
+
+class PredictionReader(StreamReader):
+    stream = Stream.PREDICTIONS
+
+    def __init__(self, config: TaskConfig, intake: Intake, *, paired: bool) -> None:
+        fields = config.predictions.fields
+        multilabel = config.label_space.multilabel
+        self._served = Field(fields.prediction, FieldKind.NESTED if multilabel else FieldKind.CATEGORY)
+        self._score = Field(fields.score, FieldKind.NESTED if multilabel else FieldKind.SCORE)
+        self._sets, self._score_sets = ClassSetReader(config), ClassSetReader(config, scores_only=True)
+        self._thresholds = np.array([config.threshold_of(index) for index in config.label_space.listed])
+        self._names = [
+            Field(path, FieldKind.CATEGORY) for path in (fields.model, fields.version, *config.segments)
+        ]
+        self._probabilities = Field(fields.probabilities, FieldKind.NESTED) if fields.probabilities else None
+        own = [self._served, self._score, *self._names, *filter(None, [self._probabilities])]
+        super().__init__(config, "predictions", config.predictions, own, intake, paired=paired)
+        self._rows.meant[self._served] = config.label_space.indexes
+
+    def _events(
+        self, batch: RowBatch, ids: list[str], bounds: TimeBounds, checks: RowChecks
+    ) -> Predictions | None:
+        decide = self._read_multilabel if self._config.label_space.multilabel else self._read_decisions
+        value, score = decide(batch, checks)
+        weight = self._read_weights(batch, checks)
+        names = self._read_names(batch, checks)
+        time = self._read_times(batch, bounds, checks)
+        rows: Ints | slice = slice(None)
+        if not checks.accepted.all():
+            rows = np.flatnonzero(checks.accepted)
+            ids = pick(ids, rows)
+        if not ids:
+            return None
+        series, keys = combine_series(names, rows)
+        weight = None if weight is None else weight[rows]
+        return Predictions(ids, time[rows], batch.place[rows], value[rows], score[rows], series, keys, weight)
+
+    def _read_multilabel(self, batch: RowBatch, checks: RowChecks) -> tuple[Ints, Floats]:
+        """As in a binary task, what was served wins, and probabilities stand in for the score."""
+        lone, unscored = read_scores(batch.columns.get(self._score), len(batch))
+        # One number for the whole prediction says nothing of any class.
+        scored = list(self._read_vectors(batch, ~(unscored | ((lone >= 0) & (lone <= 1))), checks))
+        served = self._read_sets(self._sets, batch, self._served, Reason.BAD_PREDICTION, checks)
+        value, score, decided = served.decided(self._thresholds), served.scores, served.given
+        for sets in scored:
+            score[sets.given] = sets.scores[sets.given]
+            unserved = sets.given & ~served.given
+            value[unserved] = sets.decided(self._thresholds)[unserved]
+            decided = decided | sets.given
+        checks.reject(~decided, Reason.BAD_PREDICTION, lambda _: self._undecided())
+        return value, score
+
+    def _read_decisions(self, batch: RowBatch, checks: RowChecks) -> tuple[Ints, Floats]:
+        column, binary = batch.columns.get(self._score), self._config.label_space.binary
+        score, unscored = read_scores(column, len(batch))
+        lone = (score >= 0) & (score <= 1)
+        faulty = ~(lone | unscored)
+        vectors = faulty.copy()
+        if column is not None and faulty.any():
+            vectors &= [is_vector(value) for value in as_list(column)]
+        faulty &= ~vectors
+        scored = list(self._read_vectors(batch, vectors, checks))
+        for sets in scored if binary else ():
+            score[sets.given] = sets.scores[sets.given, 1]
+            faulty &= ~sets.given
+        checks.reject(faulty, Reason.BAD_SCORE, partial(fault, batch, self._score, complaint=_BAD_SCORE))
+        value = self._read_classes(batch, self._served, Reason.BAD_PREDICTION, checks)
+        if self._config.predictions.score_is == "confidence":
+            cause = f"`{self._served.path}` {_NO_SIDE}"
+            checks.reject(lone & (value == NO_CLASS), Reason.BAD_PREDICTION, lambda _: cause)
+            score = np.where(lone & (value == 0), complement(score), score)
+        if binary:
+            value = np.where((value == NO_CLASS) & (score >= 0), score >= self._config.threshold_of(1), value)
+        for sets in () if binary else reversed(scored):
+            value = np.where((value == NO_CLASS) & sets.given, sets.likeliest, value)
+        checks.reject(value == NO_CLASS, Reason.BAD_PREDICTION, lambda _: self._undecided())
+        return value, score
+
+    def _read_vectors(self, batch: RowBatch, in_score: Mask, checks: RowChecks) -> Iterator[ClassSets]:
+        """Scores by class: those in the `score` field of the given rows, then `probabilities`, which win."""
+        read = partial(self._read_sets, self._score_sets, reason=Reason.BAD_SCORE, checks=checks)
+        if in_score.any():
+            cells = zip(as_list(batch.columns[self._score]), in_score.tolist(), strict=True)
+            column = [cell if wanted else None for cell, wanted in cells]
+            yield read(replace(batch, columns={self._score: column}), self._score)
+        if self._probabilities and self._probabilities in batch.columns:
+            yield read(batch, self._probabilities)
+
+    def _undecided(self) -> str:
+        if self._config.label_space.multilabel and not self._probabilities:
+            return (
+                f"`{self._served.path}` is missing or empty, and `{self._score.path}` has no score by class"
+            )
+        if self._probabilities or self._config.label_space.binary:
+            other = self._probabilities or self._score
+            return f"`{self._served.path}` and `{other.path}` are both missing or empty"
+        return f"`{self._served.path}` is missing or empty, and a score cannot choose among several classes"
+
+    def _read_names(self, batch: RowBatch, checks: RowChecks) -> list[Coded]:
+        names: list[Coded] = []
+        for field in self._names:
+            default = "" if names else self._config.name
+            column, unfit = read_names(as_coded(batch.columns.get(field), len(batch)), default)
+            checks.reject(unfit, Reason.BAD_SERIES, partial(fault, batch, field, complaint=_BAD_NAME))
+            names.append(column)
+        return names
+
+
+class LabelReader(StreamReader):
+    """Reads one of the config's `label_sources`."""
+
+    stream = Stream.LABELS
+
+    def __init__(self, config: TaskConfig, intake: Intake, source: int, *, paired: bool) -> None:
+        section, space = config.label_sources[source], config.label_space
+        self._source = source
+        self._label = Field(
+            section.fields.label, FieldKind.NESTED if space.multilabel else FieldKind.CATEGORY
+        )
+        self._constant = None if section.value is None else space.index(section.value)
+        self._sets = ClassSetReader(config) if space.multilabel else None
+        own = [self._label] if self._constant is None else []
+        super().__init__(config, config.label_key(source), section, own, intake, paired=paired)
+        self._rows.meant[self._label] = space.indexes
+
+    def _events(
+        self, batch: RowBatch, ids: list[str], bounds: TimeBounds, checks: RowChecks
+    ) -> Labels | None:
+        value = (
+            self._read_flags(batch, self._sets, checks) if self._sets else self._read_values(batch, checks)
+        )
+        weight = self._read_weights(batch, checks)
+        time = self._read_times(batch, bounds, checks)
+        labels = Labels(ids, time, batch.place, value, weight, self._source)
+        if checks.accepted.all():
+            return labels
+        return labels.only(np.flatnonzero(checks.accepted)) if checks.accepted.any() else None
+
+    def _read_flags(self, batch: RowBatch, reader: ClassSetReader, checks: RowChecks) -> Ints:
+        if self._constant is not None:
+            flags = [index == self._constant for index in self._config.label_space.listed]
+            return np.tile(np.array(flags, np.int64), (len(batch), 1))
+        sets = self._read_sets(reader, batch, self._label, Reason.BAD_LABEL, checks)
+        checks.reject(~sets.given, Reason.BAD_LABEL, self._missing)
+        return sets.decided(_LABEL_THRESHOLD)
+
+    def _missing(self, _row: int) -> str:
+        return f"`{self._label.path}` is missing or empty"
+
+    def _read_values(self, batch: RowBatch, checks: RowChecks) -> Ints:
+        if self._constant is not None:
+            return np.full(len(batch), self._constant, np.int64)
+        if self._label.path == ITEM:  # only an item can be one-hot: elsewhere [0, 1] could be two labels
+            items = list(map(self._hot_class, as_list(batch.columns[self._label])))
+            batch = replace(batch, columns={self._label: items})
+        value = self._read_classes(batch, self._label, Reason.BAD_LABEL, checks)
+        checks.reject(value == NO_CLASS, Reason.BAD_LABEL, self._missing)
+        return value
+
+    def _hot_class(self, item: Any) -> Any:
+        spellings = self._config.label_space.spellings
+        cells = list(map(as_float, item)) if isinstance(item, list) else []
+        is_one_hot = len(cells) == len(spellings) == cells.count(0) + 1 and 1 in cells
+        return spellings[cells.index(1)][0] if is_one_hot else item
+
+
+def _unify_repeats(events: Events) -> Events:
+    """Makes alike the items of a message that share an id and a time, since the join cannot order them.
+
+    The last label stands for all, as does each model's first prediction.
+    """
+    keys = _keys(events)
+    if len(set(keys)) == len(keys):
+        return events
+    if isinstance(events, Labels):
+        last = {key: row for row, key in enumerate(keys)}
+        return events.only(np.array([last[key] for key in keys]))
+    first: dict[Any, int] = {}
+    makers = [events.series_keys[series][:2] for series in events.series.tolist()]
+    rows = np.array([first.setdefault(key, row) for row, key in enumerate(zip(keys, makers, strict=True))])
+    used, series = np.unique(events.series[rows], return_inverse=True)
+    series_keys = [events.series_keys[number] for number in used.tolist()]
+    return replace(events.only(rows), series=series, series_keys=series_keys)
+
+
+def _last_source_wins(batch: Sequence[Events]) -> list[Events]:
+    """Where several sources read the same label from one record, keeps that of the one listed last."""
+    labels = [events for events in batch if isinstance(events, Labels)]
+    if len(labels) < 2:
+        return list(batch)
+    last = {key: events.source for events in labels for key in _keys(events)}
+    kept = (
+        events.only(np.flatnonzero([last[k] == events.source for k in _keys(events)])) for events in labels
+    )
+    return [*(e for e in batch if not isinstance(e, Labels)), *(events for events in kept if events.ids)]
+
+
+def _keys(events: Events) -> list[tuple[str, int, int]]:
+    return list(zip(events.ids, events.time.tolist(), events.place.tolist(), strict=True))
