@@ -30,7 +30,7 @@ from monitor.outputs.report.periods import Bounds, parse_bounds
 from monitor.outputs.status import Status
 from monitor.outputs.terminal import print_report
 from monitor.replay import FileSource, replay_source
-from monitor.sources.files.opening import Input, Table
+from monitor.sources.files.opening import Input, MemoryTable
 
 __all__ = ["Comparison", "Evaluation", "compare", "evaluate"]
 
@@ -203,7 +203,7 @@ def _input(role: str, data: object) -> Input:
     if isinstance(data, str | os.PathLike):
         return Path(data).expanduser()
     if isinstance(data, ArrowStream):
-        return Table(f"{role} table", data)
+        return MemoryTable(f"{role} table", data)
     raise InputError(
         f"{role}: expected a path, or a table with `__arrow_c_stream__` such as a DataFrame, "
         f"but got {type(data).__name__}"

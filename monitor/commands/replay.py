@@ -19,9 +19,8 @@ from monitor.options import config_overrides
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.terminal import print_report
 from monitor.replay import EventSource, FileSource, replay_source
-from monitor.sources.files.chunks import FileFault
-from monitor.sources.files.opening import STANDARD_INPUT
-from monitor.sources.files.parts import find_parts
+from monitor.sources.files.opening import STANDARD_INPUT, find_parts
+from monitor.sources.files.reading import FileFault
 from monitor.sources.kafka.history import KafkaSource
 from monitor.units import SECOND, wall_clock
 

@@ -7,8 +7,7 @@ from contextlib import closing
 from monitor.commands.replay import progress_bar
 from monitor.config import Config, load_config
 from monitor.errors import InputError
-from monitor.sending.encoding import LabelEncoder
-from monitor.sending.label_file import LabelFile, read_label_file
+from monitor.send import LabelEncoder, LabelFile, read_label_file
 from monitor.sending.resending import already_sent
 from monitor.sources.kafka.client import Message
 from monitor.sources.kafka.writer import KafkaWriter
@@ -23,7 +22,7 @@ def main(args: Namespace) -> None:
     config = config.model_copy(update={"sample": 1.0})  # the topic may have other readers
     source, now = _source(config, args.source), wall_clock()
     encoder = LabelEncoder(config, source)
-    named = {key: column for key in ("id", "time", "label", "weight") if (column := getattr(args, key))}
+    named = {key: getattr(args, key) for key in ("id", "time", "label", "weight") if getattr(args, key)}
     file = read_label_file(config, source, args.labels, named, now)
     messages = encoder.encode(file.rows, now)
     log.info("read %s", ", ".join(f"the {key} from `{column}`" for key, column in file.columns.items()))
@@ -43,7 +42,8 @@ def main(args: Namespace) -> None:
                 writer.send(encoder.topic, *message)
                 if number % 1000 == 0:
                     on_progress(number / len(fresh))
-    if corrected := [row for row in file.rows if row.label in sent.corrected]:
+    corrected = [row for row in file.rows if row.label in sent.corrected]
+    if corrected:
         log.warning(
             "%d labels were sent before and have since been corrected, the first at %s. The corrections "
             "stand; to overrule one, give its row a later time.",
@@ -70,7 +70,8 @@ def _warn(config: Config, file: LabelFile, now: int) -> None:
             "of the last %s (join.wait)",
             format_duration(config.join.wait),
         )
-    if late := [row for row in file.rows if row.label.time < now - config.join.grace]:
+    late = [row for row in file.rows if row.label.time < now - config.join.grace]
+    if late:
         log.warning(
             "%d labels are older than join.grace (%s), the first at %s. A running service rejects them as "
             "late; `monitor replay --kafka` counts them.",

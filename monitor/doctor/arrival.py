@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config import Config, load_config
-from monitor.decode.columns import show
+from monitor.decode.values import show
 from monitor.doctor.findings import TOLERATED, Draft, Finding, Level, roughly, share
 from monitor.doctor.topics import decode_sample
 from monitor.engine.counts.series import SeriesTable

@@ -10,10 +10,9 @@ from typing import Any
 
 from monitor.config import Config
 from monitor.config.classes import OTHER, canonical
-from monitor.decode.columns import is_null
 from monitor.decode.confidence import find_confidence
-from monitor.decode.fields.scores import as_float, read_scores
-from monitor.decode.fields.vectors import Ranking, parsed, unwrapped
+from monitor.decode.scores import Ranking, as_float, parsed, read_scores, unwrapped
+from monitor.decode.values import is_null
 from monitor.doctor.fields import MOST_CLASSES
 from monitor.doctor.findings import TOLERATED, Draft, Finding, Level, share, tally
 from monitor.doctor.survey import Survey
@@ -38,7 +37,8 @@ def _check_confidence(draft: Draft, survey: Survey) -> Iterator[Finding]:
     fields = draft.config.predictions.fields
     scores, _ = read_scores(survey.column(fields.score), len(survey))
     columns = {path: survey.column(path) for path in (*survey.paths, fields.prediction)}
-    if found := find_confidence(draft.config, scores, columns, paired=draft.paired):
+    found = find_confidence(draft.config, scores, columns, paired=draft.paired)
+    if found:
         advice = draft.edit(
             {"predictions.fields.prediction": found.path, "predictions.score_is": "confidence"}
         )
@@ -126,7 +126,8 @@ def _check_class_sets(draft: Draft, latest: Mapping[Stream, Survey]) -> Iterator
     for stream, survey in latest.items():
         sets = (one for path in paths[stream] if path for one in survey.column(path))
         names = (name for one in sets for name in _named(one, draft.config))
-        if unlisted := Counter(name for name in names if draft.config.label_space.index(name) is None):
+        unlisted = Counter(name for name in names if draft.config.label_space.index(name) is None)
+        if unlisted:
             seen = f"Sampled {stream} name classes that have no figures: {tally(unlisted)}."
             yield Finding(Level.NOTE, f"{UNLISTED}: {stream}", seen, "Add to `classes` any that should.")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from monitor.decode.columns import as_coded, show
-from monitor.decode.fields.class_sets import ClassSetReader
-from monitor.decode.fields.scores import read_scores
-from monitor.decode.fields.times import TimeReader
-from monitor.decode.fields.vectors import is_vector
+from monitor.decode.categories import ClassSetReader
+from monitor.decode.columns import as_coded
+from monitor.decode.scores import is_vector, read_scores
+from monitor.decode.times import TimeReader
+from monitor.decode.values import show
 from monitor.doctor.findings import Draft, Finding, Level, share
 from monitor.doctor.survey import Survey
 from monitor.events import Stream

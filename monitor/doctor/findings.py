@@ -13,7 +13,7 @@ from pydantic import BaseModel, SecretStr
 from monitor.config import Config, load_config
 from monitor.config.loading import Tree
 from monitor.config.streams import LabelStream, PredictionStream, names_message
-from monitor.decode.columns import show
+from monitor.decode.values import show
 from monitor.doctor.survey import Survey
 from monitor.errors import InputError
 from monitor.events import Records, Stream

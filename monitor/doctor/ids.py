@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
-from monitor.decode.columns import show
+from monitor.decode.values import show
 from monitor.doctor.fields import absence, likeness, nothing_like
 from monitor.doctor.findings import Draft, Finding, Level, roughly
 from monitor.doctor.sampling import Extent, Overlap, count
@@ -125,7 +125,8 @@ def explain_no_match(
         f"None of {overlap.labels_read:,} label records has the id of one of {sampled:,} sampled prediction "
         f"records. {describe_strangers(ours[0], theirs[0])}"
     )
-    if advice := decimal_advice(ours, theirs):
+    advice = decimal_advice(ours, theirs)
+    if advice:
         return Finding(Level.FAULT, _NEVER_MATCH, seen, advice)
     if min(len(ours), len(theirs)) >= _ENOUGH and not _forms(ours).keys() & _forms(theirs).keys():
         return Finding(Level.FAULT, _NEVER_MATCH, f"{seen} The two are never of one form.", _ADVICE)

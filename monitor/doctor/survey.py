@@ -1,78 +1,70 @@
-"""What sampled records hold, whatever the config expects."""
+"""What sampled records hold, whatever fields the config expects."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
-from monitor.config.classes import canonical
-from monitor.config.streams import ITEM, StreamSection, alternatives
-from monitor.decode.columns import Kind, as_text, bytes_text
-from monitor.decode.decoder import HEADER, KEY
-from monitor.decode.fields.categories import NEVER_NAMES, NULL_WORDS
-from monitor.decode.fields.ids import item_id, read_ids, without_first_position
-from monitor.decode.formats.decimals import open_envelope
-from monitor.decode.formats.json_paths import LENIENT_JSON, follow_all
-from monitor.decode.formats.wrappers import unwrap_all
-from monitor.decode.items import BadItems, as_items
-from monitor.decode.row_selection import first_filled
-from monitor.events import Headers, Records
+import numpy as np
+
+from monitor.config.streams import ITEM, StreamSection
+from monitor.decode import Intake
+from monitor.decode.categories import NEVER_NAMES
+from monitor.decode.columns import Column, Field, FieldKind, RowBatch, as_list
+from monitor.decode.decoder import HEADER, KEY, read_keys
+from monitor.decode.ids import read_ids
+from monitor.decode.json_rows import parse_object
+from monitor.decode.json_values import embedded, follow_all, unwrap_all
+from monitor.decode.selection import RowSelector
+from monitor.decode.values import as_text, bytes_text
+from monitor.events import Records, Stream
 
 _MOST_PATHS = 200
+_LONGEST_PATH = 256
 _DEEPEST = 8
 _LIST_ITEMS = 3
 _ROWS_WALKED = 300
-
-
-class _Row(NamedTuple):
-    position: int
-    body: dict[str, Any]
-    key: bytes | None
-    headers: Headers
-    item: Any = None
-    item_number: int = 0
+_WHOLE_ITEM = Field(ITEM, FieldKind.NESTED)
 
 
 class Survey:
-    """Has a row for each JSON object, or each of its `items`, that passes `where`."""
+    """Reads any path from some records, through the decoder's own parser and selection of rows.
+
+    It has a row for each JSON object, or each of its `items`, that passes the section's `where`.
+    `numbered` says that an id may name an item's position.
+    """
 
     def __init__(self, batches: Sequence[Records], section: StreamSection, *, numbered: bool = False) -> None:
-        self._numbered = numbered
-        self._itemised = section.items is not None
-        self._rows = [
-            _Row(row, body, some.keys[row] if some.keys else None, some.headers[row] if some.headers else ())
-            for some in batches
-            for row, body in enumerate(map(_parsed, some.values))
-            if isinstance(body, dict)
-        ]
-        if section.items:
-            self._rows = [
-                row._replace(item=item, item_number=number)
-                for row, listed in zip(self._rows, self.column(section.items), strict=True)
-                for number, item in enumerate(_items(listed))
-            ]
-        for path, values in section.where.items():
-            wanted = set(map(canonical, values))
-            found = [canonical(as_text(value) or "") in wanted for value in self.column(path)]
-            self._rows = [row for row, keep in zip(self._rows, found, strict=True) if keep]
+        self._section, self._numbered = section, numbered
+        self._bodies: list[dict[str, Any]] = []
+        self._keys: list[bytes | None] = []
+        self._headers: list[dict[str, bytes | None]] = []
+        positions = []
+        for records in batches:
+            for position, value in enumerate(records.values):
+                with suppress(ValueError, RecursionError):  # `check_accepted` tells of these
+                    self._bodies.append(parse_object(value or b""))
+                    self._keys.append(records.keys[position] if records.keys else None)
+                    self._headers.append(dict(records.headers[position] if records.headers else ()))
+                    positions.append(position)
+        self._columns: dict[Field, list[Any]] = {}
+        self._records = self._select([_WHOLE_ITEM])
+        self.positions = [positions[record] for record in self._records]  # of each row's record in its batch
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._records)
 
-    @property
-    def positions(self) -> list[int]:
-        """Where each row's record stands in its batch."""
-        return [row.position for row in self._rows]
-
-    def column(self, path: str) -> list[Any]:
-        return first_filled([self._column(part) for part in alternatives(path)], NULL_WORDS)
+    def column(self, path: str, kind: FieldKind = FieldKind.CATEGORY) -> list[Any]:
+        field = Field(path, kind)
+        if field not in self._columns:
+            self._select([field])
+        return self._columns[field]
 
     def ids(self, path: str) -> list[str]:
         """As the decoder spells them, and empty where there is none."""
-        ids = first_filled([self._ids(part) for part in alternatives(path)])
-        return without_first_position(ids) if self._numbered else ids
+        return read_ids(self.column(path, FieldKind.ID), numbered=self._numbered)
 
     def values(self, path: str) -> list[Any]:
         """The scalars at a path, without the null markers that can mean nothing else."""
@@ -86,54 +78,46 @@ class Survey:
     def paths(self) -> list[str]:
         """Those at which most rows hold a scalar."""
         seen: Counter[str] = Counter()
-        for row in self._rows[:: len(self) // _ROWS_WALKED + 1]:
-            for start, value in ((ITEM, row.item), ("", row.body), (KEY, bytes_text(row.key))):
+        for row in range(0, len(self), len(self) // _ROWS_WALKED + 1):
+            record, item = self._records[row], self._columns[_WHOLE_ITEM][row]
+            for start, value in (
+                (ITEM, item),
+                ("", self._bodies[record]),
+                (KEY, bytes_text(self._keys[record])),
+            ):
                 seen.update(start + path for path in islice(_leaves(value, "", 0), _MOST_PATHS))
-            seen.update(HEADER + name for name, _ in row.headers)
-        common = (path for path, _ in seen.most_common(_MOST_PATHS) if 0 < len(path) <= 256)
+            seen.update(HEADER + name for name in self._headers[record])
+        common = [path for path, _ in seen.most_common(_MOST_PATHS) if 0 < len(path) <= _LONGEST_PATH]
+        self._select(
+            [Field(path, FieldKind.CATEGORY) for path in common]
+        )  # so that items are split only once
         return [path for path in common if 2 * len(self.values(path)) > len(self)]
 
-    def _column(self, path: str) -> list[Any]:
-        return unwrap_all(self._as_written(path), Kind.CATEGORY)
+    def _select(self, fields: Collection[Field]) -> list[int]:
+        """Keeps each field's column, and returns the number of each row's record."""
+        selector = RowSelector(self._section, fields, Stream.LABELS, Intake())
+        columns: dict[Field, Column] = {field: self._read(field) for field in selector.fields}
+        rows = selector.select(RowBatch(columns, np.arange(len(self._bodies)), "record {}".format))
+        for field in fields:
+            self._columns[field] = as_list(rows.columns.get(field, [None] * len(rows)))
+        records: list[int] = rows.place.tolist()
+        return records
 
-    def _as_written(self, path: str) -> list[Any]:
-        if path.startswith(KEY):
-            return follow_all([bytes_text(row.key) for row in self._rows], path.removeprefix(KEY))
-        if path.startswith(HEADER):
-            name = path.removeprefix(HEADER).strip()
-            return [bytes_text(dict(row.headers).get(name)) for row in self._rows]
-        if path.startswith(ITEM):
-            found = follow_all([row.item for row in self._rows], path.removeprefix(ITEM).strip())
-            return [value[0] if isinstance(value, list) and len(value) == 1 else value for value in found]
-        return follow_all([row.body for row in self._rows], path)
-
-    def _ids(self, path: str) -> list[str]:
-        ids = read_ids(self._column(path))
-        if not self._itemised or path.startswith(ITEM):
-            return ids
-        return [text and item_id(text, row.item_number) for text, row in zip(ids, self._rows, strict=True)]
-
-
-def _items(listed: Any) -> list[Any]:
-    try:
-        return as_items(listed)
-    except BadItems:
-        return []
+    def _read(self, field: Field) -> list[Any]:
+        if field.path.startswith(KEY):
+            return read_keys(self._keys, field.path.removeprefix(KEY), field.kind)
+        if field.path.startswith(HEADER):
+            name = field.path.removeprefix(HEADER).strip()
+            return [bytes_text(headers.get(name)) for headers in self._headers]
+        return unwrap_all(follow_all(self._bodies, field.path), field.kind)
 
 
 def _leaves(value: Any, path: str, depth: int) -> Iterator[str]:
     if type(value) is str and value.startswith(("{", "[")):
-        value = _parsed(value) or value
+        value = embedded(value) or value
     if not isinstance(value, dict | list):
         if value is not None:
             yield path
     elif depth < _DEEPEST:
         for step, item in value.items() if isinstance(value, dict) else enumerate(value[:_LIST_ITEMS]):
             yield from _leaves(item, f"{path}.{step}" if path else str(step), depth + 1)
-
-
-def _parsed(value: bytes | str | None) -> Any:
-    with suppress(ValueError, RecursionError):
-        text = value.decode() if isinstance(value, bytes) else value or ""
-        return open_envelope(LENIENT_JSON.decode(text.removeprefix("\ufeff")))
-    return None

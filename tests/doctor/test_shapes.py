@@ -129,3 +129,15 @@ def test_secrets_are_withheld_and_their_neighbours_kept():
     assert "hush" not in text
     assert "kafka.sasl.password, schema_registry.token" in text
     assert yaml.safe_load(text)["kafka"]["sasl"] == {"mechanism": "PLAIN", "username": "monitor"}
+
+
+def test_a_key_that_the_decoder_cannot_read_is_not_proposed_as_the_id(fill, doctor):
+    def keyed(records):
+        return [
+            (t, body | {"id": None}, {"key": b"\0\0\0\0\7H" + body["id"].encode()}) for t, body in records
+        ]
+
+    fill(keyed(predictions(cases())), keyed(labels(cases())))
+    visit = doctor()
+    assert "Field not found: predictions.fields.id" in visit.faults
+    assert visit.proposal.predictions.fields.id == "id"

@@ -5,8 +5,8 @@ from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from monitor.decode.columns import show
-from monitor.decode.formats.decimals import base64_bytes
+from monitor.decode.json_values import base64_bytes
+from monitor.decode.values import show
 from monitor.events import Events, Stream
 
 SAMPLED_IDS = 50_000  # two such samples of 10 M shuffled ids still share some 250
