@@ -11,6 +11,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -20,18 +22,28 @@ from monitor.config import load_config
 from monitor.config.outputs import Web
 from monitor.errors import InputError
 from monitor.outputs.status import Pipeline, Reading, Status
-from monitor.outputs.web import WebServer, access, documents, routes
-from monitor.outputs.web.server import MAX_CONNECTIONS
+from monitor.outputs.web import WebLimits, WebServer, documents
+from monitor.units import MINUTE, SECOND
 from tests.driver import cells, pairs, row_of
 from tests.harness import wait_until
 
+MAX_CONNECTIONS = 16
+LIMITS = WebLimits(connections=MAX_CONNECTIONS, between_requests=1)
+
 
 @pytest.fixture
-def serve(drive):
+def clock():
+    """It stands still until a test moves it."""
+    return SimpleNamespace(now=0)
+
+
+@pytest.fixture
+def serve(drive, clock):
     with ExitStack() as stack:
 
-        def start(**settings):
-            server = stack.enter_context(closing(WebServer(Address("127.0.0.1", 0), Web(**settings))))
+        def start(limits=LIMITS, **settings):
+            server = WebServer(Address("127.0.0.1", 0), Web(**settings), limits, lambda: clock.now)
+            stack.callback(server.close)
             snapshot = drive().feed(pairs([(1, 1)])).engine.snapshot()
             server.republish = lambda: server.publish(Status(snapshot, Reading(), Pipeline(caught_up=True)))
             server.republish()
@@ -117,21 +129,21 @@ def test_a_bad_period_gets_400_and_its_cause(path, cause, serve):
 def test_slow_clients_lock_nobody_out_and_hold_few_files(serve):
     server, files = serve(), len(os.listdir("/dev/fd"))
     with ExitStack() as stack:
-        for n in range(MAX_CONNECTIONS + 100):
+        for n in range(3 * MAX_CONNECTIONS):
             slow = stack.enter_context(socket.create_connection(server.address))
             slow.sendall([b"", b"GET /metr", b"GET / HTTP/1.1\r\nHost: x\r\n\r\n" * 3][n % 3])
         assert [get(server, path)[0] for path in ("/-/healthy", "/metrics")] == [200, 200]
-        ours = MAX_CONNECTIONS + 100
+        ours = 3 * MAX_CONNECTIONS
         wait_until(lambda: len(os.listdir("/dev/fd")) - files - ours <= MAX_CONNECTIONS, 10, "evictions")
 
 
 @pytest.mark.parametrize("sent", [None, b"GET / HTTP/1.1\r\nHost: x\r\n\r\n"], ids=["handshakes", "requests"])
-def test_waiting_tls_clients_hold_few_files(sent, serve, tmp_path, monkeypatch):
+def test_waiting_tls_clients_hold_few_files(sent, serve, tmp_path):
     context = issue_certificate(tmp_path / "web.pem")
-    server, files = serve(certificate_file=tmp_path / "web.pem"), len(os.listdir("/dev/fd"))
-    monkeypatch.setattr(routes, "_REQUEST_SECONDS", 0.5)
+    server = serve(replace(LIMITS, between_requests=500), certificate_file=tmp_path / "web.pem")
+    files, ours = len(os.listdir("/dev/fd")), 3 * MAX_CONNECTIONS
     with ExitStack() as stack:
-        for _ in range(ours := MAX_CONNECTIONS + 100):
+        for _ in range(ours):
             client = stack.enter_context(socket.create_connection(server.address))
             if sent:
                 stack.enter_context(context.wrap_socket(client, server_hostname="127.0.0.1")).sendall(sent)
@@ -139,12 +151,13 @@ def test_waiting_tls_clients_hold_few_files(sent, serve, tmp_path, monkeypatch):
         wait_until(lambda: len(os.listdir("/dev/fd")) - files - ours <= MAX_CONNECTIONS, 5, "evictions")
 
 
-def test_a_certificate_rotates(serve, tmp_path, monkeypatch):
+def test_a_certificate_rotates(serve, tmp_path, clock):
     first = issue_certificate(tmp_path / "web.pem")
     server = serve(certificate_file=tmp_path / "web.pem")
     assert get(server, "/-/healthy", context=first)[0] == 200
-    monkeypatch.setattr(access, "REREAD_SECONDS", 0)
     second = issue_certificate(tmp_path / "web.pem")
+    assert get(server, "/-/healthy", context=first)[0] == 200
+    clock.now += 11 * SECOND
     assert get(server, "/-/healthy", context=second)[0] == 200
     with pytest.raises(ssl.SSLCertVerificationError):
         get(server, "/-/healthy", context=first)
@@ -173,7 +186,7 @@ def test_idle_clients_make_way_before_a_scrape_that_is_under_way(serve, monkeypa
     with ThreadPoolExecutor() as pool, ExitStack() as stack:
         scrape = pool.submit(get, server, "/metrics")
         assert rendering.wait(20)
-        for _ in range(MAX_CONNECTIONS + 50):
+        for _ in range(2 * MAX_CONNECTIONS):
             stack.enter_context(socket.create_connection(server.address))
         assert get(server, "/-/healthy")[0] == 200
         crowded.set()
@@ -223,36 +236,49 @@ def test_nothing_more_is_read_from_a_client_that_waits_for_its_answer(serve, mon
         finished.set()
 
 
-def test_many_clients_share_few_renderings(serve, monkeypatch):
-    server, rendered = serve(), []
-
-    def costly(_):
-        rendered.append(started := time.thread_time())
-        while time.thread_time() < started + 0.3:
-            pass
-        return b"metrics"
+def test_many_clients_share_a_rendering_until_it_is_old(serve, clock, monkeypatch):
+    server, rendered = serve(replace(LIMITS, connections=128)), []
 
     def ask(_):
         server.republish()
         return get(server, "/metrics")
 
-    monkeypatch.setattr(documents, "_REUSE_FACTOR", 1000)
-    monkeypatch.setattr(documents, "render_metrics", lambda status, _: costly(status))
-    with ThreadPoolExecutor(50) as clients:
-        assert set(clients.map(ask, range(150))) == {(200, b"metrics")}
-    assert len(rendered) == 1
+    monkeypatch.setattr(documents, "render_metrics", lambda *_: rendered.append(clock.now) or b"metrics")
+    with ThreadPoolExecutor(20) as clients:
+        assert set(clients.map(ask, range(60))) == {(200, b"metrics")}
+    clock.now += SECOND
+    ask(None)
+    assert rendered == [0, SECOND]
 
 
-def test_a_stuck_loop_is_not_caught_up_and_then_not_healthy(serve, monkeypatch):
+def test_a_costly_document_is_reused_for_longer(serve, clock, monkeypatch):
+    server, rendered = serve(), []
+
+    def costly(*_):
+        rendered.append(clock.now)
+        until = time.thread_time() + 0.1
+        while time.thread_time() < until:
+            pass
+        return b"metrics"
+
+    monkeypatch.setattr(documents, "render_metrics", costly)
+    for now in (0, 800, MINUTE):
+        clock.now = now
+        server.republish()
+        assert get(server, "/metrics") == (200, b"metrics")
+    assert rendered == [0, MINUTE]
+
+
+def test_a_stuck_loop_is_not_caught_up_and_then_not_healthy(serve, clock):
     server = serve()
-    monkeypatch.setattr(routes, "STALE_AFTER_SECONDS", -1)
+    clock.now += 31 * SECOND
     assert b'classifier_caught_up{task="classifier"} 0.0' in get(server, "/metrics")[1]
     assert get(server, "/-/healthy")[0] == 200
-    monkeypatch.setattr(routes, "STALLED_AFTER_SECONDS", -1)
+    clock.now += 5 * MINUTE
     assert get(server, "/-/healthy")[0] == 503
 
 
-def test_tls_with_a_password_or_a_token_that_rotates(serve, tmp_path, monkeypatch, caplog):
+def test_tls_with_a_password_or_a_token_that_rotates(serve, tmp_path, clock, caplog):
     context = issue_certificate(tmp_path / "web.pem")
     (tmp_path / "token").write_text("first\n")
     server = serve(
@@ -282,11 +308,12 @@ def test_tls_with_a_password_or_a_token_that_rotates(serve, tmp_path, monkeypatc
         assert b" 400 " in broken.recv(100)
     assert "hunter2" not in caplog.text
 
-    monkeypatch.setattr(access, "REREAD_SECONDS", 0)
+    clock.now += 11 * SECOND
     (tmp_path / "web.pem").write_text("half written")
     (tmp_path / "token").write_text("second")
     assert (status("/", "Bearer first"), status("/", "Bearer second")) == (401, 200)
     (tmp_path / "token").unlink()
+    clock.now += 11 * SECOND
     assert (status("/"), status("/", "Bearer second")) == (401, 200)
 
 

@@ -2,6 +2,7 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -9,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from monitor.addresses import Address
 from monitor.cli import main
 from monitor.outputs.status import Pipeline, Reading, Status
-from monitor.outputs.web import WebServer, documents
+from monitor.outputs.web import WebLimits, WebServer
+from monitor.outputs.web.documents import RenderPace
 from tests.harness.programs import require
 from tests.page import incident_file
 
@@ -40,37 +42,41 @@ def tab(browser):
 
 
 @pytest.fixture
-def server():
+def server_clock():
+    return SimpleNamespace(now=0)
+
+
+@pytest.fixture
+def server(server_clock):
     """The server's loop is started and closed away from Playwright's thread."""
+    address, limits = Address("127.0.0.1", 0), WebLimits(rendering=RenderPace(rest_factor=0, min_reuse=0))
     with ThreadPoolExecutor(1) as elsewhere:
-        server = elsewhere.submit(WebServer, Address("127.0.0.1", 0)).result()
+        server = elsewhere.submit(WebServer, address, None, limits, lambda: server_clock.now).result()
         yield server
         elsewhere.submit(server.close).result()
 
 
 @pytest.fixture
-def live(tab, server, monkeypatch):
+def live(tab, server):
     """Publishes a driver's state; the first call opens the page, and later ones let it refresh."""
-    monkeypatch.setattr(documents, "_REUSE_FACTOR", 0)  # only the browser's clock is wound on
-    monkeypatch.setattr(documents, "_MIN_REUSE_SECONDS", 0)
 
     def show(driver, url=f"http://{server.address}/", **pipeline):
         pipeline = Pipeline(**{"connected": True, "caught_up": True} | pipeline)
         server.publish(Status(driver.engine.snapshot(), Reading(), pipeline))
         if tab.url == "about:blank":
-            tab.watermark.install()
+            tab.clock.install()
             tab.goto(url)
         else:
-            tab.watermark.fast_forward(5000)
+            tab.clock.fast_forward(5000)
 
     return show
 
 
-def written(folder, records, config):
+def written(folder, records, config, *flags):
     data, settings, page = folder / "data.jsonl", folder / "config.yaml", folder / "page.html"
     data.write_text("\n".join(map(json.dumps, records)))
     settings.write_text(json.dumps(config))
-    assert main(["replay", str(data), "--config", str(settings), "--html", str(page)]) == 0
+    assert main(["replay", str(data), "--config", str(settings), "--html", str(page), *flags]) == 0
     return page
 
 

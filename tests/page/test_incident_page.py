@@ -5,12 +5,17 @@ import pytest
 from playwright.sync_api import expect
 from sklearn.metrics import precision_score, recall_score
 
-from monitor.outputs.page import stored
+from monitor.outputs.page import PageLimits, render_page
+from monitor.outputs.report import build_report
+from monitor.outputs.status import Reading, Status
 from monitor.units import MINUTE
 from tests.driver import START
+from tests.oracle import L, P
 from tests.page import incident_file
 from tests.page.incident_file import BEGAN, ENDED
 from tests.page.reading import cut_off, pick, rows, scrolls_sideways, serious_faults, window
+
+pytestmark = pytest.mark.system
 
 DATA = incident_file.outcomes()
 BEFORE, DURING = DATA.time < BEGAN, (DATA.time >= BEGAN) & (DATA.time < ENDED)
@@ -120,9 +125,18 @@ def test_a_period_is_dragged_or_typed_and_the_url_holds_it(tab, incident_url):
 
 
 @pytest.mark.parametrize(("limit", "step", "segmented"), [(3500, "5 min", True), (1300, "15 min", False)])
-def test_a_file_with_too_many_counts_takes_a_longer_step(tab, replayed, monkeypatch, limit, step, segmented):
-    monkeypatch.setattr(stored, "MAX_COUNTS", limit)
-    replayed(incident_file.records(), **incident_file.CONFIG)
+def test_a_file_with_too_many_counts_takes_a_longer_step(tab, drive, tmp_path, limit, step, segmented):
+    events = []
+    for row in incident_file.records():
+        id, time, score, segment = row["id"], row["timestamp"], row["score"], (row["country"], row["device"])
+        events += [
+            P(id, time, int(score >= 0.5), "m", score=score, segment=segment),
+            L(id, time, int(row["label"])),
+        ]
+    driver = drive(segments=["country", "device"], alerts=[]).feed(events, int(DATA.time[-1]))
+    status, page = Status(driver.engine.snapshot(), Reading()), tmp_path / "page.html"
+    page.write_bytes(render_page(status, build_report(status), PageLimits(stored_counts=limit)))
+    tab.goto(page.as_uri())
     pick(tab, "2026-01-01 00:31", "2026-01-01 00:44")
     assert tab.text_content("#scope") == "3,000 outcomes from 2026-01-01 00:30 to 00:45"
     assert tab.text_content("#precision .figure") == precision(minutes(30, 45))

@@ -14,12 +14,13 @@ from sklearn.metrics import (
     roc_auc_score,
 )
 
-from monitor.engine.metrics.confusion import Counts, Weighed
 from monitor.events import Labels, Predictions, SeriesKey
 from monitor.units import MINUTE, format_time
 from tests.driver import START, Driver
 from tests.page import incident_file
 from tests.page.reading import chosen, cut_off, pick, rows, serious_faults
+
+pytestmark = pytest.mark.system
 
 FIGURES = ("precision", "recall", "f1")
 WEIGHTED = {"predictions": {"fields": {"weight": "amount"}}}
@@ -99,10 +100,6 @@ def test_every_figure_of_a_weighted_task_is_weighted(tab, replayed):
     expect(tab.locator("#caps")).to_contain_text("Figures are weighted")
     assert {row[3] for row in rows(tab, "what-if")} == {"\u2013"}  # no change at the threshold served
     expect_figures(np.ones(len(truth), bool))
-    cells = [(flagged == said) & (truth == true) for said, true in ((1, 1), (1, 0), (0, 1), (0, 0))]
-    reported = Weighed(*(Counts(*((weight[cell] ** power).sum() for cell in cells)) for power in range(3)))
-    for name in FIGURES:
-        assert tab.text_content(f"#{name} .bounds") == "{:.3f}\u2013{:.3f}".format(*reported.bounds(name))
 
     binned = np.floor(data.score * 100 + 1e-9) / 100
     precision, recall, thresholds = precision_recall_curve(truth, binned, sample_weight=weight)

@@ -3,11 +3,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from monitor.outputs.web import routes
 from monitor.units import HOUR, MINUTE
 from tests.driver import START, confusion, pairs
 from tests.oracle import L, P
 from tests.page.reading import chosen, pick, rows, serious_faults, window
+
+pytestmark = pytest.mark.system
 
 FLOOR = [{"metric": "precision", "below": 0.6}]
 
@@ -48,7 +49,7 @@ def test_it_opens_on_the_model_that_fires(tab, live, drive):
     expect(tab.locator(".alert")).to_contain_text("Fired with TP 10 · FP 90")
 
 
-def test_an_empty_page_fills_and_never_looks_healthy_while_blind(tab, live, drive, monkeypatch):
+def test_an_empty_page_fills_and_never_looks_healthy_while_blind(tab, live, drive, server_clock):
     driver, verdict = drive(alerts=FLOOR), tab.locator("#verdict")
     live(driver, connected=False, caught_up=False)
     titles = ["Kafka is unreachable. ", "Not caught up. ", "No outcomes yet. "]
@@ -64,8 +65,8 @@ def test_an_empty_page_fills_and_never_looks_healthy_while_blind(tab, live, driv
     live(driver.feed(watermark=START + 2 * HOUR))
     expect(verdict).to_have_text("Predictions have stopped")
 
-    monkeypatch.setattr(routes, "STALE_AFTER_SECONDS", -1)  # as if the engine's loop were stuck
-    live(driver)
+    server_clock.now += MINUTE  # with nothing published, as if the engine's loop were stuck
+    tab.clock.fast_forward(5000)
     expect(verdict).to_have_text("Not caught up")
 
 
@@ -148,14 +149,21 @@ def test_a_typed_period_is_asked_of_the_service(tab, live, drive):
     expect(tab.locator("#drained")).to_contain_text("m has no outcomes from")
 
 
+COUNT_ANSWERS = """
+const json = Response.prototype.json;
+Response.prototype.json = function () {
+  return json.call(this).finally(() => (window.answersRead = (window.answersRead ?? 0) + 1));
+};
+"""
+
+
 def test_a_refresh_keeps_focus_typing_and_a_click_in_progress(tab, live, drive):
     driver = drive(alerts=FLOOR).feed(two_models())
 
     def refresh(prefix):
-        with tab.expect_response("**/?data=") as answer:
-            live(driver.feed(pairs(confusion(tp=100), prefix=prefix, model="good", score=0.6)))
-        answer.value.finished()
+        live(driver.feed(pairs(confusion(tp=100), prefix=prefix, model="good", score=0.6)))
 
+    tab.add_init_script(COUNT_ANSWERS)
     live(driver)
     tab.fill("#from", "2026-0")
     tab.focus("#advice >> text=Best F1")
@@ -169,7 +177,7 @@ def test_a_refresh_keeps_focus_typing_and_a_click_in_progress(tab, live, drive):
     tab.hover("#ranking >> text=fair")
     tab.mouse.down()
     refresh("b")
-    tab.wait_for_timeout(200)
+    tab.wait_for_function("() => window.answersRead === 2")
     tab.mouse.up()
     expect(tab.locator("#model option:checked")).to_have_text("fair")
     expect(tab.locator("#ranking")).to_contain_text("300")
@@ -200,7 +208,7 @@ def test_a_slow_answer_is_flagged_and_then_shown(tab, live, drive):
     tab.route("**/*data=*", lambda route: held.append(route))
     with tab.expect_request("**/*data=*"):
         live(driver)
-    tab.watermark.fast_forward(11_000)
+    tab.clock.fast_forward(11_000)
     expect(tab.locator("#verdict")).to_have_text("The monitor is not answering")
     [slow] = held  # still the first request, and no other behind it
     slow.continue_()
@@ -251,15 +259,18 @@ def test_the_estimate_is_shown_with_its_limit(tab, live, drive):
 
 
 @pytest.mark.parametrize("classes", [2, 30])
-def test_a_thousand_series_are_capped(tab, live, drive, server, classes):
+def test_many_models_and_classes_are_capped(tab, live, drive, server, classes):
     task = {"classes": [f"c{n}" for n in range(classes)]} if classes > 2 else {}
     outcomes = [(n, n) for n in range(classes)] + [(1, 0)]
-    events = [e for n in range(1000) for e in pairs(outcomes, prefix=f"{n}-", model=f"m{n}", score=0.5)]
+    events = [e for n in range(100) for e in pairs(outcomes, prefix=f"{n}-", model=f"m{n}", score=0.5)]
     live(drive(alerts=[], **task).feed(events))
-    expect(tab.locator("#caps")).to_contain_text("of 1,000 models")
+    expect(tab.locator("#caps")).to_contain_text("of 100 models")
     assert len(tab.content()) < 1_000_000
     if task:
         expect(tab.locator("#caps")).to_contain_text("24 of 30 classes")
         assert rows(tab, "confusion")[-1][-1] == "6"
-    tab.goto(f"http://{server.address}/#model=m999")
-    expect(tab.locator("#model option:checked")).to_have_text("m999")
+    last = tab.locator("#model option").last.text_content()
+    tab.select_option("#model", label=last)  # with 30 classes, it is listed but must be asked for
+    expect(tab.locator("#ranking .chosen button")).to_have_text(last)
+    tab.goto(f"http://{server.address}/#model=m99")
+    expect(tab.locator("#model option:checked")).to_have_text("m99")

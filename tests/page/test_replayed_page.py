@@ -15,6 +15,8 @@ from sklearn.metrics import (
 from tests.driver import START, confusion
 from tests.page.reading import chosen, rows, scrolls_sideways, serious_faults
 
+pytestmark = pytest.mark.system
+
 
 def records(pairs, **fields):
     return [{"prediction": predicted, "label": truth, **fields} for predicted, truth in pairs]

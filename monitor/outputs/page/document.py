@@ -1,6 +1,8 @@
-"""Inlines the data, styles and scripts into one document."""
+"""Puts the page's data together, and inlines it with the styles and scripts in one document."""
 
 from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -8,45 +10,158 @@ from string import Template
 
 import msgspec
 
-from monitor.outputs.page.build import build_page
-from monitor.outputs.page.model import Focus
+from monitor.engine.alerts.causes import CAUSE_TEXT
+from monitor.engine.counts.history import Period
+from monitor.engine.counts.store import ALL
+from monitor.engine.snapshot import PERIOD, Snapshot
+from monitor.outputs.page import selection
+from monitor.outputs.page.incidents import build_incident, latest_rows
+from monitor.outputs.page.model import BinaryClass, Focus, ModelPage, Page, SampledOutcomes, WindowPage
+from monitor.outputs.page.notices import notices
+from monitor.outputs.page.stored import add_stored_counts
+from monitor.outputs.page.views import model_pages, slots_of
+from monitor.outputs.report.alerts import shown_id
 from monitor.outputs.report.model import Report
 from monitor.outputs.status import Status
+from monitor.scores import EDGES
+from monitor.units import FOREVER, NEVER
 
+MAX_ALERTS = 50
+MAX_INCIDENTS = 40  # in a file
+_ALL_TIME = Period(NEVER, FOREVER)
 _STYLES = ("vendor/uPlot.min.css", "assets/base.css", "assets/parts.css", "assets/media.css")
-# They share one scope, in this order.
-_SCRIPTS = (
-    *("dom", "figures", "times", "choice", "periods", "charts", "alerts", "status", "controls", "timeline"),
-    *(
-        "headline",
-        "incident",
-        "confusion",
-        "segments",
-        "advice",
-        "threshold",
-        "scores",
-        "ranking",
-        "mistakes",
-    ),
-    *("refresh", "main"),
+_SCRIPTS = (  # they share one scope, in this order
+    "dom statistics formats choice periods charts alerts controls "
+    "headline incident tables threshold mistakes main"
 )
 
 
-def render_page(status: Status, report: Report) -> bytes:
+@dataclass(frozen=True)
+class PageLimits:
+    live_bytes: int = 600_000  # of models in a live page, which is fetched every few seconds
+    stored_counts: int = 120_000  # in a file; each takes about 7 bytes, and a sum of weights is several
+
+
+_LIMITS = PageLimits()
+
+
+def render_page(status: Status, report: Report, limits: PageLimits = _LIMITS) -> bytes:
+    """One HTML document that loads nothing. The report must be that of the status.
+
+    With `status.pipeline` it is a live page, which asks its own address for fresh data and for what the
+    reader chooses. Without, it is a file that holds all that its reader may choose.
+    """
     style, script = _style(), _script()
     policy = (
         f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; img-src data:; "
         f"connect-src '{'self' if status.pipeline else 'none'}'; base-uri 'none'; form-action 'none'"
     )
     # Without a "<", no text can end the element that holds the data.
-    data = render_page_data(status, report).decode().replace("<", "\\u003c")
+    data = render_page_data(status, report, Focus(), limits).decode().replace("<", "\\u003c")
     template = Template(_read("assets/page.html"))
     return template.substitute(policy=policy, style=style, script=script, data=data).encode()
 
 
-def render_page_data(status: Status, report: Report, focus: Focus | None = None) -> bytes:
+def render_page_data(status: Status, report: Report, focus: Focus, limits: PageLimits = _LIMITS) -> bytes:
     """What an open page fetches to refresh itself."""
-    return msgspec.json.encode(build_page(status, report, _digest(_script()), focus or Focus()))
+    return msgspec.json.encode(_page(status, report, focus, limits))
+
+
+def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> Page:
+    live = status.pipeline is not None
+    snapshot, config = status.snapshot, status.snapshot.config
+    space = config.label_space
+    severities = {name: rule.severity for name, rule in config.rules.items()}
+    # In a replay with no times, an alert has no `resolved_at` whether it fires or not.
+    alerts = {
+        record.id: (alert, record)
+        for alert, record in zip(snapshot.alerts.alerts, report.alerts, strict=True)
+    }
+    resolved = [record for alert, record in reversed(alerts.values()) if alert.resolved_at is not None]
+    firing = [record for alert, record in reversed(alerts.values()) if alert.resolved_at is None]
+    firing.sort(key=lambda alert: severities.get(alert.rule) != "critical")
+    opening = selection.opening(status, report, firing)
+    shown = selection.shown_models(snapshot, report, opening, firing, focus)
+    models = model_pages(snapshot, report, selection.shown_classes(snapshot, report, shown, firing))
+    if live:
+        models = _within(models, limits.live_bytes)
+        opened = [focus.incident] if focus.incident in alerts else []
+    else:
+        opened = [record.id for record in (*firing, *resolved)][:MAX_INCIDENTS]
+    incidents = {id: build_incident(status, *alerts[id]) for id in opened}
+    return Page(
+        build=_digest(_script()),
+        task=report.task,
+        live=live,
+        as_of=report.as_of,
+        sources=status.sources,
+        covers=report.covers,
+        events=report.events,
+        notices=list(notices(status, report)),
+        firing=firing[:MAX_ALERTS],
+        firing_count=len(firing),
+        latest=latest_rows(snapshot, [alerts[record.id][0] for record in firing[:MAX_ALERTS]]),
+        resolved=resolved[:MAX_ALERTS],
+        resolved_count=len(resolved),
+        incidents={id: incident for id, incident in incidents.items() if incident},
+        severities=severities,
+        causes={cause.value: text for cause, text in CAUSE_TEXT.items()},
+        armed_rules=sum(rule.floor is not None for rule in report.rules),
+        learning_rules=sum(rule.learning for rule in report.rules),
+        rule_count=len(report.rules),
+        binary=space.binary,
+        paired=space.paired,
+        weighted=snapshot.weighted,
+        class_count=len(space.reported),
+        pairs={
+            space.names[index]: BinaryClass(space.names[index - 1], config.threshold_of(index))
+            for index in (space.reported if space.paired else ())
+        },
+        segment_fields=config.segments,
+        show_ids=config.page.show_ids,
+        examples=_examples(snapshot) if config.page.show_ids else SampledOutcomes(),
+        goals=config.tradeoff.model_dump(),
+        edges=EDGES.tolist(),
+        windows=[_window_page(snapshot, report, name) for name in snapshot.windows],
+        steps=None if live else add_stored_counts(snapshot, models, limits.stored_counts),
+        listed=sorted(shown),
+        models=models,
+        model_count=len({(row.model, row.version) for row in report.series}),
+        opening=opening,
+    )
+
+
+def _within(models: Sequence[ModelPage], room: int) -> list[ModelPage]:
+    """The first that fit in so many bytes, and always two: the opening one, and any that was asked for."""
+    for kept, model in enumerate(models):
+        room -= len(msgspec.json.encode(model))
+        if room < 0:
+            return list(models[: max(kept, 2)])
+    return list(models)
+
+
+def _examples(snapshot: Snapshot) -> SampledOutcomes:
+    names, series = snapshot.config.label_space.names, {**snapshot.retired, **snapshot.series}
+    rows = [
+        (time, number, names[predicted], names[truth], score_bin, shown_id(id))
+        for time, number, predicted, truth, score_bin, id in snapshot.examples
+        if number in series
+    ]
+    return SampledOutcomes({row[1]: series[row[1]].key for row in rows}, rows)
+
+
+def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
+    window = snapshot.windows[name]
+    starts = slots_of(snapshot, name)[0].tolist()
+    since = max(window.since, NEVER if snapshot.complete_since is None else snapshot.complete_since)
+    ranking = [rank for rank in report.ranking if rank.window == name]
+    partial = since > (starts[0] if starts and name != ALL else NEVER)
+    period = Period(starts[0], FOREVER) if starts and window.level else _ALL_TIME
+    if name == PERIOD and snapshot.period:
+        period = snapshot.period
+    return WindowPage(
+        name, period, starts, since if partial else None, ranking[: selection.MAX_RANKS], len(ranking)
+    )
 
 
 @cache
@@ -62,7 +177,7 @@ def _style() -> str:
 @cache
 def _script() -> str:
     library = f"/*!\n{_read('vendor/uPlot.LICENSE')}\n*/\n{_read('vendor/uPlot.iife.min.js')}"
-    own = "\n".join(_read(f"scripts/{name}.js") for name in _SCRIPTS)
+    own = "\n".join(_read(f"scripts/{name}.js") for name in _SCRIPTS.split())
     return f'{library}\n(() => {{\n"use strict";\n{own}}})();\n'
 
 

@@ -11,15 +11,22 @@ from monitor.engine.alerts.records import Alert, AlertsView
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.store import ALL, SLOTS, Window
 from monitor.engine.counts.tally import EMPTY
+from monitor.engine.metrics.confusion import Counts, ratio
 from monitor.engine.metrics.timeline import Column, Scope
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Ints
 from monitor.outputs.page import selection
-from monitor.outputs.page.model import Change, Incident, Latest, Sums, WindowPage
-from monitor.outputs.page.sums import CELLS, sums_by_slot
-from monitor.outputs.page.views import model_pages
+from monitor.outputs.page.model import (
+    AlertNow,
+    AlertRow,
+    BeforeAndDuring,
+    IncidentPage,
+    MatrixColumns,
+    WindowPage,
+)
+from monitor.outputs.page.views import CELLS, model_pages, read_timelines
 from monitor.outputs.report import build_report
-from monitor.outputs.report.model import AlertRecord
+from monitor.outputs.report.model import AlertRecord, Weights
 from monitor.outputs.report.periods import even_step, step_starts
 from monitor.outputs.status import Status
 from monitor.units import FOREVER, HOUR, MINUTE, NEVER
@@ -29,12 +36,12 @@ MAX_CLASSES = 8
 _ENOUGH_BEFORE = 100  # a version with fewer predictions or outcomes is compared with the whole model
 _LEAST_LATEST = 5 * MINUTE
 _LEAST_CONTEXT = 15 * MINUTE
-_SUMS = (*CELLS, Column.PREDICTIONS, Column.FLAGS)
+_COUNTED = CELLS | {"predictions": Column.PREDICTIONS, "flagged": Column.FLAGS}
 
 Members = Mapping[int, tuple[str, dict[str, str]]]  # the version and segment of each of a model's series
 
 
-def build_incident(status: Status, alert: Alert, record: AlertRecord) -> Incident | None:
+def build_incident(status: Status, alert: Alert, record: AlertRecord) -> IncidentPage | None:
     """None where there is no history to draw on, or the config no longer has the alert's class."""
     snapshot, history = status.snapshot, status.snapshot.history
     if (
@@ -51,24 +58,25 @@ def build_incident(status: Status, alert: Alert, record: AlertRecord) -> Inciden
     named = [alert.segment | finding.segment for finding in alert.segments]
     segments = [alert.segment, *named, *_single_values(members, alert)]
     scopes = [_scope(snapshot, members, alert, segment) for segment in segments]
-    earlier = _sums(snapshot, before, scopes)
+    earlier = _rows(snapshot, before, scopes)
     pooled = [_scope(snapshot, members, alert, segment, any_version=True) for segment in segments]
-    if is_pooled := pooled != scopes and max(sum(earlier[0][:4]), earlier[0][4]) < _ENOUGH_BEFORE:
-        earlier = _sums(snapshot, before, pooled)
-    whole, *changes = map(Change, segments, earlier, _sums(snapshot, during, scopes))
+    is_pooled = pooled != scopes and _size(earlier[0]) < _ENOUGH_BEFORE
+    if is_pooled:
+        earlier = _rows(snapshot, before, pooled)
+    whole, *changes = map(BeforeAndDuring, segments, earlier, _rows(snapshot, during, scopes))
 
     alone = replace(snapshot, windows={ALL: Window(EMPTY)}, alerts=AlertsView())
     alone = alone.with_period(*during)
     report, key = build_report(replace(status, snapshot=alone), curves=False), (alert.model, alert.version)
     classes = selection.shown_classes(alone, report, [key], [record], MAX_CLASSES)
-    [model] = model_pages(alone, report, classes, charts=False)
+    [model] = model_pages(alone, report, classes, timelines=False)
     model.views = {PERIOD: model.views[PERIOD]}
 
     margin = max(during.stop - during.start, _LEAST_CONTEXT)
     context = history.covered(during.start - margin, during.stop + margin // 2)
     step = history.step_for(context, even_step(context, SLOTS))
     slots = step_starts(context, step)
-    return Incident(
+    return IncidentPage(
         alert=record,
         window=WindowPage(PERIOD, during, slots=[]),
         model=model,
@@ -78,11 +86,11 @@ def build_incident(status: Status, alert: Alert, record: AlertRecord) -> Inciden
         segments=changes[: len(named)],
         breakdowns=_most_changed(changes[len(named) :], alert),
         slots=slots.tolist(),
-        timeline=[sums for [sums] in _table(snapshot, context, step, slots, scopes[:1])],
+        timeline=_timelines(snapshot, context, step, slots, scopes[:1])[0],
     )
 
 
-def latest_figures(snapshot: Snapshot, firing: Sequence[Alert]) -> dict[str, Latest]:
+def latest_rows(snapshot: Snapshot, firing: Sequence[Alert]) -> dict[str, AlertNow]:
     """Each alert's counts over as long a time as it took to fire, up to now."""
     history, found = snapshot.history, {}
     if history is None or snapshot.watermark == NEVER:
@@ -94,8 +102,8 @@ def latest_figures(snapshot: Snapshot, firing: Sequence[Alert]) -> dict[str, Lat
             by_period[history.covered(start, FOREVER)].append(alert)
     for period, alerts in by_period.items():
         scopes = [_scope(snapshot, _members(snapshot, each.model), each, each.segment) for each in alerts]
-        for alert, sums in zip(alerts, _sums(snapshot, period, scopes), strict=True):
-            found[alert.id] = Latest(period, sums)
+        for alert, row in zip(alerts, _rows(snapshot, period, scopes), strict=True):
+            found[alert.id] = AlertNow(period.start, row)
     return found
 
 
@@ -131,38 +139,56 @@ def _scope(
     return Scope(numbers or (0,), snapshot.config.label_space.names.index(alert.class_name))
 
 
-def _table(
+def _timelines(
     snapshot: Snapshot, period: Period, step: int, starts: Ints, scopes: Sequence[Scope]
-) -> list[list[Sums]]:
-    """By slot and scope."""
+) -> list[MatrixColumns]:
     assert snapshot.history is not None
     query = partial(snapshot.history.counts.query, *period, step)
-    table: list[list[Sums]] = sums_by_slot(snapshot, scopes, query, starts, _SUMS).tolist()
-    return table
+    return read_timelines(snapshot, scopes, query, starts, _COUNTED)
 
 
-def _sums(snapshot: Snapshot, period: Period, scopes: Sequence[Scope]) -> list[Sums]:
-    return _table(snapshot, period, HOUR, np.array([period.start]), scopes)[0]
+def _rows(snapshot: Snapshot, period: Period, scopes: Sequence[Scope]) -> list[AlertRow]:
+    rows = []
+    for whole in _timelines(snapshot, period, HOUR, np.array([period.start]), scopes):
+        counts = {name: count for name, [count] in whole.counts.items()}
+        sums = Counts._make((whole.sums or whole.counts)[cell][0] for cell in CELLS)
+        row = AlertRow(
+            **counts,
+            precision=sums.precision,
+            recall=sums.recall,
+            f1=sums.f1,
+            positive_rate=ratio(sums.tp + sums.fn, sum(sums)),
+            flag_rate=ratio(counts["flagged"], counts["predictions"]),
+            weighted=Weights(*sums) if whole.sums else None,
+        )
+        rows.append(row)
+    return rows
 
 
-def _most_changed(changes: Sequence[Change], alert: Alert) -> list[Change]:
-    """For each field, the values that lost the most against their own figure before."""
+def _size(row: AlertRow) -> int:
+    return max(row.tp + row.fp + row.fn + row.tn, row.predictions)
 
-    def hits_and_trials(sums: Sums) -> tuple[float, float]:
+
+def _most_changed(changes: Sequence[BeforeAndDuring], alert: Alert) -> list[BeforeAndDuring]:
+    """For each field, the values that lost the most against their own metric before."""
+
+    def successes_and_trials(row: AlertRow) -> tuple[float, float]:
         if alert.metric == "flag_rate":
-            return sums[5], sums[4]
-        tp, fp, fn, _ = sums[len(_SUMS) :][:4] or sums[:4]  # weights, where there are any
-        return tp, tp + fp * (alert.metric != "recall") + fn * (alert.metric != "precision")
+            return row.flagged, row.predictions
+        sums = Counts._make(getattr(row.weighted or row, cell) for cell in CELLS)
+        return sums.tp, sums.trials(alert.metric)
 
-    def loss(change: Change) -> float:
-        (hits_before, trials_before), (hits, trials) = map(hits_and_trials, (change.before, change.during))
-        usual = hits_before / trials_before if trials_before else alert.baseline or alert.floor
-        return alert.direction * (hits - usual * trials)
+    def loss(change: BeforeAndDuring) -> float:
+        usual = ratio(*successes_and_trials(change.before))
+        if usual is None:
+            usual = alert.baseline or alert.floor
+        successes, trials = successes_and_trials(change.during)
+        return alert.direction * (successes - usual * trials)
 
     by_field = defaultdict(list)
     for change in changes:
-        if any(change.before) or any(change.during):
-            by_field[next(reversed(change.values))].append(change)
+        if _size(change.before) or _size(change.during):
+            by_field[next(reversed(change.segment))].append(change)
     return [
         each for group in by_field.values() for each in sorted(group, key=loss, reverse=True)[:MAX_VALUES]
     ]

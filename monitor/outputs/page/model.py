@@ -1,4 +1,8 @@
-"""The data that the page's scripts read. It is no public format: the report is."""
+"""The data that the page's scripts read. It is no public format: the report is.
+
+It holds the report's own rows, filed by model, window and class. Beside them is only what the report lacks:
+counts by time and by score, and the comparison of an incident with the time before it.
+"""
 
 from typing import NamedTuple
 
@@ -9,17 +13,18 @@ from monitor.events import SeriesKey
 from monitor.outputs.report.model import (
     AlertRecord,
     AverageFigures,
+    ConfusionCell,
     EstimateRecord,
     EventCounts,
     PeriodBounds,
     Rank,
     RuleStatus,
+    SeriesFigures,
+    Tradeoff,
+    Weights,
 )
 
 ModelKey = tuple[str, str]  # model and version
-# TP, FP, FN and TN. An alert's go on with the predictions that were made and those of them that were flags.
-# In a weighted task, the sums of weights in those four cells come next, and last the sums of their squares.
-Sums = list[float]
 
 
 class Focus(NamedTuple):
@@ -37,39 +42,37 @@ class Notice(NamedTuple):
     text: str
 
 
-class Segment(NamedTuple):
-    values: dict[str, str]  # by field; a breakdown has only one
-    counts: Sums
+class MatrixColumns(Struct, omit_defaults=True):
+    """Many of `ConfusionMatrix`, with a list for each cell that is needed. Only weights add the last two.
+
+    Rows with metrics and bounds would take many times the room, so scripts derive a chart's points.
+    """
+
+    counts: dict[str, list[int]]
+    sums: dict[str, list[float]] | None = None
+    squares: dict[str, list[float]] | None = None
 
 
 class ClassView(Struct):
-    counts: Sums = field(default_factory=lambda: [0, 0, 0, 0])
-    timeline: list[list[float]] = field(default_factory=list)  # each of `Sums` but TN, by slot
-    segments: list[Segment] = field(default_factory=list)  # the worst
+    row: SeriesFigures
+    segments: list[SeriesFigures] = field(default_factory=list)  # the worst
     segment_count: int = 0
-    breakdowns: list[Segment] = field(default_factory=list)  # the worst values of each field
+    breakdowns: list[SeriesFigures] = field(default_factory=list)  # the worst values of each field
+    estimate: EstimateRecord | None = None
+    tradeoff: Tradeoff | None = None  # which the report has only for the busiest models
+    timeline: MatrixColumns | None = None  # by slot of the window
+    curve: MatrixColumns | None = None  # TP and FP at each of `Page.edges`
 
 
-class View(Struct):
+class WindowView(Struct):
     """One model and version in one window."""
 
-    classes: list[ClassView]  # as ModelPage.classes
+    classes: list[ClassView]  # as `ModelPage.classes`
     predictions: int = 0
     labelled: int = 0
     rank: Rank | None = None
     averages: list[AverageFigures] = field(default_factory=list)
-    # By true class, then predicted, with others last: counts, and then any sums of weights.
-    confusion: list[list[list[float]]] = field(default_factory=list)
-    # These two are by place in `classes`. A curve is TP and FP at each edge, and then any sums of weights.
-    curves: dict[int, list[list[float]]] = field(default_factory=dict)
-    estimates: dict[int, EstimateRecord] = field(default_factory=dict)
-
-
-class Examples(Struct):
-    """Newest first. A row is a time, a series, the predicted and true class, a score bin and an id."""
-
-    series: dict[int, SeriesKey] = field(default_factory=dict)
-    rows: list[tuple[int, int, str, str, int, str]] = field(default_factory=list)
+    confusion: list[ConfusionCell] = field(default_factory=list)  # the classes that are not shown are as one
 
 
 class StoredCounts(Struct):
@@ -84,7 +87,7 @@ class StoredCounts(Struct):
     steps: list[list[float]]
 
 
-class Steps(Struct):
+class StoredSteps(Struct):
     """The steps of every `StoredCounts`."""
 
     length: int
@@ -96,7 +99,7 @@ class ModelPage(Struct):
     model: str
     version: str
     classes: list[str]
-    views: dict[str, View]
+    views: dict[str, WindowView]
     rules: list[RuleStatus] = field(default_factory=list)
     stored: list[StoredCounts] = field(default_factory=list)  # one, or in a multi-label task as `classes`
 
@@ -110,13 +113,30 @@ class WindowPage(Struct):
     ranked: int = 0
 
 
-class Change(NamedTuple):
-    values: dict[str, str]
-    before: Sums
-    during: Sums
+class AlertRow(Struct, omit_defaults=True):
+    """What a rule covers, in one period. It has the keys of a row of `series`, and those of the flag rate."""
+
+    tp: int
+    fp: int
+    fn: int
+    tn: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    positive_rate: float | None
+    predictions: int
+    flagged: int
+    flag_rate: float | None
+    weighted: Weights | None = None
 
 
-class Incident(Struct):
+class BeforeAndDuring(Struct):
+    segment: dict[str, str]
+    before: AlertRow
+    during: AlertRow
+
+
+class IncidentPage(Struct):
     """An alert's own outcomes. `model` has one view, named as `window`."""
 
     alert: AlertRecord
@@ -124,18 +144,25 @@ class Incident(Struct):
     model: ModelPage
     before: Period
     before_is_pooled: bool  # over the model's versions, since this one is new
-    whole: Change  # of all that the rule covers
-    segments: list[Change]  # as the alert's
-    breakdowns: list[Change]
+    whole: BeforeAndDuring  # of all that the rule covers
+    segments: list[BeforeAndDuring]  # as the alert's
+    breakdowns: list[BeforeAndDuring]
     slots: list[int]  # from before it began until after it ended
-    timeline: list[Sums]
+    timeline: MatrixColumns
 
 
-class Latest(NamedTuple):
-    """Where a firing alert's figure stands now."""
+class AlertNow(Struct):
+    """Where a firing alert's metric stands now."""
 
-    period: Period
-    sums: Sums
+    since: int
+    row: AlertRow
+
+
+class SampledOutcomes(Struct):
+    """Newest first. A row is a time, a series, the predicted and true class, a score bin and an id."""
+
+    series: dict[int, SeriesKey] = field(default_factory=dict)
+    rows: list[tuple[int, int, str, str, int, str]] = field(default_factory=list)
 
 
 class Opening(NamedTuple):
@@ -146,8 +173,8 @@ class Opening(NamedTuple):
     class_name: str | None
 
 
-class Pair(Struct):
-    """What a class that is a binary task has of its own."""
+class BinaryClass(Struct):
+    """What the positive class of a binary task, or a class of a multi-label one, has of its own."""
 
     negative: str
     threshold: float
@@ -164,10 +191,10 @@ class Page(Struct):
     notices: list[Notice]
     firing: list[AlertRecord]
     firing_count: int
-    latest: dict[str, Latest]  # by alert id
+    latest: dict[str, AlertNow]  # by alert id
     resolved: list[AlertRecord]
     resolved_count: int
-    incidents: dict[str, Incident]  # by alert id
+    incidents: dict[str, IncidentPage]  # by alert id
     severities: dict[str, str]
     causes: dict[str, str]
     armed_rules: int
@@ -176,15 +203,16 @@ class Page(Struct):
     binary: bool
     paired: bool
     weighted: bool
-    class_count: int  # of those that have figures
-    pairs: dict[str, Pair]  # by class
+    class_count: int  # of those that have metrics
+    pairs: dict[str, BinaryClass]  # by class
     segment_fields: tuple[str, ...]
     show_ids: bool
-    examples: Examples
+    examples: SampledOutcomes
     goals: dict[str, object]
     edges: list[float]
     windows: list[WindowPage]
-    steps: Steps | None
+    steps: StoredSteps | None
+    listed: list[ModelKey]  # what the reader may choose; a live page asks for those that `models` lacks
     models: list[ModelPage]
     model_count: int
     opening: Opening | None

@@ -63,7 +63,8 @@ def _topics(names: Sequence[str]) -> str:
 
 def _of_service(status: Status, pipeline: Pipeline) -> Iterator[Notice]:
     snapshot = status.snapshot
-    if missing := pipeline.missing_topics:
+    missing = pipeline.missing_topics
+    if missing:
         yield Notice(
             "Topics are missing" if len(missing) > 1 else "A topic is missing",
             f"Kafka answers, but does not have {_topics(missing)}. Nothing is read until every topic exists. "
@@ -89,7 +90,8 @@ def _of_service(status: Status, pipeline: Pipeline) -> Iterator[Notice]:
         )
         if last != NEVER and snapshot.watermark - last > limit:
             text = f"None for over {format_duration(limit)}; the last is dated {_moment(last)}."
-            if stream == Stream.LABELS and len(sources := snapshot.alerts.label_sources) > 1:
+            sources = snapshot.alerts.label_sources
+            if stream == Stream.LABELS and len(sources) > 1:
                 named = zip(snapshot.config.label_names, sources, strict=True)
                 silent = (f"`{name}`" for name, heard in named if snapshot.watermark > heard.silent_after)
                 text += f" Silent sources: {', '.join(silent)}."

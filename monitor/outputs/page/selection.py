@@ -15,8 +15,8 @@ from monitor.units import SECOND
 MAX_MODELS = 40
 MAX_CLASSES = 24
 MAX_RANKS = 12
-_MAX_CLASS_VIEWS = 1200  # models times windows times classes; each takes 1 to 2 kB
-_STEADY_OUTCOMES = 1000  # figures from a window with fewer jump about
+_MAX_CLASS_VIEWS = 1200  # models times windows times classes; each takes 1 to 3 kB without segments
+_STEADY_OUTCOMES = 1000  # metrics from a window with fewer jump about
 
 
 def opening(status: Status, report: Report, firing: Sequence[AlertRecord]) -> Opening | None:
@@ -36,7 +36,7 @@ def opening(status: Status, report: Report, firing: Sequence[AlertRecord]) -> Op
 def shown_models(
     snapshot: Snapshot, report: Report, start: Opening | None, firing: Sequence[AlertRecord], focus: Focus
 ) -> list[ModelKey]:
-    """The one asked for, those that fire, the best-ranked, then the busiest of late, in name order."""
+    """The one asked for, those that fire, the best-ranked, then the busiest of late, in that order."""
     if start is None:
         return []
     classes = min(len(snapshot.config.label_space.reported), MAX_CLASSES)
@@ -59,7 +59,7 @@ def shown_models(
         )
 
     known = sorted({(row.model, row.version) for row in report.series})
-    return sorted(sorted(known, key=claim, reverse=True)[:most])
+    return sorted(known, key=claim, reverse=True)[:most]
 
 
 def shown_classes(
@@ -70,7 +70,7 @@ def shown_classes(
     most: int = MAX_CLASSES,
 ) -> dict[ModelKey, list[int]]:
     """For each model, the classes that fire, then the worst in any window, in the config's order."""
-    task = snapshot.config.label_space
+    space = snapshot.config.label_space
     fires = {(alert.model, alert.version, alert.class_) for alert in firing}
     at_best: defaultdict[tuple[str, str, str], float] = defaultdict(lambda: math.inf)
     for row in report.series:
@@ -79,7 +79,7 @@ def shown_classes(
             at_best[scope] = min(at_best[scope], row.bounds["f1"][1])
 
     def chosen(key: ModelKey) -> list[int]:
-        scopes = {index: (*key, task.names[index]) for index in task.reported}
+        scopes = {index: (*key, space.names[index]) for index in space.reported}
         return sorted(sorted(scopes, key=lambda i: (scopes[i] not in fires, at_best[scopes[i]]))[:most])
 
     return {key: chosen(key) for key in models}

@@ -12,12 +12,11 @@ from monitor.engine.counts.tally import NO_DELTAS, Deltas, gathered
 from monitor.engine.counts.weights import weighted_deltas
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Floats, Ints, Mask
-from monitor.outputs.page.model import ModelPage, Steps, StoredCounts
+from monitor.outputs.page.model import ModelPage, StoredCounts, StoredSteps
 from monitor.outputs.report.periods import step_starts
 from monitor.scores import NO_SCORE
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER
 
-MAX_COUNTS = 120_000  # each takes about 7 bytes; a sum of weights is several, as its digits are
 MAX_STEPS = 400
 _MIN_STEPS = 12  # segments are left out rather than go under this
 _PIECE = 1 << 18
@@ -25,7 +24,7 @@ _PIECE = 1 << 18
 _LENGTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 28 * DAY, 364 * DAY)
 
 
-def add_stored_counts(snapshot: Snapshot, pages: Sequence[ModelPage]) -> Steps | None:
+def add_stored_counts(snapshot: Snapshot, pages: Sequence[ModelPage], max_counts: int) -> StoredSteps | None:
     """By the finest step that fits the limits; None if there are no times, or no step fits."""
     history = snapshot.history
     if history is None or snapshot.watermark == NEVER or not pages:
@@ -41,21 +40,24 @@ def add_stored_counts(snapshot: Snapshot, pages: Sequence[ModelPage]) -> Steps |
         for number, series in snapshot.series.items():
             if segmented or not series.key.segment:
                 owners[number] = places.get(series.key[:2], -1)
-        if allowed and (found := _fitted(_outcomes(history, period, allowed[0], owners, wanted), allowed)):
+        if not allowed:
+            continue
+        found = _fitted(_outcomes(history, period, allowed[0], owners, wanted), allowed, max_counts)
+        if found:
             length, counts = found
             edges = np.append(step_starts(period, length), period.stop)
             for place, page in enumerate(pages):
                 own = counts[owners[keys.series(counts.key)] == place]
                 page.stored = list(_by_group(snapshot, page, own, edges // length * length))
-            return Steps(length, edges.tolist(), segmented)
+            return StoredSteps(length, edges.tolist(), segmented)
     return None
 
 
 def _shown_classes(snapshot: Snapshot, pages: Sequence[ModelPage]) -> Mask:
     """By page and class, whether any class of its group is shown."""
-    task = snapshot.config.label_space
-    groups = np.arange(len(task.names)) >> task.group_bits
-    return np.array([np.isin(groups, groups[np.isin(task.names, page.classes)]) for page in pages])
+    space = snapshot.config.label_space
+    groups = np.arange(len(space.names)) >> space.group_bits
+    return np.array([np.isin(groups, groups[np.isin(space.names, page.classes)]) for page in pages])
 
 
 def _outcomes(history: History, period: Period, step: int, owners: Ints, wanted: Mask) -> Iterator[Deltas]:
@@ -65,22 +67,24 @@ def _outcomes(history: History, period: Period, step: int, owners: Ints, wanted:
         yield piece[wanted[owners[keys.series(piece.key)], keys.predicted(piece.key)]]
 
 
-def _fitted(pieces: Iterator[Deltas], lengths: Sequence[int]) -> tuple[int, Deltas] | None:
+def _fitted(pieces: Iterator[Deltas], lengths: Sequence[int], max_counts: int) -> tuple[int, Deltas] | None:
     """The step grows as the counts come in, so that no more than the limit is ever held."""
     counts = NO_DELTAS
     for piece in pieces:
-        counts = Deltas.concat([counts, piece])
-        while len(counts := counts.netted(lengths[0])) > MAX_COUNTS:
-            if not (lengths := lengths[1:]):
+        counts = Deltas.concat([counts, piece]).netted(lengths[0])
+        while len(counts) > max_counts:
+            lengths = lengths[1:]
+            if not lengths:
                 return None
+            counts = counts.netted(lengths[0])
     return lengths[0], counts
 
 
 def _by_group(snapshot: Snapshot, page: ModelPage, counts: Deltas, edges: Ints) -> Iterator[StoredCounts]:
-    task = snapshot.config.label_space
-    groups = keys.predicted(counts.key) >> task.group_bits
-    for classes in [[name] for name in page.classes] if task.paired else [page.classes]:
-        own = counts[groups == task.names.index(classes[0]) >> task.group_bits]
+    space = snapshot.config.label_space
+    groups = keys.predicted(counts.key) >> space.group_bits
+    for classes in [[name] for name in page.classes] if space.paired else [page.classes]:
+        own = counts[groups == space.names.index(classes[0]) >> space.group_bits]
         yield _stored(snapshot, classes, own, edges)
 
 

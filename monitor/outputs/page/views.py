@@ -1,212 +1,209 @@
-"""Gathers what the report and the snapshot hold about each model on the page."""
+"""Files the report's rows by model, window and class, and adds the counts behind the charts."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import UNSET
+from msgspec.structs import replace
 
-from monitor.config.classes import LabelSpace
 from monitor.engine.arrays import NO_INTS
-from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import SLOTS
-from monitor.engine.counts.tally import Deltas, Tally
+from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import weighted
 from monitor.engine.metrics.curves import curve_of, histograms
-from monitor.engine.metrics.timeline import Scope
+from monitor.engine.metrics.timeline import Column, Scope, Scopes
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Ints
-from monitor.outputs.page.model import ClassView, ModelKey, ModelPage, Segment, Sums, View
-from monitor.outputs.page.sums import CELLS, Query, sums_by_slot
-from monitor.outputs.report.model import ModelWindow, Report, SeriesFigures
+from monitor.outputs.page.model import ClassView, MatrixColumns, ModelKey, ModelPage, WindowView
+from monitor.outputs.report.model import ConfusionCell, ModelWindow, Report, SeriesFigures, Weights
 from monitor.outputs.report.periods import even_step, step_starts
 from monitor.units import FOREVER, NEVER
 
 MAX_SEGMENTS = 8  # and values of each field
 ENOUGH_TRIALS = 20  # with fewer, even the bounds of a segment can lie under those of one that is truly bad
+CELLS = {"tp": Column.TP, "fp": Column.FP, "fn": Column.FN, "tn": Column.TN}
+_CHARTED = {name: CELLS[name] for name in ("tp", "fp", "fn")}
 
+Query = Callable[[], Iterable[Deltas]]
+Pages = Mapping[ModelKey, ModelPage]
 Row = TypeVar("Row", bound=ModelWindow)
 
 
 def model_pages(
-    snapshot: Snapshot, report: Report, shown: Mapping[ModelKey, list[int]], *, charts: bool = True
+    snapshot: Snapshot, report: Report, shown: Mapping[ModelKey, list[int]], *, timelines: bool = True
 ) -> list[ModelPage]:
-    names = snapshot.config.label_space.names
-    pages = {
-        key: ModelPage(
-            *key,
-            classes=[names[index] for index in classes],
-            views={window: View([ClassView() for _ in classes]) for window in snapshot.windows},
-        )
-        for key, classes in shown.items()
-    }
-    _add_figures(pages, report)
-    _add_parts(pages, report, snapshot.config.label_space)
-    numbers = {n: (model, version) for n, model, version in snapshot.models(snapshot.series)}
-    numbers = {number: key for number, key in numbers.items() if key in pages}
+    """`shown` has the indexes of each model's classes. The report must be that of the snapshot."""
+    pages = {key: _blank_page(snapshot, key, classes) for key, classes in shown.items()}
+    _add_class_rows(pages, report)
+    _add_model_rows(pages, report, snapshot)
+    charted = [
+        (pages[model, version], place, Scope((number,), index))
+        for number, model, version in snapshot.models(snapshot.series)
+        for place, index in enumerate(shown.get((model, version), ()))
+    ]
+    scopes = [scope for _, _, scope in charted]
+    for window in snapshot.windows:
+        views = [page.views[window].classes[place] for page, place, _ in charted]
+        if timelines:
+            starts, query = slots_of(snapshot, window)
+            for view, timeline in zip(views, read_timelines(snapshot, scopes, query, starts), strict=True):
+                view.timeline = timeline if any(map(any, timeline.counts.values())) else None
+        if snapshot.config.label_space.paired:
+            for view, curve in zip(views, _curves(snapshot, window, scopes), strict=True):
+                view.curve = curve
+    return list(pages.values())
+
+
+def slots_of(snapshot: Snapshot, window: str) -> tuple[Ints, Query]:
+    """When each point of a window's chart starts, and its counts. `all` shows as much as history holds."""
+    rollup, history = snapshot.windows[window].level, snapshot.history
+    if history is None or snapshot.watermark == NEVER:
+        return NO_INTS, tuple
+    if rollup:
+        slots = np.arange(SLOTS) + rollup.slot_of(snapshot.watermark) - SLOTS + 1
+        return rollup.start_of(slots), partial(rollup.query, NEVER, FOREVER)
+    period = snapshot.period if window == PERIOD and snapshot.period else history.covered(NEVER, FOREVER)
+    step = history.step_for(period, even_step(period, SLOTS))
+    starts = step_starts(period, step)
+    if len(starts) == 1:  # a chart needs two points
+        starts = np.concatenate([starts - step, starts])
+    return starts, partial(history.counts.query, *period, step)
+
+
+def read_timelines(
+    snapshot: Snapshot,
+    scopes: Sequence[Scope],
+    query: Query,
+    starts: Ints,
+    counted: Mapping[str, Column] = _CHARTED,
+) -> list[MatrixColumns]:
+    """For each scope, the `counted` columns by slot, and any weights of all four cells."""
+
+    def read(power: int) -> Any:
+        return Scopes(scopes, snapshot.config.label_space, power).timeline(query(), starts).transpose(2, 1, 0)
+
+    def named(table: Any, columns: Mapping[str, Column]) -> list[dict[str, list[Any]]]:
+        by_scope = table.take(list(columns.values()), axis=1).tolist()
+        return [dict(zip(columns, lists, strict=True)) for lists in by_scope]
+
+    counts = read(0).astype(np.int64)
+    layers = [named(counts, counted)]
     if snapshot.weighted:
-        _add_weights(pages, snapshot, shown)
-    if charts:
-        _add_timelines(pages, snapshot, numbers, shown)
-    if snapshot.config.label_space.paired:
-        _add_curves(pages, snapshot, numbers, shown)
-    else:
-        _add_matrices(pages, snapshot, numbers, shown)
+        # A cell with no outcomes may be left with a rounding error, which would pass for a weight.
+        layers += [named(read(power) * (counts > 0), CELLS) for power in (1, 2)]
+    return list(map(MatrixColumns, *layers))
+
+
+def _curves(snapshot: Snapshot, window: str, scopes: Sequence[Scope]) -> Iterator[MatrixColumns | None]:
+    """At every edge, where the report's curves have only the hundredths."""
+    total = snapshot.windows[window].total
+    tallies = [total, weighted(total)] if snapshot.weighted else [total]
+    for (number,), index in scopes:
+        curve = curve_of(*(histograms(tally, (Kind.OUTCOME,), [number], index)[number] for tally in tallies))
+        if curve is None or not curve.tp[0] + curve.fp[0]:
+            yield None
+        else:
+            counts = {"tp": curve.tp_count.tolist(), "fp": curve.fp_count.tolist()}
+            sums = {"tp": curve.tp.tolist(), "fp": curve.fp.tolist()} if snapshot.weighted else None
+            yield MatrixColumns(counts, sums)
+
+
+def _blank_page(snapshot: Snapshot, key: ModelKey, classes: Sequence[int]) -> ModelPage:
+    """The report has no rows for an old version in a window that has drained."""
+    names = [snapshot.config.label_space.names[index] for index in classes]
+    weights = Weights(0, 0, 0, 0) if snapshot.weighted else UNSET
+
+    def blank(window: str, name: str) -> ClassView:
+        return ClassView(
+            SeriesFigures(*key, window, name, {}, 0, 0, 0, 0, None, None, None, None, {}, weights)
+        )
+
+    views = {window: WindowView([blank(window, name) for name in names]) for window in snapshot.windows}
+    return ModelPage(*key, names, views)
+
+
+def _with_views(pages: Pages, rows: Iterable[Row]) -> Iterator[tuple[WindowView, Row]]:
+    for row in rows:
+        if (row.model, row.version) in pages:
+            yield pages[row.model, row.version].views[row.window], row
+
+
+def _add_model_rows(pages: Pages, report: Report, snapshot: Snapshot) -> None:
+    space = snapshot.config.label_space
+    first_group = set(space.names[: 1 << space.group_bits])  # every group counts each prediction
+    for view, coverage in _with_views(pages, report.coverage):
+        if coverage.predicted in first_group:
+            view.predictions += coverage.predictions
+            view.labelled += coverage.labelled
+    for view, rank in _with_views(pages, report.ranking):
+        view.rank = rank
+    for view, average in _with_views(pages, report.averages):
+        view.averages.append(average)
+    for view, confusion in _with_views(pages, report.confusion):
+        assert space.other is not None
+        shown = pages[confusion.model, confusion.version].classes
+        view.confusion = _folded(confusion.cells, set(shown), space.names[space.other])
     for rule in report.rules:
         page = pages.get((rule.model, rule.version))
         if page and rule.class_ in page.classes and not rule.segment:
             page.rules.append(rule)
-    return list(pages.values())
 
 
-def slots_of(snapshot: Snapshot, name: str) -> tuple[Ints, Query]:
-    """When each point of a window's chart starts, and its counts. `all` shows as much as history holds."""
-    level, history = snapshot.windows[name].level, snapshot.history
-    if history is None or snapshot.watermark == NEVER:
-        return NO_INTS, tuple
-    if level:
-        slots = np.arange(SLOTS) + level.slot_of(snapshot.watermark) - SLOTS + 1
-        return level.start_of(slots), partial(level.query, NEVER, FOREVER)
-    period = snapshot.period if name == PERIOD and snapshot.period else history.covered(NEVER, FOREVER)
-    step = history.step_for(period, even_step(period, SLOTS))
-    starts = step_starts(period, step)
-    # A chart needs two points.
-    starts = np.r_[starts - step, starts] if len(starts) == 1 else starts
-    return starts, partial(history.counts.query, *period, step)
+def _folded(cells: Sequence[ConfusionCell], shown: set[str], other: str) -> list[ConfusionCell]:
+    merged: dict[tuple[str, str], ConfusionCell] = {}
+    for cell in cells:
+        predicted, actual = (name if name in shown else other for name in (cell.predicted, cell.actual))
+        total = merged.setdefault((predicted, actual), ConfusionCell(predicted, actual, 0))
+        total.count += cell.count
+        if cell.weight is not UNSET:
+            total.weight = (total.weight or 0) + cell.weight
+    return list(merged.values())
 
 
-def _placed(
-    pages: Mapping[ModelKey, ModelPage], rows: Iterable[Row]
-) -> Iterator[tuple[ModelPage, View, Row]]:
-    for row in rows:
-        if page := pages.get((row.model, row.version)):
-            yield page, page.views[row.window], row
+def _add_class_rows(pages: Pages, report: Report) -> None:
+    views = {
+        _place(view.row): view
+        for page in pages.values()
+        for each in page.views.values()
+        for view in each.classes
+    }
+    for estimate in report.estimates:
+        if _place(estimate) in views:
+            views[_place(estimate)].estimate = estimate
+    for tradeoff in report.tradeoffs:
+        if _place(tradeoff) in views:
+            views[_place(tradeoff)].tradeoff = tradeoff
 
+    def grouped(rows: Iterable[SeriesFigures]) -> Iterator[tuple[ClassView, list[SeriesFigures]]]:
+        """The rows with outcomes that share a view and their segment fields."""
+        groups = defaultdict(list)
+        for row in rows:
+            if _place(row) in views and row.tp + row.fp + row.fn + row.tn:
+                groups[_place(row), tuple(row.segment)].append(row)
+        return ((views[place], group) for (place, _), group in groups.items())
 
-def _add_figures(pages: Mapping[ModelKey, ModelPage], report: Report) -> None:
-    groups: defaultdict[tuple[str, str, str, int, bool, str], list[SeriesFigures]] = defaultdict(list)
-    for is_breakdown, rows in ((False, report.series), (True, report.breakdowns)):
-        for page, view, row in _placed(pages, rows):
-            if row.class_ in page.classes:
-                index = page.classes.index(row.class_)
-                if row.segment:
-                    field = next(iter(row.segment))
-                    groups[row.model, row.version, row.window, index, is_breakdown, field].append(row)
-                else:
-                    view.classes[index].counts = _counts(row)
-    for (model, version, window, index, is_breakdown, _), rows in groups.items():
-        rows = sorted((row for row in rows if any(_counts(row))), key=_badness)
-        found = pages[model, version].views[window].classes[index]
-        worst = [Segment(row.segment, _counts(row)) for row in rows[:MAX_SEGMENTS]]
-        if is_breakdown:
-            found.breakdowns += worst
+    for view, rows in grouped(report.series):
+        if rows[0].segment:
+            view.segments, view.segment_count = _worst(rows), len(rows)
         else:
-            found.segments, found.segment_count = worst, len(rows)
+            [view.row] = rows
+    for view, rows in grouped(report.breakdowns):
+        view.breakdowns += _worst(rows)
 
 
-def _add_parts(pages: Mapping[ModelKey, ModelPage], report: Report, task: LabelSpace) -> None:
-    first_group = set(task.names[: 1 << task.group_bits])  # every group counts each prediction
-    for _, view, coverage in _placed(pages, (c for c in report.coverage if c.predicted in first_group)):
-        view.predictions += coverage.predictions
-        view.labelled += coverage.labelled
-    for _, view, rank in _placed(pages, report.ranking):
-        view.rank = rank
-    for _, view, average in _placed(pages, report.averages):
-        view.averages.append(average)
-    for page, view, estimate in _placed(pages, report.estimates):
-        if estimate.class_ in page.classes:
-            view.estimates[page.classes.index(estimate.class_)] = estimate
+def _place(row: Any) -> tuple[str, str, str, str]:
+    return row.model, row.version, row.window, row.class_
 
 
-def _add_weights(
-    pages: Mapping[ModelKey, ModelPage], snapshot: Snapshot, shown: Mapping[ModelKey, list[int]]
-) -> None:
-    """Extends the report's counts. Its rows lack the squares, which bounds need."""
-    members = defaultdict(list)
-    for number, series in snapshot.series.items():
-        values = dict(zip(snapshot.config.segments, series.key.segment, strict=False))
-        members[series.key[:2]].append((number, values.items()))
+def _worst(rows: Sequence[SeriesFigures]) -> list[SeriesFigures]:
+    """One with only true negatives has no F1, and comes last. Only F1's bounds are shown, so the rest go."""
 
-    @cache
-    def series_of(key: ModelKey, *wanted: tuple[str, str]) -> tuple[int, ...]:
-        return tuple(n for n, values in members[key] if (values >= set(wanted) if wanted else not values))
+    def badness(row: SeriesFigures) -> tuple[bool, float]:
+        return row.tp + row.fp + row.fn < ENOUGH_TRIALS, row.bounds["f1"][1] if "f1" in row.bounds else 2
 
-    for name, window in snapshot.windows.items():
-        wanted = [
-            (Scope(numbers, index), counts)
-            for key, page in pages.items()
-            for index, found in zip(shown[key], page.views[name].classes, strict=True)
-            for values, counts in (Segment({}, found.counts), *found.segments, *found.breakdowns)
-            if (numbers := series_of(key, *values.items()))
-        ]
-        total = window.total.without_bins()
-        whole: Query = partial(list, [Deltas(np.zeros_like(total.keys), total.keys, total.counts)])
-        [table] = sums_by_slot(snapshot, [scope for scope, _ in wanted], whole, np.array([0])).tolist()
-        for (_, counts), sums in zip(wanted, table, strict=True):
-            counts[:] = sums
-
-
-def _add_timelines(
-    pages: Mapping[ModelKey, ModelPage],
-    snapshot: Snapshot,
-    numbers: Mapping[int, ModelKey],
-    shown: Mapping[ModelKey, list[int]],
-) -> None:
-    scopes = [Scope((number,), index) for number, key in numbers.items() for index in shown[key]]
-    for name in snapshot.windows:
-        starts, query = slots_of(snapshot, name)
-        by_scope = iter(sums_by_slot(snapshot, scopes, query, starts, CELLS[:-1]).transpose(1, 2, 0))
-        for key in numbers.values():
-            for found, counts in zip(pages[key].views[name].classes, by_scope, strict=False):
-                found.timeline = counts.tolist() if counts[:3].any() else []
-
-
-def _add_curves(
-    pages: Mapping[ModelKey, ModelPage],
-    snapshot: Snapshot,
-    numbers: Mapping[int, ModelKey],
-    shown: Mapping[ModelKey, list[int]],
-) -> None:
-    for name, window in snapshot.windows.items():
-        tallies = _counts_and_weights(snapshot, window.total)
-        for number, key in numbers.items():
-            for place, index in enumerate(shown[key]):
-                curves = [curve_of(histograms(t, (Kind.OUTCOME,), [number], index)[number]) for t in tallies]
-                if all(curves):
-                    sides = [side.tolist() for curve in curves if curve for side in (curve.tp, curve.fp)]
-                    pages[key].views[name].curves[place] = sides
-
-
-def _add_matrices(
-    pages: Mapping[ModelKey, ModelPage],
-    snapshot: Snapshot,
-    numbers: Mapping[int, ModelKey],
-    shown: Mapping[ModelKey, list[int]],
-) -> None:
-    for name, window in snapshot.windows.items():
-        tallies = _counts_and_weights(snapshot, window.total)
-        for number, key in numbers.items():
-            others = len(shown[key])
-            places = np.full(len(snapshot.config.label_space.names), others)
-            places[shown[key]] = range(others)
-            for own in (tally.of_series(number) for tally in tallies):
-                matrix = np.zeros((others + 1, others + 1), own.counts.dtype)
-                np.add.at(
-                    matrix, (places[keys.truth(own.keys)], places[keys.predicted(own.keys)]), own.counts
-                )
-                pages[key].views[name].confusion.append(matrix.tolist())
-
-
-def _counts_and_weights(snapshot: Snapshot, tally: Tally) -> list[Tally]:
-    return [tally.only(Kind.OUTCOME), *([weighted(tally)] if snapshot.weighted else [])]
-
-
-def _counts(row: SeriesFigures) -> Sums:
-    return [row.tp, row.fp, row.fn, row.tn]
-
-
-def _badness(row: SeriesFigures) -> tuple[bool, float]:
-    """Sorts the worst first. One with only true negatives has no F1, and comes last."""
-    return row.tp + row.fp + row.fn < ENOUGH_TRIALS, row.bounds["f1"][1] if "f1" in row.bounds else 2
+    worst = sorted(rows, key=badness)[:MAX_SEGMENTS]
+    return [replace(row, bounds={"f1": row.bounds["f1"]} if "f1" in row.bounds else {}) for row in worst]

@@ -1,5 +1,5 @@
 """The HTTP server. It runs on threads of its own, and only ever reads the latest status."""
 
-from monitor.outputs.web.server import WebServer
+from monitor.outputs.web.server import WebLimits, WebServer
 
-__all__ = ["WebServer"]
+__all__ = ["WebLimits", "WebServer"]

@@ -4,8 +4,8 @@ import base64
 import hmac
 import logging
 import ssl
-import time
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 from monitor.config import secrets
@@ -14,20 +14,26 @@ from monitor.errors import InputError
 
 log = logging.getLogger(__name__)
 
-REREAD_SECONDS = 10.0
 T = TypeVar("T")
 
 
 class Access:
     """Files are read again now and then, so that certificates and passwords rotate with no restart."""
 
-    def __init__(self, settings: Web) -> None:
-        self.tls = _rotating_context(settings) if settings.certificate_file else None
+    def __init__(self, settings: Web, reread_after: int, clock: Callable[[], float]) -> None:
+        def rotating(read: Callable[[Web], T]) -> _Rotating[T]:
+            return _Rotating(partial(read, settings), reread_after, clock)
+
+        self.tls = None
+        if settings.certificate_file:
+            # Each handshake switches to the latest context. Reloading one could leave it without a key.
+            latest, self.tls = rotating(_context), _context(settings)
+            self.tls.sni_callback = lambda connection, *_: setattr(connection, "context", latest.value())
         self._accepted = []
         if settings.username:
-            self._accepted.append(_Rotating(lambda: _basic(settings)))
+            self._accepted.append(rotating(_basic))
         if settings.has("token"):
-            self._accepted.append(_Rotating(lambda: _bearer(settings)))
+            self._accepted.append(rotating(_bearer))
 
     def allows(self, authorization: str) -> bool:
         scheme, _, given = authorization.partition(" ")
@@ -40,12 +46,13 @@ class Access:
 class _Rotating(Generic[T]):
     """Each on its own, so that one broken file cannot keep another's revoked secret in use."""
 
-    def __init__(self, read: Callable[[], T]) -> None:
-        self._read, self._value, self._read_at = read, read(), time.monotonic()
+    def __init__(self, read: Callable[[], T], reread_after: int, clock: Callable[[], float]) -> None:
+        self._read, self._reread_after, self._clock = read, reread_after, clock
+        self._value, self._read_at = read(), clock()
 
     def value(self) -> T:
-        if time.monotonic() - self._read_at > REREAD_SECONDS:
-            self._read_at = time.monotonic()
+        if self._clock() - self._read_at > self._reread_after:
+            self._read_at = self._clock()
             try:
                 self._value = self._read()
             except InputError as error:
@@ -60,13 +67,6 @@ def _basic(settings: Web) -> bytes:
 
 def _bearer(settings: Web) -> bytes:
     return f"bearer {secrets.read(settings, 'web', 'token')}".encode()
-
-
-def _rotating_context(settings: Web) -> ssl.SSLContext:
-    """Each handshake switches to the latest context. Reloading one in place could leave it without a key."""
-    latest, context = _Rotating(lambda: _context(settings)), _context(settings)
-    context.sni_callback = lambda connection, *_: setattr(connection, "context", latest.value())
-    return context
 
 
 def _context(settings: Web) -> ssl.SSLContext:

@@ -21,10 +21,8 @@ from monitor.outputs.report.comparison import Question, compare_counts
 from monitor.outputs.report.model import Report, Warning
 from monitor.outputs.report.periods import build_history
 from monitor.outputs.status import Status
+from monitor.units import SECOND
 
-_REUSE_FACTOR = 9  # times as long as a document took to render, for which it is served again unchanged
-_MIN_REUSE_SECONDS = 0.2
-_BURST_SECONDS = 10  # of rendering, after which it gets a tenth of the time
 _MAX_KEPT = 4
 _MAX_WARNINGS = 10
 
@@ -102,6 +100,15 @@ OPENMETRICS = _scrape(
 )
 
 
+@dataclass(frozen=True)
+class RenderPace:
+    """Durations are in milliseconds."""
+
+    rest_factor: float = 9  # a document is served unchanged for so many times as long as it took to render
+    min_reuse: int = 200
+    burst: int = 10 * SECOND  # of rendering, after which each document is followed by its rest
+
+
 @dataclass
 class _Rendered:
     status: weakref.ref[Status]  # so that an old rendering does not keep old counts alive
@@ -116,14 +123,15 @@ class _Rendered:
 class Renderer:
     """One thread, and its last few renderings. Requests take turns, and wait once it has been too busy."""
 
-    def __init__(self) -> None:
+    def __init__(self, pace: RenderPace, clock: Callable[[], float]) -> None:
+        self._pace, self._clock = pace, clock
         self._thread, self._turn = ThreadPoolExecutor(1, "render"), asyncio.Lock()
         self._rendered: dict[tuple[Document, Parameters], _Rendered] = {}
         self._rested_at = float("-inf")
 
     async def body(self, document: Document, given: Parameters, status: Status, gzipped: bool) -> bytes:
         async with self._turn:
-            await asyncio.sleep(self._rested_at - time.monotonic())
+            await asyncio.sleep((self._rested_at - self._clock()) / SECOND)
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._thread, self._body, document, given, status, gzipped)
 
@@ -131,7 +139,7 @@ class Renderer:
         self._thread.shutdown()
 
     def _body(self, document: Document, given: Parameters, status: Status, gzipped: bool) -> bytes:
-        now, started = time.monotonic(), time.thread_time()
+        pace, now, started = self._pace, self._clock(), time.thread_time()
         self._rendered = {
             key: kept
             for key, kept in list(self._rendered.items())[-_MAX_KEPT:]
@@ -139,9 +147,9 @@ class Renderer:
         }
         if (document, given) not in self._rendered:
             body = document.render(status, dict(given), _unknown(document, given))
-            rest = _REUSE_FACTOR * (time.thread_time() - started)
-            self._rested_at = max(self._rested_at, now - _REUSE_FACTOR * _BURST_SECONDS) + rest
-            expires_at = time.monotonic() + max(_MIN_REUSE_SECONDS, rest)
+            rest = pace.rest_factor * (time.thread_time() - started) * SECOND
+            self._rested_at = max(self._rested_at, now - pace.rest_factor * pace.burst) + rest
+            expires_at = self._clock() + max(pace.min_reuse, rest)
             self._rendered[document, given] = _Rendered(weakref.ref(status), body, expires_at)
         rendered = self._rendered[document, given]
         return rendered.gzipped if gzipped else rendered.body

@@ -1,11 +1,15 @@
-"""Runs aiohttp on a thread of its own, within limits that protect the engine from clients."""
+"""What each path answers, from aiohttp on a thread of its own, within limits that protect the engine."""
 
 import asyncio
 import logging
 import socket
 import threading
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -14,19 +18,51 @@ from aiohttp.typedefs import Handler
 
 from monitor.addresses import Address
 from monitor.config.outputs import Web
-from monitor.errors import MonitorError
+from monitor.errors import InputError, MonitorError
+from monitor.outputs.prometheus.exposition import asks_for_openmetrics
+from monitor.outputs.status import Status
 from monitor.outputs.web.access import Access
-from monitor.outputs.web.routes import Routes
+from monitor.outputs.web.documents import (
+    COMPARISON,
+    HISTORY,
+    METRICS,
+    OPENMETRICS,
+    PAGE,
+    PAGE_DATA,
+    REPORT,
+    Document,
+    Parameters,
+    Renderer,
+    RenderPace,
+)
+from monitor.units import MINUTE, SECOND
 
-MAX_CONNECTIONS = 128
-MAX_HEADERS = 64  # aiohttp allows each 8,190 bytes
-MAX_HEADER_BYTES = 32 * 1024  # all together
 _RECEIVE_BUFFER_BYTES = 8192  # aiohttp parses all that one read brings, before any middleware can stop it
-_ACCEPT_SECONDS = 0.002
+_CHUNK_BYTES = 1 << 16
+_PROBES = ("/-/healthy", "/-/ready")
 
 log = logging.getLogger(__name__)
 # A request that does not parse would be logged with its bytes, which may hold a password.
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+
+@dataclass(frozen=True)
+class WebLimits:
+    """Durations are in milliseconds."""
+
+    connections: int = 128
+    headers: int = 64  # aiohttp allows each 8,190 bytes
+    header_bytes: int = 32 * 1024  # all together
+    between_connections: int = 2
+    between_requests: int = 30  # of a kind; a full queue clears within 4 s
+    stale_after: int = 30 * SECOND  # with nothing published for so long, the monitor is not caught up
+    stalled_after: int = 5 * MINUTE  # and then not healthy; far above the longest merge
+    reread_secrets_after: int = 10 * SECOND
+    rendering: RenderPace = field(default_factory=RenderPace)
+
+
+def _monotonic() -> float:
+    return time.monotonic() * SECOND
 
 
 class WebServer:
@@ -34,16 +70,23 @@ class WebServer:
 
     It listens from construction until `close`. Construction raises `InputError` for settings that cannot
     work, and `MonitorError` for an address that cannot be bound. With port 0, `address` has the port chosen.
-    `publish` never blocks, and any thread may call it.
+    `publish` never blocks, and any thread may call it. `clock` gives milliseconds, and never goes back.
     """
 
-    def __init__(self, address: Address, settings: Web | None = None) -> None:
-        self._access = Access(settings or Web())
-        self._listener = _Listener(address)
-        host, port, *_ = self._listener.getsockname()
+    def __init__(
+        self,
+        address: Address,
+        settings: Web | None = None,
+        limits: WebLimits | None = None,
+        clock: Callable[[], float] = _monotonic,
+    ) -> None:
+        self._limits = limits or WebLimits()
+        self._access = Access(settings or Web(), self._limits.reread_secrets_after, clock)
+        self._listener = _Listener(address, self._limits)
+        host, port = self._listener.getsockname()[:2]
         self.address = Address(address.host or host, port)
         self.url = f"{'https' if self._access.tls else 'http'}://{self.address}"
-        self._routes = Routes(self._access)
+        self._routes = _Routes(self._access, self._limits, clock)
         self.publish = self._routes.publish
         self._loop, self._closing = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(
@@ -61,10 +104,11 @@ class WebServer:
         @web.middleware
         async def read_no_more(request: web.Request, handler: Handler) -> web.StreamResponse:
             """No route reads a body, and aiohttp would keep pipelined requests in memory."""
-            if transport := request.transport:
+            transport = request.transport
+            if transport:
                 transport.pause_reading()
                 self._listener.answering[transport.get_extra_info("socket").fileno()] = request.protocol
-            if sum(len(name) + len(value) for name, value in request.raw_headers) > MAX_HEADER_BYTES:
+            if sum(len(name) + len(value) for name, value in request.raw_headers) > self._limits.header_bytes:
                 return web.Response(status=431)  # raising would keep the request until a garbage collection
             return await handler(request)
 
@@ -75,7 +119,7 @@ class WebServer:
             app,
             access_log=None,
             logger=log,
-            max_headers=MAX_HEADERS,
+            max_headers=self._limits.headers,
             shutdown_timeout=1,
             lingering_time=0,
             handler_cancellation=True,
@@ -93,13 +137,110 @@ async def _close_afterwards(_: web.Request, response: web.StreamResponse) -> Non
     response.headers["Connection"] = "close"
 
 
+class _Routes:
+    def __init__(self, access: Access, limits: WebLimits, clock: Callable[[], float]) -> None:
+        self._access, self._limits, self._clock = access, limits, clock
+        self._for_scrapes = Renderer(limits.rendering, clock)  # a long period must not delay a scrape
+        self._for_others = Renderer(limits.rendering, clock)
+        self._status: Status | None = None
+        self._published_at = clock()
+        self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def publish(self, status: Status) -> None:
+        self._status, self._published_at = status, self._clock()
+
+    def close(self) -> None:
+        self._for_scrapes.close()
+        self._for_others.close()
+
+    def application(self) -> web.Application:
+        @web.middleware
+        async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+            allowed = request.path in _PROBES or self._access.allows(request.headers.get("Authorization", ""))
+            # A flood would take the interpreter from the engine. It queues apart from probes and scrapes.
+            queue = request.path if allowed and request.path in (*_PROBES, "/metrics") else ""
+            async with self._queues[queue]:
+                await asyncio.sleep(self._limits.between_requests / SECOND)
+            if not allowed:
+                raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="classifier-monitor"'})
+            return await handler(request)
+
+        app = web.Application(middlewares=[admit])
+        app.router.add_get("/-/healthy", self._healthy)
+        app.router.add_get("/-/ready", self._ready)
+        app.router.add_get("/", self._page)
+        app.router.add_get("/metrics", self._metrics)
+        app.router.add_get("/api/v1/report", partial(self._api, REPORT))
+        app.router.add_get("/api/v1/history", partial(self._api, HISTORY))
+        app.router.add_get("/api/v1/compare", partial(self._api, COMPARISON))
+        return app
+
+    async def _healthy(self, _: web.Request) -> web.Response:
+        if self._status and self._clock() - self._published_at > self._limits.stalled_after:
+            raise web.HTTPServiceUnavailable(text="the engine's loop has stalled\n")
+        return web.Response(text="ok\n")
+
+    async def _ready(self, _: web.Request) -> web.Response:
+        self._current()
+        return web.Response(text="ok\n")
+
+    async def _page(self, request: web.Request) -> web.StreamResponse:
+        """The page's data is at the page's own address, so that it needs no knowledge of a proxy's prefix."""
+        given = tuple((name, value) for name, value in request.query.items() if name != "data")
+        return await self._serve(
+            request, self._for_others, PAGE_DATA if "data" in request.query else PAGE, given
+        )
+
+    async def _metrics(self, request: web.Request) -> web.StreamResponse:
+        document = OPENMETRICS if asks_for_openmetrics(request.headers.get("Accept", "")) else METRICS
+        return await self._serve(request, self._for_scrapes, document, ())
+
+    async def _api(self, document: Document, request: web.Request) -> web.StreamResponse:
+        return await self._serve(request, self._for_others, document, tuple(request.query.items()))
+
+    async def _serve(
+        self, request: web.Request, renderer: Renderer, document: Document, given: Parameters
+    ) -> web.StreamResponse:
+        gzipped = "gzip" in request.headers.get("Accept-Encoding", "")
+        try:
+            body = memoryview(await renderer.body(document, given, self._current(), gzipped))
+        except InputError as error:
+            raise web.HTTPBadRequest(
+                text=f"{error}\n", headers={"X-Content-Type-Options": "nosniff"}
+            ) from None
+        except MonitorError as error:
+            raise web.HTTPServiceUnavailable(text=f"{error}\n") from None
+        headers = {
+            "Content-Type": document.content_type,
+            "X-Content-Type-Options": "nosniff",
+            "Cache-Control": "no-store",
+        }
+        response = web.StreamResponse(headers=headers | ({"Content-Encoding": "gzip"} if gzipped else {}))
+        response.content_length = len(body)
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            # In chunks, so that a slow reader is not given a copy of it all.
+            for start in range(0, len(body) if request.method != "HEAD" else 0, _CHUNK_BYTES):
+                await response.write(body[start : start + _CHUNK_BYTES])
+        return response
+
+    def _current(self) -> Status:
+        """The last status of a loop that is stuck still says that it is caught up."""
+        status = self._status
+        if status is None:
+            raise web.HTTPServiceUnavailable(text="opening the state folder\n")
+        if status.pipeline and self._clock() - self._published_at > self._limits.stale_after:
+            return replace(status, pipeline=replace(status.pipeline, caught_up=False))
+        return status
+
+
 class _Listener(socket.socket):
     """Limits connections, which aiohttp does not; nor does it see those that are still in a TLS handshake.
 
     When full, an old connection is closed, so that slow clients cannot lock a scrape or probe out.
     """
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, limits: WebLimits) -> None:
         both = not address.host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both or ":" in address.host else socket.AF_INET
         try:
@@ -109,16 +250,20 @@ class _Listener(socket.socket):
         except OSError as error:
             raise MonitorError(f"cannot listen on {address}: {error.strerror}; set --listen") from None
         self.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)  # clients inherit it
+        self._limits = limits
         self._clients: list[socket.socket] = []
         self.answering: dict[int, web.RequestHandler] = {}  # by file descriptor
 
     def accept(self) -> tuple[socket.socket, Any]:
-        time.sleep(_ACCEPT_SECONDS)  # a flood of connections would take the interpreter from the engine
+        # A flood of connections would take the interpreter from the engine.
+        time.sleep(self._limits.between_connections / SECOND)
         newest, peer = super().accept()
         self.answering.pop(newest.fileno(), None)
         self._clients = [client for client in self._clients if client.fileno() >= 0] + [newest]
-        if len(self._clients) > MAX_CONNECTIONS:
-            older = self._clients[: MAX_CONNECTIONS // 2]  # the others may not have had the time to ask
+        if len(self._clients) > self._limits.connections:
+            older = self._clients[
+                : self._limits.connections // 2
+            ]  # the others may not have had the time to ask
             self._evict(min(older, key=lambda client: client.fileno() in self.answering))
         return newest, peer
 
@@ -126,5 +271,6 @@ class _Listener(socket.socket):
         self._clients.remove(client)
         with suppress(OSError):  # it has already gone
             client.shutdown(socket.SHUT_RDWR)
-        if handler := self.answering.pop(client.fileno(), None):
+        handler = self.answering.pop(client.fileno(), None)
+        if handler:
             handler.force_close()  # it no longer reads, so it would not notice

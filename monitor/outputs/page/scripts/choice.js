@@ -36,8 +36,8 @@ const picksPeriod = () => "from" in choice || "to" in choice;
 // Without a version, a model's name stands for its busiest version of late.
 function chosenModel(page) {
   const named = page.models.filter((each) => each.model === choice.model && (choice.version ?? each.version) === each.version);
-  const busy = (model) => outcomesOf(model.views[page.opening[1]].classes[0].counts);
-  return named.sort((a, b) => busy(b) - busy(a))[0];
+  const busy = (model) => totalOf(model.views[page.opening[1]].classes[0].row);
+  return named.sort((a, b) => busy(b) - busy(a) || (a.version < b.version ? -1 : 1))[0];
 }
 
 // Everything that the sections draw from. What the page does not hold falls back to the opening view.
@@ -48,20 +48,19 @@ function resolve(page) {
   const named = (wanted) => page.windows.find((span) => span.name === wanted);
   const picked = !incident && picksPeriod() ? pickedPeriod(page, model) : {};
   const span = incident?.window ?? picked.span ?? named(choice.window) ?? named(openingWindow);
-  const whole = picked.view ?? model.views[span.name];
-  const f1 = whole.classes.map(({ counts }) => bounds("f1", counts)?.[1] ?? 2);
+  const view = picked.view ?? model.views[span.name];
+  const f1 = view.classes.map(({ row }) => f1AtBest(row));
   const wanted = [incident?.alert.class, choice.class, openingClass].map((each) => model.classes.indexOf(each));
   const index = wanted.find((i) => i >= 0) ?? f1.indexOf(Math.min(...f1));
-  // The page and the view gain what each class has of its own.
+  // The page gains what the class has of its own.
   const ownPage = { ...page, ...page.pairs[model.classes[index]] };
-  const view = { ...whole, curve: whole.curves[index], estimate: whole.estimates[index] };
-  const target = chosenTarget(ownPage, view.curve);
+  const ofClass = view.classes[index];
+  const target = chosenTarget(ownPage, ofClass.curve);
   return {
-    page: ownPage, incident, model, span, view, target,
+    page: ownPage, incident, model, span, view, ofClass, target,
     problem: picked.problem,
     className: model.classes[index],
-    ofClass: view.classes[index],
-    outcomes: outcomesOf(view.classes[index].counts),
+    outcomes: totalOf(ofClass.row),
     edge: target?.edge ?? nearestEdge(ownPage, choice.threshold),
     tried: "threshold" in choice || target?.edge !== undefined,
   };

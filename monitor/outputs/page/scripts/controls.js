@@ -3,7 +3,8 @@
 function drawControls(shown) {
   const { page, incident, model, span, className } = shown;
   const key = (of) => JSON.stringify({ incident: null, model: of.model, version: of.version });
-  const models = page.models.some(isModel(model)) ? page.models : [model, ...page.models];
+  const listed = page.listed.map(([name, version]) => ({ model: name, version }));
+  const models = listed.some(isModel(model)) ? listed : [model, ...listed];
   fill("model", models.map((each) => h("option", { value: key(each) }, modelName(each))));
   byId("model").value = key(model);
   show("class-control", !page.binary && !incident);
@@ -22,7 +23,7 @@ function drawControls(shown) {
 function drawScope({ page, incident, model, span, view, ofClass, outcomes, problem }) {
   const share = Math.floor((100 * view.labelled) / view.predictions);
   const stretch = span.name === PERIOD ? `from ${between(span.period)}` : span.name === "all" ? "yet" : `in the last ${span.name}`;
-  fill("scope", counted(outcomes, "outcome"), page.weighted && ` of weight ${weight(sum(weightsOf(ofClass.counts)))}`, span.name === PERIOD && ` ${stretch}`,
+  fill("scope", counted(outcomes, "outcome"), page.weighted && ` of weight ${weight(totalOf(weightsOf(ofClass.row)))}`, span.name === PERIOD && ` ${stretch}`,
     view.predictions > 0 && ` · ${share}% of ${counted(view.predictions, "prediction")} labelled`,
     span.complete_since !== null && ` · complete since ${when(span.complete_since, page)}`);
   const lost = !incident && choice.model !== undefined && !chosenModel(page) && `${modelName(choice)} is not on this page.`;
@@ -31,8 +32,8 @@ function drawScope({ page, incident, model, span, view, ofClass, outcomes, probl
     page.weighted && "Figures are weighted, and their bounds go by the effective sample size. Flag rates and the share labelled go by count. ",
     span.step && `This file holds counts in steps of ${duration(span.step)}, so a period widens to whole steps. `,
     span.step && !page.steps.segmented && "It has no room for segments by time. ",
-    !incident && page.models.length < page.model_count &&
-      `Showing ${page.models.length} of ${count(page.model_count)} models: those that fire, the best-ranked, then the busiest. `,
+    !incident && page.listed.length < page.model_count &&
+      `Showing ${page.listed.length} of ${count(page.model_count)} models: those that fire, the best-ranked, then the busiest. `,
     !page.binary && model.classes.length < page.class_count &&
       `Showing ${model.classes.length} of ${count(page.class_count)} classes: those that fire, then the worst.`);
   show("drained", !outcomes);

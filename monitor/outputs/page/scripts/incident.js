@@ -16,13 +16,13 @@ const ACTIONS = {
 function drawIncident(shown) {
   const { page, incident } = shown;
   if (!show("incident", incident)) return;
-  const { alert, whole: [, before, during], window: { period } } = incident;
-  const [was, is] = [before, during].map((sums) => figure(alert.metric, sums));
+  const { alert, whole: { before, during }, window: { period } } = incident;
+  const [was, is] = [before[alert.metric], during[alert.metric]];
   fill("incident-title", whatMoved(alert), is !== null && [was !== null && ` from ${ratio(was)}`, ` to ${ratio(is)}`], ` for ${subjectText(alert, page)}`);
   const answers = [["Where", whereText(incident, page)], ["When", whenText(alert, page)], ["Why", causeLine(alert, page)], ["What to do", actions(shown)]];
   fill("incident-answers", answers.map(([question, answer]) => [h("dt", question), h("dd", answer)]));
   drawTimeline("incident", {
-    page, metric: alert.metric, starts: incident.slots, slots: incident.timeline, floors: [limitOf(alert)], spells: [period],
+    page, metric: alert.metric, starts: incident.slots, points: rowsOf(incident.timeline), floors: [limitOf(alert)], spells: [period],
   });
   fill("incident-change", beforeAndDuring(before, during));
   fill("incident-periods",
@@ -46,43 +46,42 @@ function whenText(alert, page) {
   ];
 }
 
-function actions({ page, view, incident: { alert } }) {
+function actions({ page, ofClass: { curve }, incident: { alert } }) {
   const first = alert.segments.length > 0 && !alert.causes.includes("mix") && `Find out what changed in ${segmentName(alert.segments[0].segment)}.`;
   const steps = present([first, ...new Set(alert.causes.map((cause) => ACTIONS[cause]))]).join(" ");
   // The curve is the whole model's, so it cannot speak for a rule on one segment.
-  if (!view.curve || !["precision", "recall"].includes(alert.metric) || segmentName(alert.segment)) return steps;
-  const [edge, other] = [edgeFor(page, view.curve, alert.metric, alert.floor), otherOf(alert.metric)];
+  if (!curve || !["precision", "recall"].includes(alert.metric) || segmentName(alert.segment)) return steps;
+  const [edge, other] = [edgeFor(page, curve, alert.metric, alert.floor), alert.metric === "precision" ? "recall" : "precision"];
   if (edge === undefined) return `${steps} No threshold would have brought ${alert.metric} back to its floor of ${ratio(alert.floor)}.`;
   return [
     `${steps} On these outcomes, `, chooser({ threshold: page.edges[edge] }, `a threshold of ${score(page.edges[edge])}`),
-    ` would have held ${alert.metric} at its floor of ${ratio(alert.floor)}, with ${other} at ${ratio(figure(other, countsAt(view.curve, edge)))}.`,
+    ` would have held ${alert.metric} at its floor of ${ratio(alert.floor)}, with ${other} at ${ratio(choiceAt(page, curve, edge)[other])}.`,
   ];
 }
 
 function beforeAndDuring(before, during) {
-  const positives = (sums) => shareOf(weightsOf(sums)[0] + weightsOf(sums)[2], sum(weightsOf(sums)));
-  const measures = [
-    ...Object.entries(METRICS).map(([metric, name]) => [name, (sums) => figure(metric, sums), ratio, 1]),
-    [isWeighted(during) ? "Flag rate, by count" : "Flag rate", (sums) => figure("flag_rate", sums), ratio, 0],
-    ["Truly positive", positives, ratio, 0],
-  ];
-  const rows = measures.map(([name, measure, write, better]) => [name, ...compared(measure(before), measure(during), write, better)]);
-  return table(["Figure", "Before", "During", "Change"], [...rows, ["Outcomes", amount(before, sum), amount(during, sum), ""]]);
+  const change = (name, key, better) => [name, ...compared(before[key], during[key], ratio, better)];
+  return table(["Figure", "Before", "During", "Change"], [
+    ...Object.entries(METRICS).map(([metric, name]) => change(name, metric, 1)),
+    change(during.weighted ? "Flag rate, by count" : "Flag rate", "flag_rate", 0),
+    change("Truly positive", "positive_rate", 0),
+    ["Outcomes", amount(before, totalOf), amount(during, totalOf), ""],
+  ]);
 }
 
 function drawChanges({ alert, whole, segments, breakdowns }) {
   const { metric } = alert;
-  const size = (sums) => (metric === "flag_rate" ? sums[4] : sum(weightsOf(sums)));
-  const share = (sums, all) => (size(all) ? `${Math.round((100 * size(sums)) / size(all))}%` : "–");
+  const size = (row) => (metric === "flag_rate" ? row.predictions : totalOf(weightsOf(row)));
+  const share = (row, all) => (size(all) ? `${Math.round((100 * size(row)) / size(all))}%` : "–");
   const card = (title, changes, name) => {
-    const rows = changes.map(([values, before, during]) => segmentRow(values, name(values), [
-      ...compared(figure(metric, before), figure(metric, during), ratio, metric === "flag_rate" ? 0 : 1),
-      `${share(before, whole[1])} → ${share(during, whole[2])}`,
+    const rows = changes.map(({ segment, before, during }) => segmentRow(segment, name(segment), [
+      ...compared(before[metric], during[metric], ratio, metric === "flag_rate" ? 0 : 1),
+      `${share(before, whole.before)} → ${share(during, whole.during)}`,
     ]));
     return h("section.card.half", h("h2", title), h("div.scroll", table(["Segment", "Before", "During", "Change", "Traffic"], rows)));
   };
   const fieldOf = (values) => Object.keys(values).find((field) => !Object.hasOwn(alert.segment, field));
-  const byField = [...Map.groupBy(breakdowns, ([values]) => fieldOf(values))];
+  const byField = [...Map.groupBy(breakdowns, ({ segment }) => fieldOf(segment))];
   fill("incident-segments",
     segments.length > 0 && card("Where it lies", segments, segmentName),
     byField.map(([field, changes]) => card(`${METRICS[metric] ?? "Flag rate"} by ${field}`, changes, (values) => valueName(values[field]))));

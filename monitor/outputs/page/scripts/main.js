@@ -1,3 +1,66 @@
+// Keeps a live page current, and asks the service for what the reader chose.
+
+const REFRESH_MS = 5000;
+const OVERDUE_MS = 10000;
+const PATIENCE_MS = 60000; // a page of very many series can take longer than OVERDUE_MS every time
+
+// The choices that the service must be told. A page that holds every model need not name one.
+function question(page) {
+  if ("incident" in choice) return { incident: choice.incident };
+  const model = page.models.length < page.model_count ? { model: choice.model, version: choice.version } : {};
+  return { ...model, ...(picksPeriod() && !pickedBounds(page).problem ? { from: choice.from, to: choice.to } : {}) };
+}
+
+// Whether the page's data is enough for what is chosen now.
+function answers(page) {
+  const [{ incident, from, to, model }, asked] = [question(page), page.asked ?? {}];
+  const hasModel = model === undefined || chosenModel(page) || (asked.model === model && asked.version === choice.version);
+  return !page.live || (incident === asked.incident && from === asked.from && to === asked.to && hasModel);
+}
+
+// Asks the page's own address, which works behind any path prefix. Gives null if there is no answer.
+async function fetchPage(page, asked) {
+  const address = new URL(location.href);
+  address.searchParams.set("data", "");
+  for (const [name, value] of Object.entries(asked).filter(([, given]) => given !== undefined)) {
+    const isTime = name === "from" || name === "to";
+    address.searchParams.set(name, isTime ? new Date(readTime(value, Date.parse(page.as_of))).toISOString() : value);
+  }
+  try {
+    const response = await fetch(address, { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (response.status === 400 && (asked.from ?? asked.to)) {
+      const [refusal, plain] = [await response.text(), await fetchPage(page, { ...asked, from: undefined, to: undefined })];
+      return plain && { ...plain, asked, refusal };
+    }
+    const fresh = response.ok ? await response.json() : null;
+    return fresh?.build ? { ...fresh, asked } : null;
+  } catch {
+    return null;
+  }
+}
+
+// Gives a function that refreshes at once. Only the answer to the newest question counts.
+function keepRefreshing(current, onPage, onSilence) {
+  let [answeredAt, newest] = [Date.now(), null];
+
+  async function refresh() {
+    const request = (newest = fetchPage(current(), question(current())));
+    const overdue = setTimeout(() => request === newest && onSilence(answeredAt), OVERDUE_MS);
+    const page = await request;
+    clearTimeout(overdue);
+    if (request !== newest) return;
+    newest = null;
+    if (!page) return onSilence(answeredAt);
+    answeredAt = Date.now();
+    onPage(page);
+  }
+
+  setInterval(() => newest ?? refresh(), REFRESH_MS);
+  // Browsers slow the timers of a tab that is out of sight.
+  document.addEventListener("visibilitychange", () => document.hidden || (newest ?? refresh()));
+  return refresh;
+}
+
 // Draws the page, and redraws it when the reader chooses or new data comes.
 
 const SECTIONS = [

@@ -2,13 +2,13 @@
 
 const MISTAKES_LISTED = 10;
 const SIDES = [
-  { id: "false-positives", flagged: true, cell: 1, other: ["True class", "truth"] },
-  { id: "false-negatives", flagged: false, cell: 2, other: ["Predicted", "predicted"] },
+  { id: "false-positives", flagged: true, cell: "fp", other: ["True class", "truth"] },
+  { id: "false-negatives", flagged: false, cell: "fn", other: ["Predicted", "predicted"] },
 ];
 
 function drawMistakes(shown) {
-  const { page, view, edge, tried, className } = shown;
-  const [segment, moved] = [segmentName(choice.segment), tried && view.curve];
+  const { page, ofClass, edge, tried, className } = shown;
+  const [segment, moved] = [segmentName(choice.segment), tried && ofClass.curve];
   fill("mistakes-scope",
     moved ? [`At a threshold of ${score(page.edges[edge])} (`, chooser({ threshold: null, precision: null, recall: null }, "show as served"), ")"] : "As served",
     segment && [`, in ${segment} (`, chooser({ segment: {} }, "show every segment"), ")"]);
@@ -38,11 +38,11 @@ function examplesOf({ page, model, className, span: { period: [start, stop] } })
 }
 
 // Undefined for a segment that the page has no counts of. None has counts by score.
-function mistakeCounts({ incident, view, ofClass, edge }, moved) {
-  if (!segmentName(choice.segment)) return moved ? countsAt(view.curve, edge) : ofClass.counts;
+function mistakeCounts({ page, incident, ofClass, edge }, moved) {
+  if (!segmentName(choice.segment)) return moved ? choiceAt(page, ofClass.curve, edge) : ofClass.row;
   const changes = incident ? [incident.whole, ...incident.segments, ...incident.breakdowns] : [];
-  const known = [...ofClass.segments, ...ofClass.breakdowns, ...changes.map(([values, , during]) => [values, during])];
-  return moved ? undefined : known.find(([values]) => isChosenSegment(values))?.[1];
+  const known = [...ofClass.segments, ...ofClass.breakdowns, ...changes.map(({ segment, during }) => ({ segment, ...during }))];
+  return moved ? undefined : known.find(({ segment }) => isChosenSegment(segment));
 }
 
 function mistakesTable(page, mistakes, { other: [otherName, other] }) {

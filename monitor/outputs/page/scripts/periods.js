@@ -29,53 +29,66 @@ function pickedPeriod(page, model) {
 
 // A view as the service would give it, less the ranking, the averages and the estimate.
 function summedView(page, model, steps, size) {
-  const groups = model.stored.map((stored) => summedGroup(page, stored, page.paired ? 1 : model.classes.length, steps, size));
-  const [classes, curves] = [groups.flatMap((group) => group.classes), groups.map((group) => group.curve)];
-  return { classes, curves, confusion: groups[0].confusion, predictions: 0, averages: [], rank: null, estimates: {} };
+  const namesOf = (group) => (page.paired ? [model.classes[group]] : model.classes);
+  const groups = model.stored.map((stored, group) => summedGroup(page, stored, namesOf(group), steps, size));
+  return { classes: groups.flatMap((group) => group.classes), confusion: groups[0].confusion, predictions: 0, averages: [], rank: null };
 }
 
-// Each sum is kept for each power of the weights: 0 gives counts, and a weighted task has 1 and 2 as well.
-function summedGroup(page, stored, classCount, steps, size) {
-  const powers = page.weighted ? [0, 1, 2] : [0];
-  const zeros = (rows, columns) => powers.map(() => Array.from({ length: rows }, () => Array(columns).fill(0)));
-  const blank = () => zeros(classCount + 1, classCount + 1);
+// A table has a grid of numbers for each layer of a matrix. The grids of classes are by true class, then predicted.
+function summedGroup(page, stored, names, steps, size) {
+  const layers = page.weighted ? ["counts", "sums", "squares"] : ["counts"];
+  const zeros = (rows, columns) => Object.fromEntries(layers.map((layer) => [layer, Array.from({ length: rows }, () => Array(columns).fill(0))]));
+  const blank = () => zeros(names.length + 1, names.length + 1);
   const slots = Array.from({ length: Math.ceil(steps.length / size) }, blank);
-  const [confusion, segments, bins] = [blank(), new Map(), zeros(2, page.edges.length)];
-  const matricesOf = (values) => {
-    const key = JSON.stringify(values);
-    if (!segments.has(key)) segments.set(key, { values, matrices: blank() });
-    return segments.get(key).matrices;
+  const [whole, bins, segments, breakdowns] = [blank(), zeros(2, page.edges.length), new Map(), new Map()];
+  const tableOf = (tables, segment) => {
+    const key = JSON.stringify(segment);
+    if (!tables.has(key)) tables.set(key, { segment, table: blank() });
+    return tables.get(key).table;
   };
+  const segmentTables = (segment) =>
+    [tableOf(segments, segment), ...Object.entries(segment).map(([field, value]) => tableOf(breakdowns, { [field]: value }))];
+  const tablesOfCell = [];
   for (const [i, step] of steps.entries()) {
     const numbers = stored.steps[step];
-    for (let at = 0; at < numbers.length; at += 1 + powers.length) {
-      const [values, predicted, truth, bin] = stored.cells[numbers[at]];
-      const tables = bin ? [bins] : values.length ? [matricesOf(values)] : [confusion, slots[Math.floor(i / size)]];
+    for (let at = 0; at < numbers.length; at += 1 + layers.length) {
+      const cell = numbers[at];
+      const [values, predicted, truth, bin] = stored.cells[cell];
+      let tables = [whole, slots[Math.floor(i / size)]];
+      if (bin) tables = [bins];
+      else if (values.length) tables = tablesOfCell[cell] ??= segmentTables(segmentOf(page, values));
       const [row, column] = bin ? [Math.min(truth, 1), bin - 1] : [truth, predicted];
-      for (const each of tables) for (const power of powers) each[power][row][column] += numbers[at + 1 + power];
+      for (const table of tables) layers.forEach((layer, n) => (table[layer][row][column] += numbers[at + 1 + n]));
     }
   }
-  const classes = Array.from({ length: classCount }, (_, index) => {
-    const countsIn = (matrices) => matrices.flatMap((matrix) => oneAgainstRest(matrix, index));
-    const bySlot = slots.map(countsIn);
-    const rows = [...segments.values()].map(({ values, matrices }) => [segmentOf(page, values), countsIn(matrices)]);
+  const curve = page.paired ? curveOf(bins) : null;
+  const classes = names.map((_, index) => {
+    const matrixIn = (table) => mapValues(table, (grid) => oneAgainstRest(grid, index));
+    const rowsIn = (tables) => [...tables.values()].map(({ segment, table }) => ({ segment, ...rowOf(matrixIn(table)) }));
     return {
-      counts: countsIn(confusion),
-      timeline: slots.length > 1 ? bySlot[0].map((_, cell) => bySlot.map((counts) => counts[cell])) : [],
-      segments: rows, segment_count: rows.length, breakdowns: breakdownsOf(page, rows),
+      row: rowOf(matrixIn(whole)),
+      segments: rowsIn(segments),
+      segment_count: segments.size,
+      breakdowns: rowsIn(breakdowns),
+      points: slots.length > 1 ? slots.map((slot) => rowOf(matrixIn(slot))) : [],
+      curve,
     };
   });
-  const curve = bins.slice(0, 2).flat().map((inBins) => inBins.map((_, edge) => sum(inBins.slice(edge))));
-  return { classes, confusion, curve: page.paired && weightedCurve(curve).some(([total]) => total) ? curve : undefined };
+  const confusion = whole.counts.flatMap((line, truth) =>
+    line.map((n, predicted) => ({ predicted: names[predicted], actual: names[truth], count: n, weight: whole.sums?.[truth][predicted] })));
+  return { classes, confusion };
 }
 
 // By sums alone, since a difference of weights leaves a residue where there should be 0.
-function oneAgainstRest(matrix, index) {
-  const [own, others] = [matrix[index], matrix.toSpliced(index, 1)];
-  const elsewhere = (row) => sum(row.toSpliced(index, 1));
-  return [own[index], sum(others.map((row) => row[index])), elsewhere(own), sum(others.map(elsewhere))];
+function oneAgainstRest(grid, index) {
+  const [own, others] = [grid[index], grid.toSpliced(index, 1)];
+  const elsewhere = (line) => sum(line.toSpliced(index, 1));
+  return { tp: own[index], fp: sum(others.map((line) => line[index])), fn: elsewhere(own), tn: sum(others.map(elsewhere)) };
 }
 
-const breakdownsOf = (page, rows) =>
-  page.segment_fields.flatMap((field) =>
-    [...Map.groupBy(rows, ([values]) => values[field])].map(([value, group]) => [{ [field]: value }, added(group.map(([, counts]) => counts))]));
+function curveOf(bins) {
+  const atLeast = (inBins) => inBins.map((_, edge) => sum(inBins.slice(edge)));
+  const curve = mapValues(bins, ([positives, negatives]) => ({ tp: atLeast(positives), fp: atLeast(negatives) }));
+  const { tp, fp } = curveWeights(curve);
+  return tp[0] + fp[0] ? curve : null;
+}
