@@ -38,7 +38,7 @@ def model_pages(
 ) -> list[ModelPage]:
     """`shown` has the indexes of each model's classes. The report must be that of the snapshot."""
     pages = {key: _blank_page(snapshot, key, classes) for key, classes in shown.items()}
-    _add_class_rows(pages, report)
+    _add_class_rows(pages, report, snapshot)
     _add_model_rows(pages, report, snapshot)
     charted = [
         (pages[model, version], place, Scope((number,), index))
@@ -164,7 +164,7 @@ def _folded(cells: Sequence[ConfusionCell], shown: set[str], other: str) -> list
     return list(merged.values())
 
 
-def _add_class_rows(pages: Pages, report: Report) -> None:
+def _add_class_rows(pages: Pages, report: Report, snapshot: Snapshot) -> None:
     views = {
         _place(view.row): view
         for page in pages.values()
@@ -191,8 +191,9 @@ def _add_class_rows(pages: Pages, report: Report) -> None:
             view.segments, view.segment_count = _worst(rows), len(rows)
         else:
             [view.row] = rows
-    for view, rows in grouped(report.breakdowns):
-        view.breakdowns += _worst(rows)
+    if len(snapshot.config.segments) > 1:  # those of a single field repeat the segments
+        for view, rows in grouped(report.breakdowns):
+            view.breakdowns += _worst(rows)
 
 
 def _place(row: Any) -> tuple[str, str, str, str]:
