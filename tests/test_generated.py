@@ -1,4 +1,4 @@
-from tests.generated import generated_files
+from config.generate import generated_files
 
 
 def test_generated_files_are_current():

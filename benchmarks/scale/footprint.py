@@ -1,4 +1,4 @@
-"""The memory and samples that `monitor check` foresees, against a process in which every cell has a count."""
+"""The memory and samples of a process in which every cell has a count."""
 
 import os
 from multiprocessing import get_context
@@ -16,7 +16,6 @@ from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.outputs.web import documents
 from monitor.scores import EDGES
 from monitor.service import collect_rarely
-from monitor.service.footprint import READING_BYTES, worst_case
 from monitor.units import MINUTE, wall_clock
 
 BATCH = 25_000
@@ -28,14 +27,12 @@ CASES: dict[str, dict[str, Any]] = {
 
 
 def main(scratch: Path) -> None:
-    print("| Task | Peak memory | Over the estimate, less reading | Samples | Over the estimate |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Task | Peak memory | Samples |")
+    print("|---|--:|--:|")
     for number, (name, case) in enumerate(CASES.items()):
         with get_context("spawn").Pool(1) as pool:
             memory, samples = pool.apply(filled, (case, scratch / str(number)))
-        most = worst_case(config_of(case))
-        ratios = memory * 1e6 / (most.memory - READING_BYTES), samples / most.exported
-        print(f"| {name} | {memory:.0f} MB | {ratios[0]:.2f} | {samples:,} | {ratios[1]:.2f} |", flush=True)
+        print(f"| {name} | {memory:.0f} MB | {samples:,} |", flush=True)
 
 
 def config_of(case: dict[str, Any]) -> Config:
@@ -63,6 +60,6 @@ def filled(case: dict[str, Any], folder: Path) -> tuple[float, int]:
             engine.checkpoint(None)
     engine.process([], watermark + 2 * MINUTE)
     engine.checkpoint(None)
-    status = Status(engine.snapshot(), Reading(), Pipeline())
+    status = Status(engine.snapshot(), Reading(), Pipeline(), process=config)
     bodies = [each.render(status, {}, []) for each in (documents.METRICS, documents.REPORT, documents.PAGE)]
     return megabytes(os.getpid(), "VmHWM"), sum(not line.startswith(b"#") for line in bodies[0].splitlines())

@@ -1,15 +1,11 @@
 """`monitor check`."""
 
-import logging
 from argparse import Namespace
-from bisect import bisect_right
 
 from monitor.config import Config, load_config
-from monitor.service.footprint import MEMORY_LIMIT, SCRAPE_TIMEOUT_SECONDS, worst_case
+from monitor.outputs.prometheus.budget import most_samples
 from monitor.sources.kafka.libraries import check_settings
 from monitor.sources.registry import require_libraries
-
-log = logging.getLogger(__name__)
 
 
 def main(args: Namespace) -> None:
@@ -18,32 +14,17 @@ def main(args: Namespace) -> None:
     if config.schema_registry:
         require_libraries()
     print(f"{args.config or 'the default config'} is valid: {_description(config)}")
-    _print_worst_case(config)
+    print(_scrape_size(config))
 
 
-def _print_worst_case(config: Config) -> None:
-    most = worst_case(config)
-    exported = f", of which {most.exported:,} are exported" * (most.exported < most.samples)
-    print(
-        f"At worst, with all of `max_series` ({config.max_series:,}) in use: about "
-        f"{most.memory / 1e6:,.0f} MB of memory, and {most.samples:,} samples a scrape{exported}."
+def _scrape_size(config: Config) -> str:
+    samples, cap = most_samples(config), config.web.max_samples
+    size = (
+        f"With all of `max_series` ({config.max_series:,}) in use, a scrape needs up to {samples:,} samples."
     )
-    if most.memory > MEMORY_LIMIT:
-        fitting = bisect_right(
-            range(1, config.max_series),
-            MEMORY_LIMIT,
-            key=lambda series: worst_case(config.model_copy(update={"max_series": series})).memory,
-        )
-        log.warning(
-            "warning: that is past the Kubernetes manifests' limit of 1Gi. Raise the limit, or %s.",
-            f"set `max_series: {fitting}` or less" if fitting else "use fewer classes, segments or windows",
-        )
-    if most.scrape_seconds > SCRAPE_TIMEOUT_SECONDS:
-        log.warning(
-            "warning: such a scrape takes about %.0f s, past Prometheus' default timeout of %d s. "
-            "Lower `web.max_samples`, or raise `scrape_timeout`.",
-            *(most.scrape_seconds, SCRAPE_TIMEOUT_SECONDS),
-        )
+    if samples > cap:
+        size += f" Past `web.max_samples` ({cap:,}), the least busy series are left out."
+    return size
 
 
 def _description(config: Config) -> str:

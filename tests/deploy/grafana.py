@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tests.deploy.generated import CONFIG
+from config.generate import CONFIG
 
 DASHBOARDS = [json.loads(path.read_text()) for path in sorted(CONFIG.glob("grafana/dashboards/*.json"))]
 RATE_SECONDS = 20

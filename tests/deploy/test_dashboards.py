@@ -1,7 +1,7 @@
-"""Every dashboard query, against a real Prometheus that scrapes two demos of one task.
+"""Every dashboard query, against a real Prometheus that scrapes the product's own servers.
 
-The demo is binary, so multiclass metrics come from a third target: the product's own server, on an engine
-fed a multiclass task under the same names. A fourth serves another task, with two segment fields and a link.
+Two serve one binary task in an incident. Multiclass metrics come from a third, under the same names. A fourth
+serves another task, with two segment fields and a link.
 """
 
 import json
@@ -13,21 +13,30 @@ from urllib.parse import urlencode
 
 import pytest
 
+from config.generate import CONFIG
+from config.grafana.source.promql import gauge
 from monitor.addresses import Address
-from monitor.outputs.status import Reading, Status
+from monitor.events import Partition
+from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.outputs.web import WebServer
-from monitor.units import HOUR, MINUTE
-from tests.dashboards.promql import gauge
-from tests.deploy.generated import CONFIG
+from monitor.units import HOUR, MINUTE, SECOND
 from tests.deploy.grafana import DASHBOARDS, fill, queries, variables
 from tests.driver import START, Driver, confusion, pairs
 from tests.harness import Prometheus, wait_until
-from tests.harness.monitor import Monitor
+from tests.oracle import L, P
 
 TASK, MODEL = "spam (eu)", r"spam+filter [b|c]\v1.2*"
 [QUALITY] = (board for board in DASHBOARDS if "model" in variables(board))
 CHOSEN = {"task": TASK, "field": "segment_language"}
 
+SPAM = {
+    "name": TASK,
+    "segments": ["language"],
+    "alerts": [
+        *({"metric": metric, "drop": 0.02} for metric in ("precision", "recall", "f1")),
+        {"metric": "flag_rate", "change": 2},
+    ],
+}
 FRAUD = {
     "name": "fraud",
     "segments": ["user.country", "device"],
@@ -49,30 +58,24 @@ each_dashboard = pytest.mark.parametrize("board", DASHBOARDS, ids=lambda board: 
 
 
 class Scraped(Prometheus):
-    """Gives the demo awkward names and no version, and answers as of the instant `at`."""
+    """Answers as of the instant `at`."""
 
     def __init__(self, directory, targets, multiclass, fraud):
         super().__init__(directory, targets, [CONFIG / "prometheus/rules.yaml"])
         self.targets, self.at = targets, None
-        renames = {"task": ("spam", TASK), "model": ("spam-filter", MODEL), "version": ("v7", "")}
-        self._config["scrape_configs"][0]["metric_relabel_configs"] = [
-            {"source_labels": [label], "regex": old, "target_label": label, "replacement": new}
-            for label, (old, new) in renames.items()
-        ]
         wanted = {
             "source_labels": ["__name__"],
             "regex": "classifier_(average|confusion)_.*",
             "action": "keep",
         }
-        relabels = [wanted, *self._config["scrape_configs"][0]["metric_relabel_configs"]]
-        self._config["scrape_configs"].append(
+        self._config["scrape_configs"] += [
             {
                 "job_name": "multiclass",
                 "static_configs": [{"targets": [multiclass]}],
-                "metric_relabel_configs": relabels,
-            }
-        )
-        self._config["scrape_configs"].append({"job_name": "fraud", "static_configs": [{"targets": [fraud]}]})
+                "metric_relabel_configs": [wanted],
+            },
+            {"job_name": "fraud", "static_configs": [{"targets": [fraud]}]},
+        ]
 
     def ask(self, board, query, **chosen):
         text = fill(board, query.text, CHOSEN | chosen)
@@ -102,39 +105,63 @@ def fraud(tmp_path_factory):
             now = START + minute * MINUTE
             for segment, outcomes in CELLS.items():
                 driver.feed(pairs(outcomes[minute >= 10], now, str(segment), segment=segment), now)
-        yield driver.feed(clock=now + MINUTE)
+        yield driver.feed(watermark=now + MINUTE)
+
+
+def spam_traffic(minute):
+    """From minute 20, MODEL flags much that is not spam. Its rival always did. A tenth get no label."""
+    now, events = START + minute * MINUTE, []
+    for model, version, fp in ((MODEL, "", 60 if minute >= 20 else 2), ("rival", "v2", 80)):
+        for n, (predicted, truth) in enumerate(confusion(tp=40, fp=fp, fn=3, tn=60)):
+            id, score = f"{model}-{minute}-{n}", 0.1 + 0.5 * predicted + 0.2 * truth
+            segment = ("de" if predicted > truth or n % 2 else "en",)
+            events.append(P(id, now, predicted, model=model, version=version, score=score, segment=segment))
+            if n % 10:
+                events.append(L(id, now + SECOND, truth))
+    return events, now + SECOND
+
+
+def publish(driver, *servers):
+    pipeline = Pipeline(
+        connected=True, caught_up=True, lag={Partition("labels", 0): 3}, checkpointed_at=START
+    )
+    for server in servers:
+        server.publish(Status(driver.engine.snapshot(), Reading(), pipeline, process=driver.engine.config))
 
 
 @pytest.fixture(scope="module")
 def scraped(tmp_path_factory, fraud):
-    """As of the demo's incident, since some panels are empty without one."""
+    """As of an incident, since some panels are empty without one."""
     folder = tmp_path_factory.mktemp("dashboards")
-    demos = [Monitor(folder / name) for name in ("first", "second")]
     with ExitStack() as stack:
-        engine = stack.enter_context(closing(Driver(folder / "state", name="spam", classes=["a", "b", "c"])))
+        servers = [stack.enter_context(closing(WebServer(Address("127.0.0.1", 0)))) for _ in range(4)]
+        spam = stack.enter_context(closing(Driver(folder / "spam", **SPAM)))
+        for minute in range(25):
+            spam.feed(*spam_traffic(minute))
+        classes = stack.enter_context(closing(Driver(folder / "classes", name=TASK, classes=["a", "b", "c"])))
         for now in (START, START + HOUR):
-            engine.feed(pairs([(0, 0), (1, 2)] * 200, now, model="spam-filter"), now)
-        third = stack.enter_context(closing(WebServer(Address("127.0.0.1", 0))))
-        third.publish(Status(engine.engine.snapshot(), Reading()))
-        fourth = stack.enter_context(closing(WebServer(Address("127.0.0.1", 0))))
-        fourth.publish(Status(fraud.engine.snapshot(), Reading()))
-        targets = [demo.address for demo in demos]
-        prometheus = stack.enter_context(
-            Scraped(folder / "prometheus", targets, str(third.address), str(fourth.address))
-        )
-        for demo in demos:
-            stack.enter_context(demo)
-        own = f'{{task="{TASK}"}}'
-        paged = f"count(count by (instance) (classifier_alert_firing{own} == 1)) == 2 and on () ALERTS{own}"
-        wait_until(lambda: prometheus.query(paged), 150, "both demos to raise an alert")
+            classes.feed(pairs([(0, 0), (1, 2)] * 200, now, model=MODEL, version=""), now)
+        publish(spam, *servers[:2])
+        publish(classes, servers[2])
+        publish(fraud, servers[3])
+        first, second, third, fourth = (str(server.address) for server in servers)
+        prometheus = stack.enter_context(Scraped(folder / "prometheus", [first, second], third, fourth))
+
+        def wait_for(query, count):
+            wait_until(lambda: len(prometheus.query(query)) == count, 60, query)
+
+        wait_for("up == 1", 4)
+        spam.feed(*spam_traffic(25))  # so that counters move
+        publish(spam, *servers[:2])
+        wait_for("increase(classifier_label_delay_seconds_count[1m]) > 0", 2)
+        wait_for('count by (task) (ALERTS{alertstate="firing"})', 2)
         prometheus.at = time.time()
-        time.sleep(2)  # a scrape that began before that instant may still be on its way
-        for demo in demos:
-            demo.stop()
+        wait_for(f"timestamp(up) > {prometheus.at}", 4)  # no scrape from before then is still on its way
         yield prometheus
 
 
 @each_dashboard
+@pytest.mark.system
 def test_every_query_returns_numbers_and_the_labels_that_its_legend_names(scraped, board):
     for query in queries(board):
         answer = scraped.ask(board, query)
@@ -145,6 +172,7 @@ def test_every_query_returns_numbers_and_the_labels_that_its_legend_names(scrape
 
 
 @each_dashboard
+@pytest.mark.system
 def test_every_variable_has_options_and_its_default_is_one(scraped, board):
     for name, variable in variables(board).items():
         options = scraped.options(board, name)
@@ -152,6 +180,7 @@ def test_every_variable_has_options_and_its_default_is_one(scraped, board):
         assert (CHOSEN.get(name) or variable["current"]["value"]) in (*options, "$__all"), name
 
 
+@pytest.mark.system
 def test_a_model_with_regex_characters_and_no_version_can_be_chosen(scraped):
     assert MODEL in scraped.options(QUALITY, "model")
     for query in queries(QUALITY):
@@ -159,6 +188,7 @@ def test_a_model_with_regex_characters_and_no_version_can_be_chosen(scraped):
         assert {dict(labels).get("model", MODEL) for labels in answer} == {MODEL}, query
 
 
+@pytest.mark.system
 def test_the_flag_rate_is_the_share_of_predictions_that_are_positive(scraped):
     board, query = QUALITY, query_at("Flag rate A")
     chosen = {"model": MODEL, "instance": scraped.targets[0]}
@@ -172,6 +202,7 @@ def test_the_flag_rate_is_the_share_of_predictions_that_are_positive(scraped):
     ("field", "label"), [("user.country", "segment_user_country"), ("device", "segment_device")]
 )
 @pytest.mark.parametrize("figure", ["Precision", "Recall", "F1"])
+@pytest.mark.system
 def test_a_breakdown_equals_the_reports(scraped, fraud, field, label, figure):
     assert label in scraped.options(QUALITY, "field", task="fraud")
     answer = scraped.ask(QUALITY, query_at(f"{figure} by segment A"), task="fraud", window="1h", field=label)
@@ -184,11 +215,13 @@ def test_a_breakdown_equals_the_reports(scraped, fraud, field, label, figure):
     assert {dict(labels)[label]: value for labels, value in answer.items()} == pytest.approx(reported)
 
 
+@pytest.mark.system
 def test_breakdowns_are_empty_and_no_error_with_no_field_to_choose(scraped):
     broken_down = [query for query in queries(QUALITY) if "$field" in query.text]
     assert [scraped.ask(QUALITY, query, task="plain", field="") for query in broken_down] == [{}] * 4
 
 
+@pytest.mark.system
 def test_an_incident_is_marked_with_its_segment_link_and_beginning(scraped, fraud):
     [alert] = fraud.report()["alerts"]
     [marked] = map(dict, scraped.ask(QUALITY, query_at("Incidents"), task="fraud"))
@@ -200,6 +233,7 @@ def test_an_incident_is_marked_with_its_segment_link_and_beginning(scraped, frau
     assert list(beginnings.values()) == [START + 10 * MINUTE]
 
 
+@pytest.mark.system
 def test_two_monitors_mark_an_incident_once_and_by_its_id_if_there_is_no_link(scraped):
     marked = list(map(dict, scraped.ask(QUALITY, query_at("Incidents"))))
     assert len(marked) == len({(each["rule"], each["model"]) for each in marked})
@@ -214,6 +248,7 @@ def test_no_users_text_is_in_an_annotations_html(board):
 
 
 @pytest.mark.parametrize("title", ["Precision", "Recall", "F1", "Flag rate"])
+@pytest.mark.system
 def test_a_band_lies_between_the_ends_of_the_usual_range(scraped, title):
     [panel] = (panel for panel in QUALITY["panels"] if panel["title"] == title)
     fills = [
@@ -231,22 +266,22 @@ def test_a_band_lies_between_the_ends_of_the_usual_range(scraped, title):
 
 
 @each_dashboard
+@pytest.mark.system
 def test_a_second_monitor_doubles_nothing(scraped, board):
     for query in queries(board):
         if "{{instance}}" in query.legend or query.place == "Monitors A":
             continue
         if re.search("classifier_(average|confusion)_", query.text):
-            continue  # the demos have none
+            continue  # the binary task has none
         first, second = (scraped.ask(board, query, instance=target) for target in scraped.targets)
         for labels, value in scraped.ask(board, query).items():
             assert "instance" not in dict(labels), query
-            # The demos' traffic differs a little, and each cell of a sum takes the larger.
-            assert value <= 1.5 * max(first.get(labels, 0), second.get(labels, 0)), query
+            assert value == pytest.approx(first[labels]) == second[labels], query
 
 
 @each_dashboard
 def test_nothing_is_summed_across_monitors(board):
-    """Covers the counters that stay at 0 in the demo, where doubling cannot be seen."""
+    """Covers the counters that stay at 0 here, where doubling cannot be seen."""
     for query in queries(board):
         assert len(re.findall(r"\bsum\b", query.text)) == len(
             re.findall(r"\bsum by \([^)]*\) \(max (?:by \(|without \(job, instance,)", query.text)

@@ -28,6 +28,7 @@ def lint(text):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("name", "shown"), [('a"b\nc\\', 'a"b\nc\\'), ("<script>", "<script>"), ("\udca0", "\\udca0")]
 )
@@ -42,7 +43,8 @@ def test_any_model_name_stays_text(name, shown, drive):
     assert lint(text) == (0, "")
 
 
-def test_prometheus_stores_from_openmetrics_what_the_classic_text_says(drive, tmp_path, monkeypatch):
+@pytest.mark.system
+def test_prometheus_stores_from_openmetrics_what_the_classic_text_says(drive, tmp_path):
     driver = drive(segments=["land"])
     for n, odd in enumerate(['a"b\nc\\', "\\n {x} # EOF", "é 猫\t\r,="]):
         driver.feed(pairs([(1, 1), (0, 1)], prefix=f"p{n}-", segment=(odd,)))
@@ -56,13 +58,14 @@ def test_prometheus_stores_from_openmetrics_what_the_classic_text_says(drive, tm
         if s.name.startswith("classifier_")
     }
     assert list(parse_openmetrics(documents.OPENMETRICS.render(status, {}, []).decode()))  # a strict parser
-    monkeypatch.setattr("monitor.outputs.web.routes.METRICS", None)  # so only OpenMetrics can be scraped
     with closing(WebServer(Address("127.0.0.1", 0))) as server:
         server.publish(status)
         (tmp_path / "prometheus").mkdir()
         with Prometheus(tmp_path / "prometheus", [str(server.address)]) as prometheus:
             wait_until(lambda: prometheus.query("classifier_build_info"), 30, "a scrape")
             stored = prometheus.query('{__name__=~"classifier_.+"}')
+            known = json.loads(prometheus._get("/api/v1/metadata"))["data"]
+    assert "classifier_events" in known  # only OpenMetrics names a counter without `_total`
     target = {("job", "classifier-monitor"), ("instance", str(server.address))}
     assert {frozenset(labels.items() - target): value for labels, value in stored} == {
         frozenset(label for label in labels if label[1]): value for labels, value in expected.items()
@@ -76,6 +79,7 @@ def test_every_line_is_as_the_library_would_write_it(drive):
     assert rewritten.splitlines() == text.splitlines()
 
 
+@pytest.mark.system
 def test_no_family_mixes_a_total_with_its_parts(drive):
     driver = drive(classes=["a", "b", "c"], segments=["land"])
     driver.feed(pairs([(0, 0), (0, 1)], segment=("de",)) + pairs([(2, 2)], prefix="us", segment=("us",)))

@@ -12,8 +12,8 @@ absent = partial(Case, "ClassifierMonitorAbsent")
 REACHABLE = [
     down(
         "fires until a monitor of that task is back",
-        [*healthy(0, 2), *healthy(task="other"), *healthy(300, 310, instance="b:1")],
-        {4: [], 5: DOWN, 299: DOWN, 300: []},
+        [*healthy(0, 2), *healthy(task="other"), *healthy(60, 70, instance="b:1")],
+        {4: [], 5: DOWN, 59: DOWN, 60: []},
     ),
     down("a quick restart", [*healthy(0, 2), *healthy(5, 30, instance="b:1")], {4: [], 5: [], 20: []}),
     down("one of two is enough", [*healthy(0, 2), *healthy(instance="b:1")], {10: []}),

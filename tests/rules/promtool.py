@@ -48,7 +48,7 @@ def life(value, first, last):
     return f"{f'_x{first} ' if first else ''}{value}x{last - first} stale"
 
 
-def healthy(first=0, last=600, **labels):
+def healthy(first=0, last=100, **labels):
     return [
         series("build_info", life(1, first, last), **labels),
         series("caught_up", life(1, first, last), **labels),
@@ -57,7 +57,8 @@ def healthy(first=0, last=600, **labels):
     ]
 
 
-def check(directory, rules, case, **annotations):
+def check(directory, rules, case, alone=False, **annotations):
+    """`alone` loads only the rules that bear on the case's alert, which is quicker."""
     group = _group(rules)
     [fixed] = [rule["annotations"] for rule in group["rules"] if rule["alert"] == case.alert]
     checks = [
@@ -78,7 +79,7 @@ def check(directory, rules, case, **annotations):
         for minute, alerts in case.expected.items()
     ]
     test = {"interval": "1m", "input_series": case.series, "alert_rule_test": checks}
-    if max(case.expected) > _LONG_CASE_MINUTES:
+    if alone or max(case.expected) > _LONG_CASE_MINUTES:
         needed = _with_those_it_reads(case.alert, group["rules"])
         rules = yaml.dump({"groups": [group | {"rules": needed}]}, Dumper=yaml.CSafeDumper)
     _run(directory, rules, test)

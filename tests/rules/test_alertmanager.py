@@ -1,16 +1,24 @@
 """The shipped Alertmanager config. Whatever runs here sends to a loopback webhook only."""
 
 import subprocess
-import time
 from datetime import UTC, datetime
 
 import pytest
 import yaml
 
-from monitor.outputs.prometheus.rules.availability import DOWN, MUTING, MUTING_FLAG_RATE, SILENT
-from monitor.outputs.prometheus.rules.model_quality import FLAG_RATE, QUALITY, STOPPED
+from monitor.outputs.prometheus.rules.alerts import (
+    DOWN,
+    FLAG_RATE,
+    MUTING,
+    MUTING_FLAG_RATE,
+    QUALITY,
+    SILENT,
+    STOPPED,
+)
 from tests.harness import programs, wait_until
 from tests.harness.alertmanager import SHIPPED, Alertmanager, Webhook
+
+pytestmark = pytest.mark.system
 
 
 @pytest.fixture
@@ -66,6 +74,13 @@ def test_a_mute_delays_a_new_page_and_neither_resolves_nor_repeats_an_old_one(tm
     def heard():
         return [(each.labels["model"], each.status) for each in webhook.notices("pagerduty", QUALITY)]
 
+    def flush(alertmanager, name):
+        """A marker is heard a `group_wait` after it fires, and a `group_interval` later as it resolves."""
+        alertmanager.post(alert(name))
+        wait_until(lambda: webhook.statuses("pagerduty", name))
+        alertmanager.post(ended(alert(name)))
+        wait_until(lambda: "resolved" in webhook.statuses("pagerduty", name))
+
     old, new = alert(QUALITY, model="old"), alert(QUALITY, model="new")
     with Alertmanager(tmp_path, webhook) as alertmanager:
         alertmanager.post(old)
@@ -74,11 +89,11 @@ def test_a_mute_delays_a_new_page_and_neither_resolves_nor_repeats_an_old_one(tm
         wait_until(lambda: alertmanager.is_muted(QUALITY))
         alertmanager.post(new, alert(QUALITY, model="elsewhere", task="other"))
         wait_until(lambda: len(heard()) > 1)
-        time.sleep(2)
+        flush(alertmanager, "first")
         assert heard() == [("old", "firing"), ("elsewhere", "firing")]
         alertmanager.post(ended(alert(DOWN)))
         wait_until(lambda: len(heard()) > 2)
-        time.sleep(2)
+        flush(alertmanager, "second")
         alertmanager.post(ended(old))
         wait_until(lambda: len(heard()) > 3)
         assert heard()[2:] == [("new", "firing"), ("old", "resolved")]

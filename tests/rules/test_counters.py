@@ -5,7 +5,7 @@ import re
 import pytest
 
 from monitor.outputs.prometheus.catalogue import PREFIX
-from monitor.outputs.prometheus.rules.counters import growth
+from monitor.outputs.prometheus.rules.syntax import growth
 from tests.deploy.grafana import DASHBOARDS, fill, queries
 from tests.rules.promtool import check_query, life, series
 from tests.rules.test_rules import ALERTS
@@ -38,6 +38,7 @@ def process(started, first=0):
     ]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("monitor", "values", "expected"),
     [
@@ -54,6 +55,7 @@ def test_growth(monitor, values, expected, tmp_path):
     check_query(tmp_path, query, [*monitor, series("outcomes_total", values)], expected)
 
 
+@pytest.mark.system
 def test_the_dashboard_shows_a_new_models_first_outcomes(tmp_path):
     [(board, query)] = [(b, q) for b in DASHBOARDS for q in queries(b) if f"{PREFIX}outcomes_total" in q.text]
     outcomes = series("outcomes_total", life(40, 20, 60), model="new", outcome="tp")

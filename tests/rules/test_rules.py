@@ -10,24 +10,7 @@ from monitor.cli import main
 from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
 from tests.rules.pipeline_cases import DOWN, PIPELINE, absent, down
 from tests.rules.promtool import check, firing, healthy
-from tests.rules.quality_cases import (
-    BEGAN,
-    EVIDENCE,
-    FLAG_RATE,
-    FLAG_RULE,
-    FLAGGING,
-    IN_GERMAN,
-    LINK,
-    LOW,
-    QUALITY,
-    RISE,
-    RULE,
-    diagnosis,
-    flag_rate,
-    flag_verdict,
-    quality,
-    verdict,
-)
+from tests.rules.quality_cases import FLAG_RATE, FLAGGING, LINK, LOW, QUALITY, RULE, quality, verdict
 
 ROOT = Path(__file__).parents[2]
 CASES = [*QUALITY, *FLAG_RATE, *FLAGGING, *PIPELINE]
@@ -46,6 +29,7 @@ def printed(tmp_path, capsys):
     return run
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.alert}: {case.name}")
 def test_shipped_rules(case, tmp_path):
     check(tmp_path, SHIPPED, case)
@@ -67,6 +51,7 @@ def test_a_config_without_a_name_covers_every_task(printed):
     assert printed(threshold=0.7) == SHIPPED
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("name", ALERTS)
 def test_a_named_config_covers_its_own_task_alone(name, printed, tmp_path):
     case = next(case for case in CASES if case.alert == name and any(case.expected.values()))
@@ -74,24 +59,24 @@ def test_a_named_config_covers_its_own_task_alone(name, printed, tmp_path):
         missing = firing("These rules are loaded, but no monitor of task mail is scraped.")
         check(tmp_path, printed(name="mail"), absent("", healthy(task="other"), {10: missing}))
         return
-    check(tmp_path, printed(name="mail"), case)
-    check(tmp_path, printed(name="mai"), case._replace(expected={minute: [] for minute in case.expected}))
+    check(tmp_path, printed(name="mail"), case, alone=True)
+    silent = case._replace(expected={minute: [] for minute in case.expected})
+    check(tmp_path, printed(name="mai"), silent, alone=True)
 
 
+@pytest.mark.system
 def test_an_ignored_task_is_left_out(printed, tmp_path):
     case = down("", [*healthy(0, 2), *healthy(0, 2, task="old")], {10: DOWN})
     check(tmp_path, printed("--ignore-task", "old"), case)
 
 
+@pytest.mark.system
 def test_awkward_names_stay_text(printed, tmp_path):
     names = dict.fromkeys(("task", "rule", "version", "class", "segment"), AWKWARD)
     names["model"] = AWKWARD + "\ufffd"
     head = "Model X\ufffd, version X, class X, segment X (task X, rule X): ".replace("X", AWKWARD)
-    rose = firing(f"{head}the flag rate {RISE}", "warning", **FLAG_RULE | names)
-    check(tmp_path, SHIPPED, flag_rate("", flag_verdict(0, 2, **names), {1: rose}))
-    where = IN_GERMAN.replace("language=de", names["model"])
-    expected = firing(f"{head}precision {EVIDENCE}{BEGAN}{where}", link=LINK, **RULE | names)
-    data = [*verdict(0, 2, **names), *diagnosis(0, 2, names["model"], **names), *verdict(0, 2)]
+    expected = firing(head + names["model"], link=LINK, **RULE | names)
+    data = [*verdict(0, 2, names["model"], url=LINK, **names), *verdict(0, 2)]
     check(tmp_path, printed(name=AWKWARD), quality("", data, {1: expected}))
     check(tmp_path, SHIPPED, quality("", data, {1: expected + LOW}))
 
@@ -101,6 +86,7 @@ def test_a_name_that_prometheus_cannot_match_is_refused(capsys):
     assert "U+FFFD" in capsys.readouterr().err
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("prefix", ["https://docs.example/monitor", "https://docs.example/{{ 1 }}/"])
 def test_the_runbook_url_takes_a_prefix(prefix, printed, tmp_path):
     link = f"{prefix.rstrip('/')}/docs/runbook.md#classifiermonitordown"

@@ -1,15 +1,16 @@
-"""Keeps a scrape within `web.max_samples`, by leaving out whole series before their figures are computed."""
+"""Keeps a scrape within `web.max_samples`, by leaving out whole series before their metrics are computed."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from monitor.config import TaskConfig
+from monitor.config.rules import EACH
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL, Window
 from monitor.engine.snapshot import Snapshot
-from monitor.outputs.prometheus.samples import MAX_MATRIX_CLASSES
+from monitor.outputs.prometheus.rows import MAX_MATRIX_CLASSES
 from monitor.outputs.report import build_report
 from monitor.outputs.report.model import Report
 from monitor.outputs.report.warnings import data_warnings
@@ -17,28 +18,40 @@ from monitor.outputs.status import LeftOut, Status
 from monitor.units import HOUR
 
 # The most samples that each of these has.
-OWN_SAMPLES = 300  # the monitor's own, apart from one for each partition and rule
-QUIET_RULE_SAMPLES = 7
+_OWN_SAMPLES = 300  # the monitor's own, apart from one for each partition and rule
+_QUIET_RULE_SAMPLES = 7
 _FIRING_RULE_SAMPLES = 24
-_FIGURE_SAMPLES = 12  # four ratios with their bounds
+_RATIO_SAMPLES = 12  # four ratios with their bounds
 _TRADEOFF_SAMPLES = 20
 
 
-def row_samples(config: TaskConfig) -> int:
+def _row_samples(config: TaskConfig) -> int:
     """For one class of one series in one window."""
-    return _FIGURE_SAMPLES + 4 * (1 + config.weighted)
+    return _RATIO_SAMPLES + 4 * (1 + config.weighted)
 
 
-def model_samples(config: TaskConfig) -> int:
+def _model_samples(config: TaskConfig) -> int:
     """The most for one version of a model, without its segments and alerts."""
-    task = config.label_space
-    classes = len(task.reported)
-    each_window = classes * row_samples(config) + 2 * len(task.names) + 3 + (0 if task.binary else 9)
-    if task.paired:
+    space = config.label_space
+    classes = len(space.reported)
+    each_window = classes * _row_samples(config) + 2 * len(space.names) + 3 + (0 if space.binary else 9)
+    if space.paired:
         each_window += classes * (_TRADEOFF_SAMPLES + 3 * len(config.tradeoff.thresholds))
     elif len(config.classes) <= MAX_MATRIX_CLASSES:
-        each_window += len(task.names) ** 2
+        each_window += len(space.names) ** 2
     return each_window * (len(config.windows) + 1) + 8 * classes
+
+
+def most_samples(config: TaskConfig) -> int:
+    """An upper bound for a scrape with every series in use, no rule firing, and nothing left out."""
+    classes, models = len(config.label_space.reported), config.max_series
+    segments = config.max_series if config.segments else 0
+    samples = _OWN_SAMPLES + models * _model_samples(config)
+    samples += segments * classes * (len(config.windows) + 1) * _row_samples(config)
+    for rule in config.alerts:
+        series = segments if EACH in rule.segment.values() else models
+        samples += series * (classes if rule.class_ is None else 1) * _QUIET_RULE_SAMPLES
+    return samples
 
 
 def within_budget(status: Status) -> tuple[Status, Report]:
@@ -50,12 +63,12 @@ def within_budget(status: Status) -> tuple[Status, Report]:
     states = snapshot.alerts.states
     firing = [state for state in states if state.firing]
     quiet = sorted((state for state in states if not state.firing), key=lambda one: bool(one.target.segment))
-    room = status.process.web.max_samples - OWN_SAMPLES - _FIRING_RULE_SAMPLES * len(firing)
+    room = status.process.web.max_samples - _OWN_SAMPLES - _FIRING_RULE_SAMPLES * len(firing)
     models, segments = _by_priority(snapshot)
-    kept = models[: max(room // model_samples(config), 1)]
-    room = max(room - len(kept) * model_samples(config), 0)
-    kept_quiet = quiet[: room // QUIET_RULE_SAMPLES]
-    room -= len(kept_quiet) * QUIET_RULE_SAMPLES
+    kept = models[: max(room // _model_samples(config), 1)]
+    room = max(room - len(kept) * _model_samples(config), 0)
+    kept_quiet = quiet[: room // _QUIET_RULE_SAMPLES]
+    room -= len(kept_quiet) * _QUIET_RULE_SAMPLES
     parents = set(kept)
     wanted = [number for number in segments if snapshot.series[number].parent in parents]
     kept += wanted[: _segments_that_fit(snapshot, wanted, room)]
@@ -79,7 +92,7 @@ def _by_priority(snapshot: Snapshot) -> tuple[list[int], list[int]]:
 
 
 def _segments_that_fit(snapshot: Snapshot, numbers: list[int], room: int) -> int:
-    classes, samples = len(snapshot.config.label_space.reported), row_samples(snapshot.config)
+    classes, samples = len(snapshot.config.label_space.reported), _row_samples(snapshot.config)
     if len(numbers) * classes * samples * len(snapshot.windows) <= room:
         return len(numbers)
     rows = np.zeros(max(snapshot.series) + 1, np.int64)

@@ -1,5 +1,43 @@
-"""Prometheus alerting rules. They deliver the engine's quality alerts, and report the monitor's faults."""
+"""The Prometheus rule file, which delivers the monitor's alerts and reports the monitor's own faults."""
 
-from monitor.outputs.prometheus.rules.groups import rule_groups, rules_yaml
+import sys
+from collections.abc import Sequence
+from typing import Any
 
-__all__ = ["rule_groups", "rules_yaml"]
+import yaml
+
+from monitor.config import TaskConfig
+from monitor.errors import InputError
+from monitor.outputs.prometheus.rules.alerts import alerting_rules
+from monitor.outputs.prometheus.rules.syntax import TaskSelector, quoted
+
+_HEADER = "# Printed by `monitor rules`. Every alert has an entry in docs/runbook.md.\n"
+
+
+def rule_groups(
+    config: TaskConfig, runbook_url: str = "", ignored_tasks: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """The value of `groups:`. A config that sets `name` gets rules for that task alone.
+
+    Raises `InputError` for a task's name that Prometheus cannot match.
+    """
+    named = "name" in config.model_fields_set
+    if any("\ufffd" in task for task in (config.name, *ignored_tasks)):
+        # Prometheus would load such rules, and then fail every evaluation.
+        raise InputError("a task's name holds U+FFFD, which Prometheus cannot match in a rule")
+    only = [f"task={quoted(config.name)}"] if named else []
+    tasks = TaskSelector((*only, *(f"task!={quoted(task)}" for task in ignored_tasks)))
+    prefix = runbook_url.rstrip("/") + "/" if runbook_url else ""
+    name = f"classifier-monitor-{config.name}" if named else "classifier-monitor"
+    return [{"name": name, "rules": [rule.as_rule(prefix) for rule in alerting_rules(tasks)]}]
+
+
+def rules_yaml(groups: list[dict[str, Any]]) -> str:
+    return _HEADER + yaml.dump({"groups": groups}, Dumper=_Dumper, sort_keys=False, width=sys.maxsize)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Keeps a query's lines as they were written."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)

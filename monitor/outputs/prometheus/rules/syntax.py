@@ -5,15 +5,16 @@ from textwrap import indent
 from typing import Any, NamedTuple
 
 from monitor.outputs.prometheus.catalogue import PREFIX
+from monitor.units import MINUTE, SECOND
 
 RUNBOOK = "docs/runbook.md"
-TASK = "Task {{ $labels.task }}"
-MODEL = (
-    "Model {{ $labels.model }}{{ with $labels.version }}, version {{ . }}{{ end }}, class {{ $labels.class }}"
-)
+_STARTED = "process_start_time_seconds"
+_SLOWEST_START = 15 * MINUTE  # from a process's start to its first scrape
 
 
-class Alert(NamedTuple):
+class AlertingRule(NamedTuple):
+    """One entry of a rule file. `wait` is its `for`, and the texts are Go templates."""
+
     name: str
     severity: str
     summary: str
@@ -53,7 +54,9 @@ def block(expr: str) -> str:
 
 
 @dataclass(frozen=True)
-class Scope:
+class TaskSelector:
+    """Writes selectors that match only the series of the tasks that a rule file covers."""
+
     matchers: tuple[str, ...]
 
     def metric(self, name: str, *matchers: str) -> str:
@@ -80,11 +83,35 @@ class Scope:
         return f"{name}{{{listed}}}" if listed else name
 
 
+def growth(counter: str, window: str, seconds: str | int) -> str:
+    """`increase`, which cannot see what was counted before a series' first sample, corrected for that.
+
+    A counter starts at 0 with its process, or later with its series. If it did so within the window, it has
+    grown by at least its whole value. That does not hold for an old process that is only newly scraped.
+    `seconds` is the length of `window`.
+    """
+    increase = f"increase({counter}[{window}])"
+    return f"""\
+(
+  (
+    {counter} and on (job, instance) (
+      time() - {_STARTED} < {seconds} + {_SLOWEST_START // SECOND}
+      unless {_STARTED} == {_STARTED} offset {window}
+    )
+    or
+    ({counter} unless {counter} offset {window})
+    and on (job, instance) {PREFIX}build_info offset {window}
+  )
+  unless {increase} > {counter}
+  or {increase}
+)"""
+
+
 def literal(text: str) -> str:
     return f"{{{{ {quoted(text)} }}}}" if "{{" in text else text
 
 
-def select(*labels: str) -> str:
+def bind_own(*labels: str) -> str:
     """Sets `$own` to matchers for the alert's own labels. Go's %+q is also a PromQL string, in ASCII."""
     layout = ",".join(f"{label}=%+q" for label in labels)
     values = " ".join(f"$labels.{label}" for label in labels)

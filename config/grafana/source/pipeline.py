@@ -1,8 +1,8 @@
 """The pipeline health dashboard."""
 
-from tests.dashboards.frame import Annotation, Row, render
-from tests.dashboards.panels import Line, graph, number, status
-from tests.dashboards.promql import TARGET, gauge, of_monitors, per_second, rate, select, total
+from config.grafana.source.frame import Annotation, Row, render
+from config.grafana.source.panels import Line, graph, number, status
+from config.grafana.source.promql import TARGET, gauge, of_monitors, per_second, rate, select, total
 
 STREAM, INSTANCE = "{{stream}}", "{{instance}}"
 

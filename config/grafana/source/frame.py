@@ -9,7 +9,7 @@ from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
-from tests.dashboards.panels import DATASOURCE, Panel
+from config.grafana.source.panels import DATASOURCE, Panel
 
 TAG = "classifier-monitor"
 COLUMNS = 24

@@ -1,8 +1,8 @@
 """The model quality dashboard."""
 
-from tests.dashboards.frame import Annotation, Row, any_of, one_of, render
-from tests.dashboards.panels import Line, Panel, graph, listing, number, shaded, status
-from tests.dashboards.promql import gauge, rate, select, total
+from config.grafana.source.frame import Annotation, Row, any_of, one_of, render
+from config.grafana.source.panels import Line, Panel, graph, listing, number, shaded, status
+from config.grafana.source.promql import gauge, rate, select, total
 
 FIGURES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "accuracy": "Accuracy"}
 MEANINGS = {

@@ -1,7 +1,8 @@
 """Queries that follow the dashboard's variables, and that a second monitor of the task cannot double."""
 
-from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX, SEGMENT_LABELS
-from monitor.outputs.prometheus.rules.counters import growth
+from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
+from monitor.outputs.prometheus.rows import SEGMENT_LABELS
+from monitor.outputs.prometheus.rules.syntax import growth
 
 # Grafana escapes regex characters only in multi-select variables, so those take =~ and the others take =.
 TARGET = 'job=~"$job", instance=~"$instance"'

@@ -1,0 +1,124 @@
+"""Writes the files that follow from the source. Run it with `make generated`; a test compares them."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import yaml
+from pydantic.json_schema import GenerateJsonSchema
+
+from config.grafana.source import pipeline, quality
+from monitor.config import Config
+from monitor.config.base import _duration, _listed
+from monitor.config.kafka_security import upper
+from monitor.config.rules import _instant
+from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
+from monitor.outputs.prometheus.rules import rule_groups, rules_yaml
+from monitor.outputs.report.model import Report
+
+CONFIG = Path(__file__).parent
+ROOT = CONFIG.parent
+
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+SCALAR = ["string", "number", "boolean"]
+RULE_HEAD = """\
+# Written by `make generated` from the default output of `monitor rules`, which covers every task.
+# Add the labels that your Prometheus' ruleSelector asks for.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: classifier-monitor
+spec:
+"""
+ALERTMANAGER_HEAD = """\
+# Written by `make generated`: the routes and muting of ../alertmanager/alertmanager.yaml, with receivers
+# that send nothing.
+"""
+
+
+class AsWritten(GenerateJsonSchema):
+    """Describes what a user writes in YAML, where pydantic would describe the value after it is read."""
+
+    def function_before_schema(self, schema):
+        read, reader = super().function_before_schema(schema), schema["function"]["function"]
+        if reader is _duration:
+            return {"type": "string", "description": "A duration, such as 90s or 24h."}
+        if reader is _instant:
+            return {"type": "string", "description": "A time, such as 2026-03-01T12:00:00Z."}
+        if reader is _listed:
+            return {"anyOf": [read["items"], read]}
+        if reader is upper:
+            return {"enum": [*read["enum"], *map(str.lower, read["enum"])]}
+        return read
+
+    def str_schema(self, schema):
+        return super().str_schema(schema) | {"type": SCALAR}
+
+    def default_schema(self, schema):
+        """A key that is left blank takes its default."""
+        inner = self.generate_inner(schema["schema"])
+        if "anyOf" in inner and "maxLength" in inner:  # pydantic puts a list's limits beside its choices
+            inner["maxItems"] = inner.pop("maxLength")
+        return {"anyOf": [inner, {"type": "null"}]}
+
+    def nullable_schema(self, schema):
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema):
+        return False
+
+
+def as_text(title, schema):
+    return json.dumps({"$schema": DIALECT, **schema, "title": title}, indent=2) + "\n"
+
+
+def config_schema():
+    return as_text("classifier-monitor config", Config.model_json_schema(schema_generator=AsWritten))
+
+
+def report_schema():
+    schema = msgspec.json.schema(Report)
+    report = schema["$defs"]["Report"]
+    report["required"] = list(report["properties"])  # those with defaults are always written too
+    return as_text("classifier-monitor report", schema)
+
+
+def prometheus_rule(rules):
+    lines = rules.splitlines(keepends=True)
+    return RULE_HEAD + "".join(f"  {line}" for line in lines if not line.startswith("#"))
+
+
+def silent_alertmanager():
+    example = yaml.safe_load((CONFIG / "alertmanager/alertmanager.yaml").read_text())
+    silent = {key: example[key] for key in ("route", "inhibit_rules")}
+    silent["receivers"] = [{"name": receiver["name"]} for receiver in example["receivers"]]
+    return ALERTMANAGER_HEAD + yaml.safe_dump(silent, sort_keys=False, width=110)
+
+
+def metrics_page():
+    """The page as it is, with the catalogue in place of its last table."""
+    heading = "| Name | Type | Labels | Meaning |\n|---|---|---|---|\n"
+    page = (ROOT / "docs/metrics.md").read_text().partition(heading)[0] + heading
+    for name, family in CATALOGUE.items():
+        labels = " ".join(f"`{label}`" for label in family.labels)
+        page += f"| `{PREFIX}{name}` | {family.type} | {labels} | {family.help} |\n"
+    return page
+
+
+def generated_files():
+    rules = rules_yaml(rule_groups(Config()))
+    return {
+        ROOT / "docs/metrics.md": metrics_page(),
+        CONFIG / "prometheus/rules.yaml": rules,
+        CONFIG / "kubernetes/prometheusrule.yaml": prometheus_rule(rules),
+        CONFIG / "compose/alertmanager.yaml": silent_alertmanager(),
+        CONFIG / "grafana/dashboards/model-quality.json": quality.dashboard(),
+        CONFIG / "grafana/dashboards/pipeline-health.json": pipeline.dashboard(),
+        CONFIG / "schemas/config.schema.json": config_schema(),
+        CONFIG / "schemas/report.schema.json": report_schema(),
+    }
+
+
+if __name__ == "__main__":
+    for path, content in generated_files().items():
+        path.write_text(content)
