@@ -1,4 +1,4 @@
-"""The engine: events and a clock go in, snapshots and checkpoints come out."""
+"""The engine: events and a watermark go in, snapshots and checkpoints come out."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,16 +7,16 @@ import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.engine.alerts.alerting import Alerting
-from monitor.engine.alerts.silence import Origin, with_label_sources
+from monitor.engine.alerts.completeness import Origin
+from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
 from monitor.engine.checkpoint.folder import FORMAT, PENDING, SCHEDULED, StateFolder
-from monitor.engine.checkpoint.migration import migrate
-from monitor.engine.checkpoint.settings import accept_edit, settings_of
+from monitor.engine.checkpoint.migration import adopt_rows, have_rows, migrate, stored_fingerprint
 from monitor.engine.counts.activity import Activity
+from monitor.engine.counts.history import Period
 from monitor.engine.counts.series import SeriesTable
-from monitor.engine.counts.store import ALL, WAITING, CountStore, blank_levels, summarized
+from monitor.engine.counts.store import ALL, WAITING, CountStore, blank_rollups, summarized
 from monitor.engine.counts.tally import NO_DELTAS, Deltas
 from monitor.engine.join import schedule
-from monitor.engine.join.adoption import adopt_rows, have_rows
 from monitor.engine.join.examples import NO_SAMPLE, Sampler
 from monitor.engine.join.outcomes import published_deltas
 from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, rows_an_event, to_rows, with_unit_weights
@@ -42,16 +42,17 @@ class Excess(NamedTuple):
 class Engine:
     """The one loop body of the service, a replay and the demo. For one thread only.
 
-    It opens the folder's last checkpoint, and raises `InputError` if the config would give that another
-    meaning. Events must be decoded by its own `config`, which numbers the classes as the state does. Counts
-    depend only on which events were accepted and on the clock, never on their order or batches. Nothing is
-    durable before `checkpoint`; `bookmark` is whatever the caller saved with that.
+    It opens the folder's last checkpoint. It raises `InputError` if the config would make those counts wrong,
+    and `DamagedStateError` if they cannot be trusted. Events must be decoded by its own `config`, which
+    numbers the classes as the state does. Counts depend only on which events were accepted and on the
+    watermark, never on their order or batches. Nothing is durable before `checkpoint`, and
+    `source_position` is whatever the caller saved with that.
     """
 
     def __init__(self, config: TaskConfig, folder: StateFolder) -> None:
         checkpoint = folder.load()
         stored = checkpoint.values
-        edit = accept_edit(config, stored["meaning"] if stored else settings_of(config))
+        edit = accept_edit(config, stored_fingerprint(checkpoint) if stored else fingerprint_of(config))
         config = edit.config
         self.config, self.folder = config, folder
         weighted = stored.get("counts", {}).get("weighted")
@@ -61,19 +62,19 @@ class Engine:
             for name, dtype in ((PENDING, WEIGHTED_ROW if weighted else ROW), (SCHEDULED, schedule.SCHEDULED))
         )
         if stored and checkpoint.format < FORMAT:
-            migrate(checkpoint, folder, config)
-            stored = folder.load().values
-        self.watermark: int = stored.get("clock", NEVER)
-        self.source_position: Any = stored.get("bookmark")
+            stored = migrate(checkpoint, folder, config)
+        self.watermark: int = stored.get("watermark", NEVER)
+        self.source_position: Any = stored.get("source_position")
         self.complete_since: int | None = stored.get("complete_since")
         self.read_from: int = stored.get("read_from", NEVER)  # the record time at which a rebuild began
         self._adopt_until: int = stored.get("adopt_until", NEVER)  # while rows of format 1 may be waiting
         self.series = SeriesTable(config.max_series, stored.get("series"))
         self.series.rearrange_segments(edit.segments)
         self.counts = CountStore(config, self.watermark, stored.get("counts", {}), folder.blob)
-        alerts = with_label_sources(stored.get("alerts", {}), edit.label_sources, self.watermark)
-        self.alerting = Alerting(config, self.series, self.counts, alerts)
-        self.alerting.classes_added |= dict.fromkeys(edit.new_classes, self.watermark)
+        self.alerting = Alerting(config, self.series, self.counts, stored.get("alerts", {}))
+        if stored:
+            self.alerting.completeness.note_edit(edit.label_sources, edit.new_classes, self.watermark)
+        self.alerting.set_rules(config)
         self.sampler = Sampler(config) if config.page.show_ids else None
         self._transitions_saved = 0
         self._activity = Activity()
@@ -87,7 +88,7 @@ class Engine:
 
     @property
     def alerts_unsaved(self) -> bool:
-        return self.alerting.transitions != self._transitions_saved
+        return self.alerting.incidents.transitions != self._transitions_saved
 
     def awaited(self, ids: Sequence[str], stream: Stream) -> Mask:
         """Format 1 sampled ids as they were written, so it has rows of some that `sample` now leaves out."""
@@ -99,7 +100,7 @@ class Engine:
 
     def reconfigure(self, config: TaskConfig) -> None:
         """The config may differ only in the keys that a reload applies."""
-        self.config = config = accept_edit(config, settings_of(self.config)).config
+        self.config = config = accept_edit(config, fingerprint_of(self.config)).config
         self._make_room_for_weights()
         self.alerting.set_rules(config)
         self.sampler = (self.sampler or Sampler(config)) if config.page.show_ids else None
@@ -115,11 +116,11 @@ class Engine:
     def note_lost(self, lost: Iterable[Lost]) -> None:
         """Call it before `process` is given what was read with them, so that the rules allow for them."""
         for each in lost:
-            # Whatever its record says, an event that is read now was not produced before the clock.
-            self.alerting.losses.add(each._replace(time=np.maximum(each.time, self.watermark)))
+            # Whatever its record says, an event that is read now was not produced before the watermark.
+            self.alerting.completeness.losses.add(each._replace(time=np.maximum(each.time, self.watermark)))
 
     def process(self, batch: Sequence[Events], watermark: int, *, caught_up: bool = True) -> list[Excess]:
-        """Join a batch, then move the clock on, if the one given is later."""
+        """Join a batch, then move the watermark on, if the one given is later."""
         batch = [events for events in batch if len(events.time)]
         tables = [
             to_rows(each, hash_ids(each.ids), self.series, self.config, self._pending.dtype) for each in batch
@@ -128,7 +129,7 @@ class Engine:
         seen = [(each.source if isinstance(each, Labels) else each.stream, each.time) for each in batch]
         self._step(deltas, seen, watermark, caught_up)
         if self.sampler and batch:  # after the rules, so that it knows of an incident within this batch
-            self.sampler.thin(self.watermark, self.series.parents(), self.alerting.incident_periods())
+            self.sampler.thin(self.watermark, self.series.parents(), self.incident_periods())
             for events, table in zip(batch, tables, strict=True):
                 self.sampler.name(events.ids, table.keys[:: rows_an_event(self.config)])
         return excess
@@ -149,20 +150,16 @@ class Engine:
     ) -> None:
         """Count what a join found, and check the rules. `seen` has the times of the events behind it."""
         watermark = max(self.watermark, watermark)
-        self.alerting.see(seen, self.watermark, self.complete_since)
-        if (early := deltas.time > watermark).any():
+        if self.complete_since is not None:
+            self.alerting.completeness.note_gap(self.watermark, self.complete_since)
+        self.alerting.note_events(seen, self.watermark)
+        early = deltas.time > watermark
+        if early.any():
             schedule.hold(self._scheduled, deltas[early])
             deltas = deltas[~early]
         while True:  # a day at a time, so that the rules see each one before history lets go of its minutes
-            first = min(
-                int(deltas.time.min(initial=watermark)), schedule.next_time(self._scheduled, self.watermark)
-            )
-            until = (
-                watermark
-                if watermark - max(first, self.watermark) <= DAY
-                else round_up(max(first, self.watermark) + 2, DAY) - 1
-            )
-            self.alerting.work_off(self.watermark, until)
+            until = self._next_stop(deltas, watermark)
+            self.alerting.catch_up(self.watermark, until)
             before, self.watermark = self.watermark, until
             self.counts.advance(until)
             for due in schedule.release(self._scheduled, before, until):
@@ -172,7 +169,19 @@ class Engine:
             self._count(deltas[deltas.time <= until])
             deltas = deltas[deltas.time > until]
         self._count(deltas)
-        self.alerting.step(watermark, caught_up=caught_up)
+        self.alerting.advance(watermark, caught_up=caught_up)
+
+    def finish(self) -> None:
+        """No more events will come, as in a replay: test the minute under way, and explain every alert."""
+        self.alerting.finish(self.watermark)
+
+    def incident_periods(self) -> list[tuple[tuple[int, ...], int, Period]]:
+        """The series, class and periods of each alert, for the sampler."""
+        return self.alerting.incident_periods()
+
+    def paused_share(self) -> float:
+        """The share of the time so far in which rules were suppressed because labels had paused."""
+        return self.alerting.completeness.paused_share(self.watermark)
 
     def snapshot(self) -> Snapshot:
         windows = {name: self.counts.window(length) for name, length in self.config.window_lengths.items()}
@@ -195,9 +204,9 @@ class Engine:
     def checkpoint(self, source_position: Any) -> None:
         """Sync the runs, commit, then unlink: a crash at any step leaves one whole checkpoint."""
         values = {
-            "meaning": settings_of(self.config),
-            "clock": self.watermark,
-            "bookmark": source_position,
+            "fingerprint": fingerprint_of(self.config),
+            "watermark": self.watermark,
+            "source_position": source_position,
             "complete_since": self.complete_since,
             "read_from": self.read_from,
             "adopt_until": self._adopt_until,
@@ -208,8 +217,16 @@ class Engine:
             SCHEDULED: self._scheduled.prepare_checkpoint(),
         }
         self.folder.save(values)
-        self.source_position, self._transitions_saved = source_position, self.alerting.transitions
+        self.source_position, self._transitions_saved = source_position, self.alerting.incidents.transitions
         self._remove_unnamed_files()
+
+    def _next_stop(self, deltas: Deltas, watermark: int) -> int:
+        """The end of the next day that has anything to count, or `watermark` if that is within a day."""
+        first = min(
+            int(deltas.time.min(initial=watermark)), schedule.next_time(self._scheduled, self.watermark)
+        )
+        first = max(first, self.watermark)
+        return watermark if watermark - first <= DAY else round_up(first + 2, DAY) - 1
 
     def _join(self, batch: Sequence[Events], tables: Sequence[RowTable]) -> tuple[Deltas, list[Excess]]:
         adopting = self.watermark < self._adopt_until
@@ -245,12 +262,12 @@ class Engine:
         if deltas:
             parents = self.series.parents()
             self._activity = self._activity.with_deltas(deltas, parents)
-            self.alerting.add(summarized(self.counts.add(deltas, parents)))
+            self.alerting.note_counts(summarized(self.counts.add(deltas, parents)))
 
     def _fold_retired_versions(self) -> None:
         """Make room by folding the versions that no row, delta or rolling window can still refer to."""
         join, longest = self.config.join, max(self.config.window_lengths.values(), default=0)
-        quiet = max(join.retention, join.wait + longest, blank_levels(self.config)[WAITING].length)
+        quiet = max(join.retention, join.wait + longest, blank_rollups(self.config)[WAITING].length)
         if not self.series.crowded:
             quiet = max(quiet, join.wait + _REPLACED_FOR)
         latest = max((series.last_seen for series in self.series.entries.values()), default=NEVER)
@@ -258,7 +275,7 @@ class Engine:
         if mapping is not None:
             self.counts.move_series(mapping)
             self._activity = self._activity.moved(mapping)
-            self.alerting.forget(np.flatnonzero(mapping != np.arange(len(mapping))))
+            self.alerting.forget_series(np.flatnonzero(mapping != np.arange(len(mapping))))
             if self.sampler:
                 self.sampler.forget(mapping)
         self.counts.cut_history(self.series.free_retired(self.counts.history_start() - join.wait) + join.wait)

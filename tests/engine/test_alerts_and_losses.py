@@ -194,7 +194,7 @@ def test_old_rejections_still_count_by_the_hour_and_are_then_forgotten(service):
     for days, known in ((3, True), (40, False)):
         run.now += days * DAY + HOUR
         assert run.play(1, confusion(tp=4, fp=1)).play(1, confusion(tp=4, fp=1)).alerts == []
-        assert bool(run.driver.engine.alerting.losses) == known
+        assert bool(run.driver.engine.alerting.completeness.losses) == known
 
 
 def test_a_gap_that_holds_the_rules_is_named(service):

@@ -331,11 +331,16 @@ def test_a_new_source_is_waited_for_from_the_edit_on(drive):
     topics = Topics(drive(labels=SOURCES[1], join={"wait": "2m", "unlabelled": "negative"}, alerts=[RULE]))
     flow(topics, 30, "labels", label=0)
     [alert] = topics.firing()
-    untrusted, edited_at = topics.driver.engine.alerting.feeds.untrusted(), topics.now
+    untrusted, edited_at = incomplete_spans(topics.driver.engine), topics.now
     topics.driver.restart(labels=SOURCES)
-    added = Counter(topics.driver.engine.alerting.feeds.untrusted()) - Counter(untrusted)
+    added = Counter(incomplete_spans(topics.driver.engine)) - Counter(untrusted)
     assert [start for start, _ in added] == [edited_at]
     flow(topics, 9, "labels")
     assert (topics.firing(), silence(topics.driver)) == ([alert], ([], False, True))
     flow(topics, 2, "labels")
     assert silence(topics.driver) == (["chargebacks"], True, True)
+
+
+def incomplete_spans(engine):
+    target = next(state.target for state in engine.snapshot().alerts.states if state.target.needs_labels)
+    return engine.alerting.completeness.incomplete_spans(target)

@@ -120,7 +120,7 @@ def test_a_newer_format_is_refused_and_left_alone(state, monkeypatch):
         driver.engine.checkpoint(None)
         driver.close()
     before = contents(state)
-    with pytest.raises(InputError, match=r"format 3, and this release reads up to 2.*--reset-state"):
+    with pytest.raises(InputError, match=r"format 4, and this release reads up to 3.*--reset-state"):
         opened(state)
     assert contents(state) == before
 

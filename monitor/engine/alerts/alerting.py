@@ -9,16 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.config import TaskConfig
-from monitor.engine.alerts.baselines import Baselines, Starts
+from monitor.engine.alerts.baseline import MIN_TRIALS
 from monitor.engine.alerts.checks import Checker
-from monitor.engine.alerts.evaluation import resolved
-from monitor.engine.alerts.expectation import MIN_TRIALS
-from monitor.engine.alerts.explanation import Counted, Explainer, explanation_due
-from monitor.engine.alerts.losses import Losses
-from monitor.engine.alerts.observations import Limits, hits_and_trials
-from monitor.engine.alerts.records import Alert, AlertsView, Incidents, Resolution, RuleState, Span
-from monitor.engine.alerts.silence import Feeds, Origin
-from monitor.engine.alerts.targets import Target, targets_of
+from monitor.engine.alerts.completeness import Completeness, Origin
+from monitor.engine.alerts.explanation import Explainer, explanation_due
+from monitor.engine.alerts.fitting import Baselines
+from monitor.engine.alerts.records import Alert, AlertsView, Incidents, Resolution, RuleState
+from monitor.engine.alerts.targets import RuleLimits, RuleTarget, successes_and_trials, targets_of
 from monitor.engine.counts import keys
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.series import SeriesTable
@@ -27,173 +24,189 @@ from monitor.engine.counts.tally import Deltas
 from monitor.engine.metrics.confusion import log_likelihood_ratio
 from monitor.engine.metrics.timeline import Column, Scopes
 from monitor.events import Ints, Stream
-from monitor.units import DAY, FOREVER, MINUTE, NEVER
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down
 
-_EARLY_SURCHARGE = 7.0  # evidence; so that testing within a minute adds next to nothing to the budget
+_OPEN_MINUTE_SURCHARGE = 7.0  # on the LLR, so that testing within a minute adds next to nothing to the budget
+_LONGEST_RUN = 6 * HOUR
 _STATES_AT_ONCE = 2000
 _EXPLAINED_AT_ONCE = 20  # so that a thousand alerts at once do not hold up the counting
+
+
+class _DirtySeries:
+    """The series with counts that no check has seen. Every minute before `checked` has had its check."""
+
+    def __init__(self, stored: Mapping[str, Any]) -> None:
+        self.checked: int = stored.get("checked", round_down(NEVER, MINUTE))
+        self.revised: set[int] = set(stored.get("revised", ()))  # with such counts before `checked`
+        self._last: dict[int, int] = dict(stored.get("last", ()))  # for the others, their last such minute
+        self._first: int = stored.get("first", FOREVER)  # and the first of any
+
+    def stored(self) -> dict[str, Any]:
+        last = list(self._last.items())
+        return {"checked": self.checked, "revised": sorted(self.revised), "last": last, "first": self._first}
+
+    def all(self) -> set[int]:
+        return self._last.keys() | self.revised
+
+    def add(self, series: Ints, minutes: Ints) -> None:
+        """The rows are in time order."""
+        new = int(minutes.searchsorted(self.checked))
+        self.revised.update(series[:new].tolist())
+        self._first = int(minutes[new:].min(initial=self._first))
+        for number, minute in dict(zip(series[new:].tolist(), minutes[new:].tolist(), strict=True)).items():
+            self._last[number] = max(minute, self._last.get(number, NEVER))
+
+    def next_run(self, until: int) -> tuple[int, int]:
+        """The start and stop of the minutes to check next. Idle ones are skipped, but for the very last."""
+        start = self.checked if self.revised else min(max(self.checked, self._first), until - MINUTE)
+        last = max([start, *self._last.values()]) if self._first <= start + MINUTE else start
+        return start, min(last + MINUTE, until, start + _LONGEST_RUN)
+
+    def mark_checked(self, until: int) -> None:
+        self._last = {number: minute for number, minute in self._last.items() if minute >= until}
+        self._first = max(self._first, until) if self._last else FOREVER
+        self.checked, self.revised = until, set()
 
 
 class Alerting:
     """Checks the rules at the close of each minute of event time, on counts that it reads from the store.
 
-    A backlog is checked too, so a rebuild finds the incidents that an unbroken run found. What it finds is
-    shown only once the engine has caught up: until then, `view` has the alerts as they last stood.
+    Call `set_rules` first. Then tell it of events and counts as they come, and `advance` it. Only dirty
+    series are tested, so no alert fires or recovers because data aged out. A backlog is checked too, so a
+    rebuild finds the incidents that an unbroken run found. What it finds there is suppressed until the
+    engine has caught up: until then, `view` has the alerts as they last stood.
     """
 
     def __init__(
         self, config: TaskConfig, series: SeriesTable, counts: CountStore, stored: Mapping[str, Any]
     ) -> None:
         self._config, self._series, self._counts = config, series, counts
-        self.feeds = Feeds(config, stored)
-        self.losses = Losses(config, stored)
-        self.classes_added: dict[int, int] = dict(stored.get("classes_added", ()))  # by an edit, and when
-        self._incidents = Incidents(msgspec.convert(stored.get("alerts", ()), list[Alert]))
-        self._baselines = Baselines(
-            self._incidents, self._untrusted, self.losses, Starts(stored), config.join.wait
-        )
-        self._checker = Checker(series, self._incidents, self._baselines, self._untrusted, self.losses)
+        self.completeness = Completeness(config, counts, stored.get("completeness", {}))
+        self.incidents = Incidents(msgspec.convert(stored.get("alerts", ()), list[Alert]))
+        self._baselines = Baselines(config, self.incidents, self.completeness, stored.get("baselines", {}))
+        self._checker = Checker(series, self.incidents, self._baselines, self.completeness)
+        self._dirty = _DirtySeries(stored.get("dirty", {}))
         self._began: int = stored.get("began", NEVER)
         self._shown_until: int = stored.get("shown_until", NEVER)
-        self._checked: int = stored.get("checked", NEVER // MINUTE)  # every minute before this one
-        self._first_news: int = stored.get("first_news", FOREVER)  # the first minute that needs a check
-        self._last_news: dict[int, int] = dict(stored.get("last_news", ()))  # by series, the last
-        self._revised: set[int] = set(stored.get("revised", ()))  # series with new counts in checked minutes
         self._accepted: list[str] = stored.get("accepted", [])  # the entries that have taken effect
         self._signatures: list[str] = stored.get("signatures", [rule.signature for rule in config.alerts])
-        self._held, self._revision, self._explained = True, -1, (NEVER, 0)
-        self._shown: tuple[object, list[Alert], list[RuleState]]  # what it was made from comes first
-        self.set_rules(config)
+        self._suppressed = True
+        # Each of these spares work for as long as what it was made from stays the same.
+        self._series_revision, self._explained = -1, (NEVER, 0)
+        self._shown: tuple[object, list[Alert], list[RuleState]]
 
     def stored(self) -> dict[str, Any]:
-        self._incidents.forget_old(self._checked * MINUTE)
-        return self.feeds.stored() | {
-            **self.losses.stored(),
-            "alerts": msgspec.to_builtins(self._incidents.all()),
-            **self._baselines.starts.stored(),
-            "signatures": self._signatures,
+        self.incidents.forget_old(self._dirty.checked)
+        return {
+            "completeness": self.completeness.stored(),
+            "alerts": msgspec.to_builtins(self.incidents.all()),
+            "baselines": self._baselines.stored(),
+            "dirty": self._dirty.stored(),
             "began": self._began,
-            "classes_added": list(self.classes_added.items()),
             "shown_until": self._shown_until,
-            "checked": self._checked,
-            "first_news": self._first_news,
-            "last_news": list(self._last_news.items()),
-            "revised": sorted(self._revised),
             "accepted": self._accepted,
+            "signatures": self._signatures,
         }
-
-    @property
-    def transitions(self) -> int:
-        """Moves when an alert fires or resolves."""
-        return self._incidents.transitions
-
-    def firing_series(self) -> set[int]:
-        return {self._targets[id].total.parent for id in self._incidents.firing}
-
-    def incident_periods(self) -> list[tuple[tuple[int, ...], int, Period]]:
-        """Each alert's series and class, until it fired and from then on. Those that fire come last."""
-        return [
-            (target.scope.series, target.scope.class_index, Period(*bounds))
-            for alert in sorted(self._incidents.all(), key=lambda alert: alert.span[1])
-            if (target := self._targets.get(alert.target_id))
-            for bounds in (
-                (min(alert.onset, alert.began_at), alert.fired_at),
-                (alert.fired_at, alert.span[1]),
-            )
-        ]
 
     def set_rules(self, config: TaskConfig) -> None:
         """An alert whose rule has gone resolves as `rule_changed`. A new rule is tested at the next check."""
-        self._config, self._baselines.accepted = config, config.accepted
-        self.feeds.reconfigure(config)
-        self._baselines.forget()
-        self._revision = -1
+        self._config, self._series_revision = config, -1
+        self.completeness.reconfigure(config)
+        self._baselines.reconfigure(config)
         self._follow_series()
-        for id, alert in list(self._incidents.firing.items()):
+        for id, alert in list(self.incidents.firing.items()):
             if id in self._targets:
-                self._incidents.put(replace(alert, rule=self._targets[id].name))
+                self.incidents.put(replace(alert, rule=self._targets[id].name))
             else:
-                self._end(alert, Resolution.RULE_CHANGED)
-        new = (target for target in self._targets.values() if target.rule.signature not in self._signatures)
-        self._revised.update(number for target in new for number in target.scope.series)
+                self._end(alert, Resolution.RULE_CHANGED, self._dirty.checked)
+        for target in self._targets.values():
+            if target.rule.signature not in self._signatures:
+                self._dirty.revised.update(target.scope.series)
         self._signatures = [rule.signature for rule in config.alerts]
-        self._accept()
+        self._accept(self._dirty.checked)
 
-    def forget(self, series: Ints) -> None:
-        self._baselines.starts.forget(series)
-
-    def see(self, seen: Iterable[tuple[Origin, Ints]], watermark: int, complete_since: int | None) -> None:
-        """Note when events were dated, before they are counted."""
-        self.feeds.note_loss(watermark, complete_since)
+    def note_events(self, seen: Iterable[tuple[Origin, Ints]], watermark: int) -> None:
+        """When events were dated, before they are counted."""
         for origin, times in seen:
             if len(times):
-                self.feeds.see(origin, times, watermark)
-                if origin != Stream.PREDICTIONS and self.feeds.silence_is_a_label:  # earlier outcomes count
-                    self._revised |= self._series.entries.keys()
+                self.completeness.note_events(origin, times, watermark)
+                if origin != Stream.PREDICTIONS and self.completeness.silence_is_a_label:
+                    self._dirty.revised |= self._series.entries.keys()  # earlier outcomes are now complete
 
-    def add(self, deltas: Deltas) -> None:
-        """Note what the store has just counted, as `summarized` gives it."""
+    def note_counts(self, deltas: Deltas) -> None:
+        """What the store has just counted, as `summarized` gives it."""
         self._follow_series()
-        series, minutes = keys.series(deltas.key), deltas.time // MINUTE
-        new = int(minutes.searchsorted(self._checked))
-        self._revised.update(series[:new].tolist())
-        if new < len(minutes):
-            self._first_news = min(self._first_news, int(minutes[new]))
-        for number, minute in dict(zip(series[new:].tolist(), minutes[new:].tolist(), strict=True)).items():
-            self._last_news[number] = max(minute, self._last_news.get(number, NEVER))
-        self._baselines.starts.add(deltas)
-        if len(minutes):
-            self.losses.watch_from(int(minutes[0]))
-        self._baselines.latest |= dict.fromkeys(
-            series.tolist(), max(self._checked, int(minutes.max(initial=NEVER)))
-        )
-        if not self._held:
-            self._unscreened += self._scopes.timeline([deltas], np.array([NEVER]))
+        if not deltas:
+            return
+        self._dirty.add(keys.series(deltas.key), deltas.time)
+        self._baselines.note_counts(deltas, self._dirty.checked)
+        self.completeness.losses.watch_from(int(deltas.time[0]))
+        if not self._suppressed:
+            self._untested += self._scopes.timeline([deltas], np.array([NEVER]))
 
-    def work_off(self, watermark: int, next_clock: int) -> None:
-        """Check a backlog a day behind the clock, when its late events are in, and while history has it."""
-        until = min(watermark + 1, next_clock - DAY) // MINUTE
-        if until >= self._checked + DAY // MINUTE // 4 or until == (watermark + 1) // MINUTE:
-            self._check_until(until)
-            self.explain()
+    def forget_series(self, series: Ints) -> None:
+        self._baselines.forget_series(series)
 
-    def step(self, watermark: int, *, caught_up: bool) -> None:
+    def advance(self, watermark: int, *, caught_up: bool) -> None:
+        """Checks everything up to the watermark and shows it, unless the rules are suppressed."""
         if self._began == NEVER:
             self._began = watermark
-        if watermark == NEVER or not caught_up or self.feeds.uploading(watermark):
-            self._held = True
+        if watermark == NEVER or not caught_up or self.completeness.uploading(watermark):
+            self._suppressed = True
             return
-        self._check_until((watermark + 1) // MINUTE)
+        self._check_until(round_down(watermark + 1, MINUTE))
         if (watermark + 1) % MINUTE:
-            self.check_early(watermark, _EARLY_SURCHARGE, screened=not self._held)
-        self.explain(_EXPLAINED_AT_ONCE)
-        self._held, self._shown_until = False, watermark + 1
+            targets = self._targets_of(self._dirty.all()) if self._suppressed else self._alarming()
+            if targets:
+                self._checker.check_open_minute(
+                    self._counts.history(), targets, watermark, _OPEN_MINUTE_SURCHARGE
+                )
+        self._explain(_EXPLAINED_AT_ONCE)
+        self._suppressed, self._shown_until = False, watermark + 1
 
-    def check_early(self, watermark: int, surcharge: float = 0, *, screened: bool = False) -> None:
-        """Test the minute under way; if `screened`, only where the latest counts alone are alarming."""
-        news = self._last_news.keys() | self._revised
-        targets = self._alarming(surcharge) if screened else self._with_any(news)
-        if targets := [target for target in targets if target.id not in self._incidents.firing]:
-            self._checker.check_early(self._counts.history(), targets, watermark, surcharge)
+    def catch_up(self, watermark: int, next_watermark: int) -> None:
+        """Before the watermark moves: checks what is a day behind it, while history still has its minutes."""
+        closed = round_down(watermark + 1, MINUTE)
+        until = min(closed, round_down(next_watermark - DAY, MINUTE))
+        if until == closed or until >= self._dirty.checked + _LONGEST_RUN:
+            self._check_until(until)
+            self._explain()
+
+    def finish(self, watermark: int) -> None:
+        """No more events will come, so the open minute is tested like a closed one."""
+        targets = self._targets_of(self._dirty.all())
+        self._checker.check_open_minute(self._counts.history(), targets, watermark, 0)
+        self._explain()
+
+    def firing_series(self) -> set[int]:
+        return {self._targets[id].total.parent for id in self.incidents.firing}
+
+    def incident_periods(self) -> list[tuple[tuple[int, ...], int, Period]]:
+        """Each alert's series and class, until it fired and from then on. Those that fire come last."""
+        periods = []
+        for alert in sorted(self.incidents.all(), key=lambda alert: alert.span[1]):
+            if alert.target_id in self._targets:
+                scope = self._targets[alert.target_id].scope
+                for bounds in (
+                    (min(alert.onset, alert.began_at), alert.fired_at),
+                    (alert.fired_at, alert.span[1]),
+                ):
+                    periods.append((scope.series, scope.class_index, Period(*bounds)))
+        return periods
 
     def view(self, watermark: int) -> AlertsView:
-        self._follow_series()
-        feed_holds = self.losses.holds(watermark // MINUTE, gaps=self.feeds.after_gap(watermark))
-        held = self._held or self.feeds.labels_missing(watermark) or bool(feed_holds)
-        key = (self._checked, self._revision, self._incidents.changes, self._held)
-        if self._shown[0] != key:
-            alerts = list(self._shown_alerts())
-            self._shown = (key, alerts, list(self._states(alerts)))
-        sources = [source.heard(self._began) for source in self.feeds.label_sources]
+        alerts, states = self._alerts_and_states()
+        feed_holds = self.completeness.feed_holds(watermark)
+        sources = [source.heard(self._began) for source in self.completeness.label_sources]
         streams = {
-            Stream.PREDICTIONS: self.feeds.predictions.heard(self._began),
+            Stream.PREDICTIONS: self.completeness.predictions.heard(self._began),
             Stream.LABELS: min(sources, key=lambda source: source.silent_after),
         }
         return AlertsView(
-            states=self._shown[2],
-            alerts=self._shown[1],
+            states=states,
+            alerts=alerts,
             target_counts=self._target_counts,
-            held=held,
+            held=self._suppressed or self.completeness.labels_missing(watermark) or bool(feed_holds),
             last_event={stream: heard.last_event for stream, heard in streams.items()},
             max_silence={stream: heard.max_silence for stream, heard in streams.items()},
             label_sources=sources,
@@ -201,150 +214,155 @@ class Alerting:
         )
 
     def _check_until(self, until: int) -> None:
-        """Minutes without new counts are skipped, so no alert fires or recovers because data aged out."""
-        if until <= self._checked:
+        if until <= self._dirty.checked:
             return
         self._follow_series()
-        self.losses.age(self._checked)
-        while self._checked < until:
-            first = self._checked if self._revised else min(max(self._checked, self._first_news), until - 1)
-            accepted = [entry.since // MINUTE for entry in self._config.accepted]
-            last = max([first, *self._last_news.values()]) + 1 if self._first_news <= first + 1 else first + 1
-            last = min([last, until, first + DAY // MINUTE // 4, *(m - 1 for m in accepted if m - 1 > first)])
-            self._accept(first + 1)
-            firing = [self._targets[id] for id in self._incidents.firing]
-            if targets := dict.fromkeys([*self._with_any(self._last_news.keys() | self._revised), *firing]):
-                ends, revised = np.arange(first, last) + 1, set(self._with_any(self._revised))
-                self._checker.check(self._counts.history(), list(targets), ends, revised)
-            self._last_news = {number: minute for number, minute in self._last_news.items() if minute >= last}
-            self._first_news = max(self._first_news, last) if self._last_news else FOREVER
-            self._checked, self._revised = last, set()
-        self._unscreened[:] = 0
+        self.completeness.losses.age(self._dirty.checked)
+        while self._dirty.checked < until:
+            start, stop = self._dirty.next_run(until)
+            for entry in self._config.accepted:  # a run must not reach the check at which one takes effect
+                last_before = round_down(entry.since, MINUTE) - MINUTE
+                if start < last_before < stop:
+                    stop = last_before
+            self._accept(start + MINUTE)
+            firing = [self._targets[id] for id in self.incidents.firing]
+            targets = list(dict.fromkeys(self._targets_of(self._dirty.all()) + firing))
+            if targets:
+                ends = np.arange(start, stop, MINUTE) + MINUTE
+                revised = set(self._targets_of(self._dirty.revised))
+                self._checker.check(self._counts.history(), targets, ends, revised)
+            self._dirty.mark_checked(stop)
+        self._untested[:] = 0
 
-    def _with_any(self, series: set[int]) -> list[Target]:
+    def _targets_of(self, series: set[int]) -> list[RuleTarget]:
         return [t for t in self._targets.values() if not series.isdisjoint(t.scope.series)] if series else []
 
-    def _alarming(self, level: float) -> list[Target]:
-        columns = np.flatnonzero(self._unscreened[0].any(axis=0))
+    def _alarming(self) -> list[RuleTarget]:
+        """The targets whose counts since their last test are, on their own, far past a limit."""
+        columns = np.flatnonzero(self._untested[0].any(axis=0))
         if not len(columns):
             return []
-        states = self.view(self._shown_until).states
+        _, states = self._alerts_and_states()
         some = [states[column] for column in columns.tolist()]
-        limits, rules = Limits([s.target.rule for s in some]), [s.target.rule.metric for s in some]
-        hits, trials = hits_and_trials(self._unscreened[..., columns].clip(0), rules)[:, 0]
-        floor = limits.share(np.array([state.floor or 0.0 for state in some]))
-        share = hits / np.maximum(trials, 1)
+        rules = [state.target.rule for state in some]
+        counts = self._untested[..., columns].clip(0)
+        successes, trials = successes_and_trials(counts, [rule.metric for rule in rules])[:, 0]
+        floor = RuleLimits(rules).share(np.array([state.floor or 0.0 for state in some]))
+        share = successes / np.maximum(trials, 1)
         nearest = np.clip(share, floor, np.array([state.ceiling or 1.0 for state in some]))
-        alarming = columns[trials * log_likelihood_ratio(share, nearest) > level]
-        self._unscreened[..., alarming] = 0
+        alarming = columns[trials * log_likelihood_ratio(share, nearest) > _OPEN_MINUTE_SURCHARGE]
+        self._untested[..., alarming] = 0
         return [states[column].target for column in alarming.tolist()]
 
-    def _accept(self, now: int | None = None) -> None:
+    def _accept(self, now: int) -> None:
         """An entry resolves alerts once: when its time comes, or when it is added after that."""
-        time = (self._checked if now is None else now) * MINUTE
-        due = {
-            entry.model_dump_json(): entry for entry in self._config.accepted if entry.since < time + MINUTE
-        }
+        due = {e.model_dump_json(): e for e in self._config.accepted if e.since < now + MINUTE}
         for entry in (entry for text, entry in due.items() if text not in self._accepted):
-            self._baselines.forget()
-            for alert in list(self._incidents.firing.values()):
-                since, _ = self._baselines.normal_since(self._targets[alert.target_id], time // MINUTE)
+            self._baselines.keep_only(())
+            for alert in list(self.incidents.firing.values()):
+                since, _ = self._baselines.normal_since(self._targets[alert.target_id], now)
                 if since == entry.since and self._baselines.accepts(since, alert):
-                    self._end(alert, Resolution.ACCEPTED, time)
+                    self._end(alert, Resolution.ACCEPTED, now)
         self._accepted = list(due)
 
-    def _end(self, alert: Alert, resolution: Resolution, time: int = NEVER) -> None:
-        time = max(time, self._checked * MINUTE, self._shown_until, alert.fired_at)
-        self._incidents.put(resolved(alert, time, resolution))
-        self._revised.update(
-            n for t in self._targets.values() if t.subject == alert.subject for n in t.scope.series
-        )
+    def _end(self, alert: Alert, resolution: Resolution, now: int) -> None:
+        self.incidents.put(alert.resolved(max(now, self._shown_until, alert.fired_at), resolution))
+        for target in self._targets.values():
+            if target.subject == alert.subject:
+                self._dirty.revised.update(target.scope.series)
 
-    def explain(self, most: int | None = None) -> None:
-        """Bring the explanations of so many alerts up to date, the stalest first."""
-        now = self._checked * MINUTE
-        if self._explained == (now, self._incidents.changes):
+    def _explain(self, most: int | None = None) -> None:
+        """Brings the explanations of so many alerts up to date, the stalest first."""
+        now = self._dirty.checked
+        if self._explained == (now, self.incidents.changes):
             return
-        due = [
-            a
-            for a in self._incidents.all()
-            if a.diagnosed_at < explanation_due(a, now) and a.target_id in self._targets
-        ]
+        known = (alert for alert in self.incidents.all() if alert.target_id in self._targets)
+        due = [alert for alert in known if alert.diagnosed_at < explanation_due(alert, now)]
         for alert in sorted(due, key=lambda alert: alert.diagnosed_at)[:most]:
             target, series = self._targets[alert.target_id], self._series.retired | self._series.entries
-            abnormal = [
-                other.span for other in self._incidents.of(alert.subject) if other.fired_at < alert.fired_at
-            ]
-            counted = Counted(self._counts.history(), series, self._config.segments)
-            abnormal += self._untrusted(target)
-            self._incidents.put(
-                Explainer(counted, target, alert, abnormal, explanation_due(alert, now)).explained()
-            )
+            abnormal = [a.span for a in self.incidents.of(alert.subject) if a.fired_at < alert.fired_at]
+            abnormal += self.completeness.incomplete_spans(target)
+            history, as_of = self._counts.history(), explanation_due(alert, now)
+            explainer = Explainer(history, series, self._config.segments, target, alert, abnormal, as_of)
+            self.incidents.put(explainer.explained())
         if not due:
-            self._explained = (now, self._incidents.changes)
+            self._explained = (now, self.incidents.changes)
 
-    def _untrusted(self, target: Target) -> list[Span]:
-        needs_labels = target.rule.metric != "flag_rate"
-        spans = self.feeds.untrusted() if needs_labels else []
-        if (added := self.classes_added.get(target.scope.class_index)) is None:
-            return spans
-        # Its earlier predictions were stored as OTHER, and pass for misses until the last has its label.
-        misses_last = self._config.join.wait if needs_labels and not self._config.multilabel else 0
-        return [*spans, (NEVER, added + misses_last)]
+    def _alerts_and_states(self) -> tuple[list[Alert], list[RuleState]]:
+        self._follow_series()
+        made_from = (self._dirty.checked, self.incidents.changes, self._suppressed)
+        if self._shown[0] != made_from:
+            alerts = list(self._shown_alerts())
+            self._shown = (made_from, alerts, list(self._states(alerts)))
+        return self._shown[1:]
 
     def _shown_alerts(self) -> Iterator[Alert]:
-        for alert in self._incidents.all():
+        for alert in self.incidents.all():
             found_in_backlog = alert.resolution in (Resolution.RECOVERED, Resolution.RETIRED)
             if alert.fired_at > self._shown_until:
                 continue
-            if found_in_backlog and (alert.resolved_at or NEVER) > self._shown_until:
+            if found_in_backlog and alert.changed_at > self._shown_until:
                 alert = replace(alert, resolved_at=None, resolution=None)
             yield alert
 
     def _states(self, alerts: list[Alert]) -> Iterator[RuleState]:
         firing = {alert.target_id: alert for alert in alerts if alert.resolved_at is None}
-        targets, now = list(self._targets.values()), self._checked
+        targets = list(self._targets.values())
         for start in range(0, len(targets), _STATES_AT_ONCE):
-            some = targets[start : start + _STATES_AT_ONCE]
-            limits = Limits([target.rule for target in some])
-            expectation = self._baselines.expectations(self._counts.history(), some, now)
-            expected, band = expectation.at(np.array([now])), expectation.band(np.array([now]))
-            shares = (limits.floor(expected), limits.ceiling(expected), expected, *band)
-            figures = [limits.figure(share[0]).tolist() for share in shares]
-            for target, trials, learning, (floor, ceiling, baseline, *usual) in zip(
-                some,
-                expectation.trials.tolist(),
-                expectation.learning.tolist(),
-                zip(*figures, strict=True),
-                strict=True,
-            ):
-                rule, alert = target.rule, firing.get(target.id)
-                state = RuleState(target, learning=learning)
-                if trials >= MIN_TRIALS:
+            for state in self._quiet_states(targets[start : start + _STATES_AT_ONCE]):
+                alert = firing.get(state.target.id)
+                if alert:
                     state = state._replace(
-                        floor=rule.below or floor,
-                        ceiling=ceiling if rule.change else None,
-                        baseline=baseline if rule.learns else rule.baseline,
-                        band=(usual[0], usual[1]) if rule.learns else None,
-                    )
-                yield (
-                    state._replace(
                         floor=alert.floor, ceiling=alert.ceiling, baseline=alert.baseline, firing=alert
                     )
-                    if alert
-                    else state
+                yield state
+
+    def _quiet_states(self, targets: list[RuleTarget]) -> Iterator[RuleState]:
+        """As they would be if nothing fired."""
+        limits, now = RuleLimits([target.rule for target in targets]), np.array([self._dirty.checked])
+        baseline = self._baselines.of(self._counts.history(), targets, self._dirty.checked)
+        expected = baseline.at(now)
+        shares = np.vstack([limits.floor(expected), limits.ceiling(expected), expected, *baseline.band(now)])
+        rows = zip(
+            targets,
+            baseline.trials.tolist(),
+            baseline.learning.tolist(),
+            limits.value(shares).T.tolist(),
+            strict=True,
+        )
+        for target, trials, learning, (floor, ceiling, usual, low, high) in rows:
+            rule = target.rule
+            if trials < MIN_TRIALS:
+                yield RuleState(target, learning=learning)
+            else:
+                yield RuleState(
+                    target,
+                    floor=rule.below or floor,
+                    ceiling=ceiling if rule.change else None,
+                    baseline=usual if rule.learns else rule.baseline,
+                    band=(low, high) if rule.learns else None,
+                    learning=learning,
                 )
 
     def _follow_series(self) -> None:
-        if self._revision != self._series.revision:
-            self._revision = self._series.revision
-            found = targets_of(self._config, self._series.entries, self._series.retired)
-            self._targets = {target.id: target for target in found}
-            counted = Counter(target.name for target in self._targets.values())
-            self._target_counts = {name: counted[name] for name in self._config.rules}
-            self._baselines.keep_only(self._targets)
-            self._scopes = Scopes(
-                [target.scope for target in self._targets.values()], self._config.label_space
-            )
-            self._unscreened = np.zeros((1, len(Column), len(self._targets)))
-            self._shown = (None, [], [])
+        if self._series_revision == self._series.revision:
+            return
+        self._series_revision = self._series.revision
+        found = targets_of(self._config, self._series.entries, self._series.retired)
+        self._targets = {target.id: target for target in found}
+        counted = Counter(target.name for target in self._targets.values())
+        self._target_counts = {name: counted[name] for name in self._config.rules}
+        self._baselines.keep_only(self._targets)
+        self._scopes = Scopes([target.scope for target in self._targets.values()], self._config.label_space)
+        self._untested = np.zeros((1, len(Column), len(self._targets)))  # counts of the open minute
+        self._shown = (None, [], [])
+
+    def check_early(self, watermark: int) -> None:  # MOVED: Engine.finish
+        self.finish(watermark)
+
+    def explain(self) -> None:  # MOVED: Engine.finish
+        self._explain()
+
+    @property
+    def feeds(self) -> Completeness:  # MOVED: Engine.paused_share
+        return self.completeness

@@ -7,9 +7,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from monitor.engine.alerts.targets import Subject, Target, TargetId
+from monitor.engine.alerts.targets import RuleTarget, Span, Subject, TargetId
 from monitor.engine.metrics.confusion import Counts
 from monitor.events import Stream
 from monitor.units import DAY, FOREVER, MINUTE, NEVER, round_up
@@ -17,7 +18,32 @@ from monitor.units import DAY, FOREVER, MINUTE, NEVER, round_up
 MIN_RESOLVED, MAX_RESOLVED = 200, 2000  # between these, those are kept that a rule could still look back on
 _LONGEST_LOOK_BACK = 33 * DAY
 
-Span = tuple[int, int]
+
+class Cause(StrEnum):
+    NEW_VERSION = "new_version"
+    MIX = "mix"
+    FLAGS_MORE = "flags_more"
+    FLAGS_LESS = "flags_less"
+    POSITIVES_UP = "positives_up"
+    POSITIVES_DOWN = "positives_down"
+    NEGATIVES_UP = "negatives_up"
+    COVERAGE_UP = "coverage_up"
+    COVERAGE_DOWN = "coverage_down"
+    UNKNOWN = "unknown"
+
+
+CAUSE_TEXT = {
+    Cause.NEW_VERSION: "a new version began",
+    Cause.MIX: "each segment held its figure, and traffic moved to the weaker ones",
+    Cause.FLAGS_MORE: "the model flags more than before",
+    Cause.FLAGS_LESS: "the model flags less than before",
+    Cause.POSITIVES_UP: "the share of true positives in the traffic rose",
+    Cause.POSITIVES_DOWN: "the share of true positives in the traffic fell",
+    Cause.NEGATIVES_UP: "more negative cases came, and no fewer positive ones",
+    Cause.COVERAGE_UP: "label coverage rose",
+    Cause.COVERAGE_DOWN: "label coverage fell",
+    Cause.UNKNOWN: "nothing else is known to have moved",
+}
 
 
 class Resolution(StrEnum):
@@ -59,7 +85,7 @@ class Alert(Struct, frozen=True):
     ceiling: float | None = None
     predictions: int = 0
     flagged: int = 0
-    expectation: tuple[float, ...] = ()  # as it stood when the alert fired; kept until it resolves
+    fitted: tuple[float, ...] = ()  # the packed `Baseline` as of firing; kept until the alert resolves
     returned_at: int | None = None  # when a version that retired predicted again
     diagnosed_at: int = NEVER  # `causes` and the rest are as of then
     began_at: int = NEVER
@@ -92,13 +118,21 @@ class Alert(Struct, frozen=True):
         end = self.returned_at if self.resolution == Resolution.RETIRED else self.resolved_at
         return self.onset, FOREVER if end is None else end
 
+    @property
+    def changed_at(self) -> int:
+        return self.fired_at if self.resolved_at is None else self.resolved_at
+
+    def resolved(self, time: int, resolution: Resolution) -> "Alert":
+        return replace(self, resolved_at=time, resolution=resolution, fitted=())
+
 
 class Incidents:
     """All alerts, by what they measure. At most one fires for a target."""
 
     def __init__(self, alerts: Iterable[Alert]) -> None:
         self.firing: dict[TargetId, Alert] = {}
-        self.changes = self.transitions = 0
+        self.changes = 0  # moves with any change
+        self.transitions = 0  # moves when an alert fires or resolves
         self._alerts: defaultdict[Subject, dict[str, Alert]] = defaultdict(dict)
         self._in_order: dict[str, Alert] = {}
         for alert in alerts:
@@ -137,7 +171,7 @@ class Incidents:
 class RuleState(NamedTuple):
     """The limits are None until a learned baseline is armed. While it fires, they are those of the alert."""
 
-    target: Target
+    target: RuleTarget
     floor: float | None = None
     ceiling: float | None = None
     baseline: float | None = None
@@ -158,7 +192,7 @@ class Heard(NamedTuple):
 
 
 class FeedHold(NamedTuple):
-    """Rules are held for a stream's events that were rejected or lost, `until` then if no more are."""
+    """Rules are suppressed for a stream's events that were rejected or lost, `until` then if no more are."""
 
     stream: Stream
     reason: str
@@ -172,7 +206,7 @@ class AlertsView:
     states: Sequence[RuleState] = ()
     alerts: Sequence[Alert] = ()  # oldest first
     target_counts: Mapping[str, int] = field(default_factory=dict)  # by rule
-    held: bool = False
+    held: bool = False  # whether any rule is suppressed
     last_event: Mapping[Stream, int] = field(default_factory=dict)
     max_silence: Mapping[Stream, int] = field(default_factory=dict)
     label_sources: Sequence[Heard] = ()

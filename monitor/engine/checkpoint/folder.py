@@ -1,4 +1,4 @@
-"""The state folder: a lock, and a SQLite file whose one transaction commits offsets and state together."""
+"""The state folder: a lock, and a SQLite file whose one transaction commits position and state together."""
 
 import fcntl
 import json
@@ -17,7 +17,7 @@ from monitor.engine.counts.chunks import Blob
 from monitor.engine.join.runs import sync
 from monitor.errors import DamagedStateError, InputError, MonitorError
 
-FORMAT = 2
+FORMAT = 3
 DATABASE = "checkpoint.sqlite"
 PENDING, SCHEDULED = "pending", "scheduled"
 _CONTENTS = (DATABASE, f"{DATABASE}-journal", PENDING, SCHEDULED)
@@ -77,7 +77,8 @@ class StateFolder:
         return None
 
     def check_in_place(self) -> None:
-        if path := self.displaced():
+        path = self.displaced()
+        if path:
             raise DamagedStateError(f"{path} was deleted or replaced")
 
     def load(self) -> Checkpoint:
@@ -98,7 +99,8 @@ class StateFolder:
         assert self._database is not None, "load comes first"
         if name not in self._on_disk:
             raise DamagedStateError(f"{self.path / DATABASE} lacks its part {name!r}")
-        self._in_use.add(blob := Blob(name, partial(self._database.read, name)))
+        blob = Blob(name, partial(self._database.read, name))
+        self._in_use.add(blob)
         return blob
 
     def save(self, values: dict[str, Any]) -> None:

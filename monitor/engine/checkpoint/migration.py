@@ -1,60 +1,167 @@
-"""Brings a checkpoint of format 1 to format 2.
+"""Everything that opens state of an earlier format.
 
-Rows and offsets stay as they are, and the counts move into levels. The result replaces the old
-checkpoint in one transaction, so a kill leaves one or the other.
+A checkpoint is taken up one format at a time, and the result replaces it in one transaction, so a kill leaves
+the old one or the new. Rows and the source position stay as they are.
 """
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from monitor.config import TaskConfig
-from monitor.engine.alerts.expectation import MIN_TRIALS, given
+from monitor.engine.alerts.baseline import MIN_TRIALS, fixed_baseline
+from monitor.engine.checkpoint.fingerprint import Fingerprint
 from monitor.engine.checkpoint.folder import PENDING, Checkpoint, StateFolder
 from monitor.engine.counts.keys import UNKNOWN_CLASS, Kind, pack
 from monitor.engine.counts.rollup import Rollup
-from monitor.engine.counts.store import ALERTS_NEED, ALL, COUNTS, SCORES, SLOTS, WAITING, blank_levels
-from monitor.engine.counts.tally import Deltas, Tally
-from monitor.units import FOREVER, HOUR, MINUTE, NEVER
+from monitor.engine.counts.store import (
+    ALERTS_NEED,
+    ALL,
+    COUNTS,
+    LOSSES,
+    SCORES,
+    SLOTS,
+    WAITING,
+    blank_rollups,
+)
+from monitor.engine.counts.tally import NO_DELTAS, Deltas, Tally
+from monitor.engine.join.matching import group_rows, match
+from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
+from monitor.engine.join.rows import hash_ids
+from monitor.engine.join.run_store import RunStore
+from monitor.engine.join.runs import RowTable
+from monitor.engine.join.streaming import join_batch
+from monitor.events import Events, Mask, Respelled
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER
 
 _ALERT_RINGS = ((MINUTE, 32), (15 * MINUTE, 96), (6 * HOUR, 128))  # each one's slot, and its size
 
+Stored = dict[str, Any]
 
-def migrate(checkpoint: Checkpoint, folder: StateFolder, config: TaskConfig) -> None:
+
+def stored_fingerprint(checkpoint: Checkpoint) -> Fingerprint:
+    """In any format, so that a config can be refused before its state is migrated."""
+    if checkpoint.format >= 3:
+        return dict(checkpoint.values["fingerprint"])
+    old = dict(checkpoint.values["meaning"])
+    # Format 1 numbered the classes in the config's order, and the topics in that of their names.
+    binary = [",".join(old[key]) for key in ("negative", "positive")]
+    old["class_names"] = old.get("class_names") or old["classes"] or binary
+    old["topic_order"] = old.get("topic_order") or sorted({*old["predictions.topic"], *old["labels.topic"]})
+    return old
+
+
+def migrate(checkpoint: Checkpoint, folder: StateFolder, config: TaskConfig) -> Stored:
+    """Saves the checkpoint in the present format, and gives its values."""
+    if checkpoint.format == 1:
+        values = _format_2_from_1(checkpoint, folder, config)
+    else:
+        values = checkpoint.values
+        for rollup in values["counts"]["levels"].values():
+            for block in rollup["blocks"]:
+                for chunk in block:
+                    chunk[-1] = folder.blob(chunk[-1])  # a save drops the parts that it is not given
+    folder.save(_format_3_from_2(values, config) | {"fingerprint": stored_fingerprint(checkpoint)})
+    return folder.load().values
+
+
+def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
+    """Lost events move from the alerts' state into the counts."""
+    lost = old["alerts"].get("lost", ())
+    pieces = []
+    for cause, (_, _, minutes, counts) in enumerate(lost):
+        key = pack(Kind.LOST, np.zeros(len(minutes), np.int64), truth=cause)
+        pieces.append(Deltas(np.array(minutes, np.int64) * MINUTE, key, np.array(counts, np.int64)))
+    deltas, blank = Deltas.concat(pieces).netted(), blank_rollups(config)
+    by_minute = old["alerts"].get("lost_bounds", (None, NEVER // MINUTE))[1] * MINUTE
+    losses = (blank[LOSSES[0]].starting_at(by_minute), blank[LOSSES[1]])  # older ones were kept by the hour
+    rollups = {name: rollup.add(deltas).stored() for name, rollup in zip(LOSSES, losses, strict=True)}
+    return {key: value for key, value in old.items() if key not in ("meaning", "clock", "bookmark")} | {
+        "watermark": old["clock"],
+        "source_position": old["bookmark"],
+        "counts": {
+            "earliest": old["counts"].get("earliest", FOREVER),
+            "weighted": old["counts"].get("weighted", False),
+            "loss_causes": [(stream, reason) for stream, reason, _, _ in lost],
+            "rollups": old["counts"]["levels"] | rollups,
+        },
+        "alerts": _alerts_3_from_2(old["alerts"]),
+    }
+
+
+def _alerts_3_from_2(old: Stored) -> Stored:
+    """Format 2 had one flat mapping, with some times in minutes."""
+    watched_since, by_minute = old.get("lost_bounds", (None, NEVER // MINUTE))
+    first_news = old.get("first_news", FOREVER)
+    for alert in old["alerts"]:
+        alert["fitted"] = alert.pop("expectation", ())
+    return {
+        key: old[key] for key in ("alerts", "began", "shown_until", "accepted", "signatures") if key in old
+    } | {
+        "dirty": {
+            "checked": old["checked"] * MINUTE,
+            "revised": old["revised"],
+            "first": FOREVER if first_news == FOREVER else first_news * MINUTE,
+            "last": [(number, minute * MINUTE) for number, minute in old.get("last_news", ())],
+        },
+        "baselines": {
+            "starts": [(kind, number, minute * MINUTE) for kind, number, minute in old["starts"]],
+            "before_start": old.get("before_starts", ()),
+        },
+        "completeness": {
+            "predictions": old.get("predictions"),
+            "label_sources": old.get("label_sources") or [(old.get("labels"), NEVER)],  # format 1 had one
+            "gaps": old.get("losses", ()),
+            "classes_added": old.get("classes_added", ()),
+            "upload": old.get("uploads", (NEVER, NEVER)),
+            "losses": {
+                "watched_since": FOREVER if watched_since is None else watched_since * MINUTE,
+                "aged_at": by_minute * MINUTE + 2 * DAY,
+                "suppressions": [
+                    (target, stream, reason, usual_until * MINUTE, start * MINUTE, stop * MINUTE)
+                    for target, stream, reason, usual_until, start, stop in old.get("feed_holds", ())
+                ],
+            },
+        },
+    }
+
+
+def _format_2_from_1(checkpoint: Checkpoint, folder: StateFolder, config: TaskConfig) -> Stored:
+    """The counts move from rings into rollups."""
     values, watermark = checkpoint.values, checkpoint.values["clock"]
     rings: defaultdict[str, dict[int, Tally]] = defaultdict(dict)
     for name in checkpoint.parts:
         ring, _, number = name.rpartition("/") if "/" in name else (name, "", "0")
         rings[ring][int(number)] = Tally(*np.frombuffer(folder.blob(name).read(), "<i8").reshape(2, -1))
 
-    blank = blank_levels(config)
-    levels = {name: blank[name] for name in (ALL, WAITING)}
+    blank = blank_rollups(config)
+    rollups = {name: blank[name] for name in (ALL, WAITING)}
     for length, since in values.pop("windows").items():
-        levels[length] = Rollup(int(length), SLOTS, since, since)
-    for name in levels:
+        rollups[length] = Rollup(int(length), SLOTS, since, since)
+    for name in rollups:
         for slot, tally in sorted(rings[name].items()):
-            time = np.full(len(tally), levels[name].start_of(slot))
-            levels[name] = levels[name].add(Deltas(time, tally.keys, tally.counts))
+            time = np.full(len(tally), rollups[name].start_of(slot))
+            rollups[name] = rollups[name].add(Deltas(time, tally.keys, tally.counts))
 
     # The alerts' history is too coarse for a period, so those begin with the next whole minute.
-    levels |= {name: blank[name].starting_at(watermark + 1) for name in SCORES}
-    levels |= {name: blank[name].advance(watermark) for name in COUNTS}
+    rollups |= {name: blank[name].starting_at(watermark + 1) for name in SCORES}
+    rollups |= {name: blank[name].advance(watermark) for name in COUNTS}
     began = min((first_seen for *_, first_seen, _ in values["series"]), default=NEVER)
     for deltas in _alert_history(rings, values["alerts"]["head"], began, len(values["meaning"]["classes"])):
-        levels |= {name: levels[name].add(deltas) for name in COUNTS}
+        rollups |= {name: rollups[name].add(deltas) for name in COUNTS}
 
-    counts: dict[str, Any] = {"levels": {name: level.stored() for name, level in levels.items()}}
-    series, alerts = {"entries": values["series"]}, _alerts(values, config)
+    counts: Stored = {"levels": {name: rollup.stored() for name, rollup in rollups.items()}}
+    series, alerts = {"entries": values["series"]}, _alerts_2_from_1(values, config)
     adopt_until = max(
         (newest + config.join.retention + 1 for _, _, newest, _ in values[PENDING]), default=NEVER
     )
-    folder.save(values | {"series": series, "counts": counts, "alerts": alerts, "adopt_until": adopt_until})
+    return values | {"series": series, "counts": counts, "alerts": alerts, "adopt_until": adopt_until}
 
 
-def _alerts(values: Mapping[str, Any], config: TaskConfig) -> dict[str, Any]:
+def _alerts_2_from_1(values: Mapping[str, Any], config: TaskConfig) -> Stored:
     """Format 1 kept a firing alert with its target, and a resolved one under its rule's name alone."""
     old, watermark = values["alerts"], values["clock"]
     memories, _, resolved = old["judge"]
@@ -67,9 +174,10 @@ def _alerts(values: Mapping[str, Any], config: TaskConfig) -> dict[str, Any]:
             alert | {"signature": id[0], "resolution": "retired" if id in withdrawn else "recovered"}
         )
     for (signature, *_), memory in memories:
-        if alert := memory["firing"]:
+        alert = memory["firing"]
+        if alert:
             share = alert["baseline"] or 0
-            frozen = given(np.array([share / (2 - share) if alert["metric"] == "f1" else share]))
+            frozen = fixed_baseline(np.array([share / (2 - share) if alert["metric"] == "f1" else share]))
             frozen = frozen._replace(trials=np.array([max(memory["trials"], MIN_TRIALS)]))
             alerts.append(alert | {"signature": signature, "expectation": frozen.packed()[:, 0].tolist()})
     for alert in alerts:
@@ -116,7 +224,7 @@ def _alert_history(
 
 
 def _as_cells(columns: Tally, classes: int) -> Tally:
-    """Format 1 kept each series' predictions and outcomes, and each class's hits, flagged and actual.
+    """Format 1 kept each series' predictions and outcomes, and each class's successes, flagged and actual.
 
     `classes` is how many its config listed, which is none for a binary task.
     """
@@ -124,13 +232,65 @@ def _as_cells(columns: Tally, classes: int) -> Tally:
     series, column = np.divmod(columns.keys, 2 + 3 * len(reported))
     position, part = np.divmod(column - 2, 3)
     own, other = reported[position], UNKNOWN_CLASS if classes else 0
-    hits, flagged, actual = ((column >= 2) & (part == n) * 1 for n in range(3))
+    successes, flagged, actual = ((column >= 2) & (part == n) * 1 for n in range(3))
     cells = [
         (pack(Kind.PREDICTION, series, UNKNOWN_CLASS), column == 0),
-        (pack(Kind.OUTCOME, series, own, own), hits),
-        (pack(Kind.OUTCOME, series, own, other), flagged - hits),
-        (pack(Kind.OUTCOME, series, other, own), actual - hits),
-        (pack(Kind.OUTCOME, series, 0, 0), ((column == 1) + hits - flagged - actual) * (not classes)),
+        (pack(Kind.OUTCOME, series, own, own), successes),
+        (pack(Kind.OUTCOME, series, own, other), flagged - successes),
+        (pack(Kind.OUTCOME, series, other, own), actual - successes),
+        (pack(Kind.OUTCOME, series, 0, 0), ((column == 1) + successes - flagged - actual) * (not classes)),
     ]
     counts = [columns.counts * factor for _, factor in cells]
     return Tally.of(np.concatenate([key for key, _ in cells]), np.concatenate(counts))
+
+
+def adopt_rows(batch: Sequence[Events], pending: RunStore, config: TaskConfig, watermark: int) -> Deltas:
+    """Copies the rows that format 1 stored under an id as it was written, to its normal form.
+
+    Only a later event can tell which id a hash stands for, so call it with each batch before that is joined.
+    Counts change only where rows of two spellings now meet. The originals expire as usual.
+    """
+    ids = {id_.written: id_ for events in batch for id_ in events.ids if isinstance(id_, Respelled)}
+    written, normal = hash_ids(list(ids)), hash_ids(list(ids.values()))
+    found = pending.find(np.unique(written[:, 0])) if ids else []
+    if not found:
+        return NO_DELTAS
+    old = RowTable.concat(found).sorted()
+    order = np.argsort(written[:, 0])
+    owner = order[written[order, 0].searchsorted(old.keys)]
+    copies = RowTable(normal[owner, 0], old.body.copy())
+    copies.body["id_low"] = normal[owner, 1]
+
+    stored = {row for table in pending.find(np.unique(copies.keys)) for row in _rows(table)}
+    wanted = np.flatnonzero(
+        np.array([row not in stored for row in _rows(copies)])
+        & (old.body["id_low"] == written[owner, 1].astype(np.uint32))
+        & (old.body["time"] >= watermark - config.join.retention)  # or its copy may have come and gone
+    )
+    if not len(wanted):
+        return NO_DELTAS
+    joined = join_batch(copies.take(wanted), pending, config)
+    return Deltas.concat([joined.deltas, *_taken_back(old.take(wanted[~joined.excess]), config)]).netted()
+
+
+def have_rows(ids: Sequence[str], pending: RunStore, since: int) -> Mask:
+    """Which ids were respelled, and have rows from `since` on under their written form."""
+    rows = {row: id_.written for row, id_ in enumerate(ids) if isinstance(id_, Respelled)}
+    keys = hash_ids(list(rows.values()))[:, 0]
+    found = np.zeros(len(ids), bool)
+    for table in pending.find(np.unique(keys)):
+        found[list(rows)] |= np.isin(keys, table.keys[table.body["time"] >= since])
+    return found
+
+
+def _rows(table: RowTable) -> list[tuple[int, tuple[object, ...]]]:
+    return list(zip(table.keys.tolist(), table.body.tolist(), strict=True))
+
+
+def _taken_back(table: RowTable, config: TaskConfig) -> list[Deltas]:
+    rows = group_rows(table)
+    matches = match(rows, config.join)
+    return [
+        *count_predictions(rows, matches, np.ones(len(rows.predictions), bool), config, -1),
+        count_unmatched_labels(rows, matches.unmatched_labels, config, -1),
+    ]

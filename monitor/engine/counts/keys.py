@@ -4,8 +4,8 @@ The layout is part of the state format. From the lowest bit up:
 
     score bin 8 | true class 10 | predicted class 10 | kind 3 | series 22 | digit's place 4 | kind 3
 
-The kind's upper half stands apart so that keys of the first eight kinds, which every format has stored, stay as
-they are. Only a sum of weights has a place.
+The kind's upper half stands apart so that keys of the first eight kinds, which every format has stored, stay
+as they are. Only a sum of weights has a place.
 """
 
 from enum import IntEnum
@@ -32,6 +32,7 @@ class Kind(IntEnum):
     PREDICTION = 5  # history's sum of UNLABELLED and LABELLED, which a label therefore leaves alone
     WEIGHT = 6  # these two go with an outcome; see `weights`
     SQUARE = 7
+    LOST = 8  # rejected or missed, when it was produced; with no series, and its cause as the true class
 
 
 WITH_OUTCOMES = (Kind.OUTCOME, Kind.WEIGHT, Kind.SQUARE)

@@ -1,9 +1,9 @@
-"""The store of counts: the rolling windows, the window `all`, the events that wait, and history."""
+"""The store of counts: the rolling windows, the window `all`, the events that wait, history and losses."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,16 +14,19 @@ from monitor.engine.counts.history import History, Rollups
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
 from monitor.engine.counts.rollup import Rollup
 from monitor.engine.counts.tally import Deltas, Tally
-from monitor.events import Ints
+from monitor.events import Ints, Lost, Stream
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_up
 
 ALL, WAITING = "all", "waiting"
 SLOTS = 60
 COUNTS, SCORES = ("minutes", "hours"), ("scores by minute", "scores by hour")
+LOSSES = ("losses by minute", "losses by hour")
 ALERTS_NEED = {MINUTE: 4 * DAY, HOUR: 35 * DAY}  # of counts by each step, however short `history` is
 _WAITING_SLOT_LENGTHS = (SECOND, 5 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 30 * DAY)
 _MAX_WAITING_SLOTS = 300
 _MAX_BUFFERED = 1 << 16
+
+LossCause = tuple[Stream, str]  # a `Reason`, or the cause of a gap
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,44 +38,61 @@ class Window:
     level: Rollup | None = None
 
 
-class CountStore:
-    """Every count lives in a `Level` of this store, and comes in through `add`.
+class LossHistory(NamedTuple):
+    """The counts of `Kind.LOST`, which may be dated after the watermark. It never changes."""
 
-    Windows keep a running total beside their slots. What `window` and `history` give never changes, and
-    counts everything added so far. A rolling window is stored under its length, so it may be renamed.
+    causes: tuple[LossCause, ...]  # by the number in a key
+    minutes: Rollup
+    hours: Rollup
+
+    def by_cause(self, start: int, by_minute: int) -> dict[LossCause, Deltas]:
+        """In time order: by the hour from `start`, and by the minute from `by_minute`, a whole hour."""
+        pieces = [*self.hours.query(start, by_minute), *self.minutes.query(by_minute, FOREVER)]
+        lost = Deltas.concat(pieces).netted()
+        numbers = keys.truth(lost.key)
+        return {self.causes[number]: lost[numbers == number] for number in np.unique(numbers).tolist()}
+
+
+class CountStore:
+    """Every count lives in a `Rollup` of this store, and comes in through `add` or `add_lost`.
+
+    Windows keep a running total beside their slots. What `window`, `history` and `losses` give never
+    changes, and counts everything added so far. A rolling window is stored under its length, so it may be
+    renamed.
     """
 
     def __init__(
         self, config: TaskConfig, watermark: int, stored: Mapping[str, Any], blob: Callable[[str], Blob]
     ) -> None:
-        self._clock, self._segmented = watermark, bool(config.segments)
-        self._task = config.label_space
+        self._watermark, self._segmented = watermark, bool(config.segments)
+        self._space = config.label_space
         self.weighted: bool = stored.get("weighted", False) or config.weighted  # whether any count may be
         self._earliest: int = stored.get("earliest", FOREVER)
-        blank, saved = blank_levels(config), stored.get("levels", {})
+        self._loss_causes = [(Stream(stream), reason) for stream, reason in stored.get("loss_causes", ())]
+        blank, saved = blank_rollups(config), stored.get("rollups", {})
         kept = {
             name: (blank.get(name) or Rollup(int(name), SLOTS)).restored(level, blob).advance(watermark)
             for name, level in saved.items()
         }
         donors = [level for name, level in kept.items() if name.isdigit()]
-        self._levels = {
+        self._rollups = {
             name: kept.get(name) or (_new_window(level, watermark, donors) if saved else level)
             for name, level in blank.items()
         }
         self._totals = {
             name: Tally.sum(level.query(NEVER, FOREVER))
-            for name, level in self._levels.items()
-            if name not in (*COUNTS, *SCORES)
+            for name, level in self._rollups.items()
+            if name not in (*COUNTS, *SCORES, *LOSSES)
         }
-        self.resolution = math.gcd(*(level.resolution for level in self._levels.values()))
+        self.resolution = math.gcd(*(level.resolution for level in self._rollups.values()))
         self._buffer: list[Deltas] = []
         self._buffered = 0
 
     def advance(self, watermark: int) -> None:
-        self._clock = watermark
+        self._watermark = watermark
 
     def add(self, deltas: Deltas, parents: Ints) -> Deltas:
-        """Count deltas, none later than the clock. Gives them back netted, with totals beside segments."""
+        """Count deltas, none after the watermark. Gives them back netted, with totals beside segments."""
         deltas = deltas.netted(self.resolution)
         if self._segmented:
             deltas = _with_totals(deltas, parents).netted(self.resolution)
@@ -82,22 +102,35 @@ class CountStore:
             self._flush()
         return deltas
 
+    def add_lost(self, lost: Lost) -> None:
+        cause = (lost.stream, str(lost.reason))
+        if cause not in self._loss_causes:
+            self._loss_causes.append(cause)
+        key = keys.pack(Kind.LOST, np.zeros_like(lost.time), truth=self._loss_causes.index(cause))
+        deltas = Deltas(lost.time, key, lost.events).netted(MINUTE)
+        for name in LOSSES:
+            self._add_to(name, deltas)
+
+    def losses(self) -> LossHistory:
+        minutes, hours = (self._rollups[name] for name in LOSSES)
+        return LossHistory(tuple(self._loss_causes), minutes, hours)
+
     def window(self, length: int | str) -> Window:
         self._flush()
-        level = self._levels[str(length)]
+        level = self._rollups[str(length)]
         return Window(
             self._totals[str(length)].at_least_zero(), level.since, None if length == ALL else level
         )
 
     def history(self) -> History:
         self._flush()
-        counts, scores = (Rollups(*(self._levels[name] for name in names)) for names in (COUNTS, SCORES))
-        return History(counts, scores, self._earliest, self._clock, self._task, self.weighted)
+        counts, scores = (Rollups(*(self._rollups[name] for name in names)) for names in (COUNTS, SCORES))
+        return History(counts, scores, self._earliest, self._watermark, self._space, self.weighted)
 
     def coarsened(self, time: Ints, watermark: int) -> Ints:
-        """Times rounded down as far as they can be without changing any count at this clock."""
+        """Times rounded down as far as they can be without changing any count at this watermark."""
         fine = [
-            level.advance(watermark).start for level in self._levels.values() if level.resolution % MINUTE
+            level.advance(watermark).start for level in self._rollups.values() if level.resolution % MINUTE
         ]
         rounded, recent = time // MINUTE * MINUTE, np.flatnonzero(time >= min(fine, default=FOREVER))
         rounded[recent] = time[recent] // self.resolution * self.resolution
@@ -110,24 +143,25 @@ class CountStore:
         self._add_to(ALL, Deltas(np.zeros(len(moves), np.int64), moves.keys, moves.counts))
 
     def history_start(self) -> int:
-        return min(self._levels[name].advance(self._clock).start for name in COUNTS)
+        return min(self._rollups[name].advance(self._watermark).start for name in COUNTS)
 
     def cut_history(self, before: int) -> None:
         for name in (*COUNTS, *SCORES):
-            self._levels[name] = self._levels[name].starting_at(before)
+            self._rollups[name] = self._rollups[name].starting_at(before)
 
     def stored(self) -> dict[str, Any]:
         self._flush()
         return {
             "earliest": self._earliest,
             "weighted": self.weighted,
-            "levels": {n: level.stored() for n, level in self._levels.items()},
+            "loss_causes": self._loss_causes,
+            "rollups": {n: level.stored() for n, level in self._rollups.items()},
         }
 
     def _flush(self) -> None:
         """Many small additions cost little more than one, as long as nothing is read between them."""
-        for name, level in self._levels.items():
-            self._levels[name] = moved = level.advance(self._clock)
+        for name, level in self._rollups.items():
+            self._rollups[name] = moved = level.advance(self._watermark)
             if name in self._totals and moved is not level:
                 self._totals[name] += -Tally.sum(level.query(level.start, moved.start))
         deltas = Deltas.concat(self._buffer)
@@ -142,27 +176,31 @@ class CountStore:
             **dict.fromkeys(COUNTS, summarized(deltas)),
             **dict.fromkeys(SCORES, outcomes[keys.score_bin(outcomes.key) > 0]),
         }
-        for name in self._levels:
-            self._add_to(name, parts.get(name, deltas))
+        for name in self._rollups:
+            if name not in LOSSES:
+                self._add_to(name, parts.get(name, deltas))
 
     def _add_to(self, name: str, deltas: Deltas) -> None:
-        level = self._levels[name]
-        if deltas := deltas[int(deltas.time.searchsorted(level.start)) :]:
-            self._levels[name] = level.add(deltas)
+        level = self._rollups[name]
+        deltas = deltas[int(deltas.time.searchsorted(level.start)) :]
+        if deltas:
+            self._rollups[name] = level.add(deltas)
             if name in self._totals:
                 self._totals[name] += Tally.of(deltas.key, deltas.count)
 
 
-def blank_levels(config: TaskConfig) -> dict[str, Rollup]:
+def blank_rollups(config: TaskConfig) -> dict[str, Rollup]:
     spans = {MINUTE: config.history.by_minute, HOUR: max(config.history.by_hour, config.history.by_minute)}
-    return {
-        **{str(length): Rollup(length, SLOTS) for length in config.window_lengths.values()},
-        ALL: Rollup.spanning(FOREVER, round_up(FOREVER, DAY)),  # whole days keep the common resolution coarse
-        # An event's other side may be dated `wait` after it, and may arrive `grace` after that.
-        WAITING: Rollup.spanning(config.join.wait + config.join.grace, waiting_slot(config)),
-        **{n: Rollup.spanning(max(spans[s], ALERTS_NEED[s]), s) for n, s in zip(COUNTS, spans, strict=True)},
-        **{name: Rollup.spanning(spans[step], step) for name, step in zip(SCORES, spans, strict=True)},
-    }
+    rollups = {str(length): Rollup(length, SLOTS) for length in config.window_lengths.values()}
+    rollups[ALL] = Rollup.spanning(FOREVER, round_up(FOREVER, DAY))  # whole days keep the resolution coarse
+    # An event's other side may be dated `wait` after it, and may arrive `grace` after that.
+    rollups[WAITING] = Rollup.spanning(config.join.wait + config.join.grace, waiting_slot(config))
+    for step, counts, scores, losses in zip(spans, COUNTS, SCORES, LOSSES, strict=True):
+        kept = max(spans[step], ALERTS_NEED[step])
+        rollups[counts] = Rollup.spanning(kept, step)
+        rollups[scores] = Rollup.spanning(spans[step], step)
+        rollups[losses] = Rollup.spanning(kept + config.join.wait, step)  # a loss changes outcomes that late
+    return rollups
 
 
 def waiting_slot(config: TaskConfig) -> int:

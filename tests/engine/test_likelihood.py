@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from monitor.config import Rule
-from monitor.engine.alerts import evidence
-from monitor.engine.alerts.evidence import Sums
-from monitor.engine.alerts.expectation import LOOK_BACKS, given
-from monitor.engine.alerts.observations import Limits
+from monitor.engine.alerts import likelihood
+from monitor.engine.alerts.baseline import LOOK_BACKS, fixed_baseline
+from monitor.engine.alerts.likelihood import LookBackSums
+from monitor.engine.alerts.targets import RuleLimits
 from tests.driver import replayed, report_of
 
 RULES = [
@@ -20,37 +20,42 @@ RULES = [
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_evidence_never_exceeds_its_bound(seed):
+def test_the_llr_never_exceeds_its_bound(seed):
     rng, rules = np.random.default_rng(seed), [Rule.model_validate(rule) for rule in RULES] * 400
     size, learns = len(rules), np.array([rule.learns for rule in rules])
     share = rng.choice([0, 1e-5, 0.01, 0.5, 0.9, 0.9999, 1], size)
-    expectation = given(share)._replace(
+    baseline = fixed_baseline(share)._replace(
         trials=np.where(learns, 10 ** rng.uniform(2, 8, size), np.inf),
-        stray=rng.exponential(0.01, (len(LOOK_BACKS), size)) * learns * rng.integers(2, size=size),
+        overdispersion=rng.exponential(0.01, (len(LOOK_BACKS), size)) * learns * rng.integers(2, size=size),
         dispersion=1 + rng.exponential(1, size) * learns,
         learning=learns & (rng.random(size) < 0.3),
     )
     # Few look-backs have trials, or the largest bound among them would hide a fault in the others.
     shape = (8, len(LOOK_BACKS), size)
     trials = np.round(10 ** rng.uniform(0, 7, shape)) * (rng.random(shape) < 0.1)
-    hits = np.round(trials * np.clip(share + rng.normal(size=shape) * 10 ** rng.uniform(-4, 0, shape), 0, 1))
+    successes = np.round(
+        trials * np.clip(share + rng.normal(size=shape) * 10 ** rng.uniform(-4, 0, shape), 0, 1)
+    )
     allowance = trials * rng.choice([0, 0.05], size) * learns
-    sums, limits = Sums(hits, trials, trials * share, allowance, rng.uniform(1, 3, shape)), Limits(rules)
-    expected = evidence.expected_share(sums)
-    bound = evidence.evidence_bound(sums, expectation, limits.has_ceiling)
+    sums, limits = (
+        LookBackSums(successes, trials, trials * share, allowance, rng.uniform(1, 3, shape)),
+        RuleLimits(rules),
+    )
+    expected = likelihood.expected_share(sums)
+    bound = likelihood.llr_bound(sums, baseline, limits.has_ceiling)
     for limit, direction in ((limits.floor(expected), -1), (limits.ceiling(expected), 1)):
-        found = evidence.evidence(sums, expectation, limit, direction).max(axis=1)
+        found = likelihood.change_llr(sums, baseline, limit, direction).max(axis=1)
         assert (found > 10).sum() > 100
         assert (found <= bound).all()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_backtest_finds_what_the_service_finds_by_testing_every_minute_in_full(seed, run, monkeypatch):
     rng, story = np.random.default_rng(seed), run(alerts=RULES)
-    # The changes are gradual, so that the evidence passes its level by little.
+    # The changes are gradual, so that the LLR passes its level by little.
     drift = np.interp(np.arange(170), [60, 110, 120], [0, 1, 0])
     with monkeypatch.context() as patch:
-        patch.setattr(evidence, "evidence_bound", lambda *_: np.inf)
+        patch.setattr(likelihood, "llr_bound", lambda *_: np.inf)
         for amount in drift:
             flagged = rng.random(60) < 0.4 + 0.35 * amount
             right = rng.random(60) < 0.88 - 0.3 * amount

@@ -1,0 +1,241 @@
+"""Binomial log-likelihood ratios (LLRs) that a share has passed a limit, and that it is back.
+
+Each look-back is tested against the baseline, with its trials discounted by a design effect for weights and
+overdispersion. The last axis of every array is the target.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.engine.alerts.baseline import (
+    LOOK_BACKS,
+    MIN_TRIALS,
+    TINY,
+    WEEK,
+    Baseline,
+    SlotTrials,
+    cumulative,
+    trial_variance,
+    young_variance,
+)
+from monitor.engine.metrics.confusion import effective_size, log_likelihood_ratio
+from monitor.events import Floats, Ints, Mask
+from monitor.units import DAY, HOUR, MINUTE
+
+BY_MINUTE = 4 * HOUR  # longer look-backs begin on the hour
+RECOVERY_LEVEL = 7.0
+# The longer a look-back or the slower a swing, the fewer chances it has to page, and the less it weighs.
+_CHANCE_WEIGHT = np.interp(np.log(LOOK_BACKS // MINUTE), np.log([32, 240]), [1.05, 0.8])[:, None]
+_FAST_WEIGHT, _SLOW_WEIGHT = 0.9, 0.53
+_LIMIT_WEIGHT = 1.5  # the budget is spent against the expected share, so the limit needs a lower LLR
+_USUAL_DAY = 1.5  # standard deviations
+_SHORT_COUNT = np.count_nonzero(LOOK_BACKS <= BY_MINUTE)
+_SHORT, _LONG = slice(_SHORT_COUNT), slice(_SHORT_COUNT, None)
+_ROUNDING = 0.01  # of an LLR; far more than floats can lose
+
+
+class LookBackSums(NamedTuple):
+    """By minute, look-back and target."""
+
+    successes: Floats
+    trials: Floats
+    expected: Floats  # successes
+    allowance: Floats  # successes
+    inflation: Floats | float = 1.0  # how many of these trials are worth one, because of their weights
+
+    def of(self, minutes: Ints, targets: Ints) -> "LookBackSums":
+        """As one minute, in which each of these pairs stands for a target."""
+        return LookBackSums(
+            *(np.broadcast_to(x, self.successes.shape)[minutes, :, targets].T[None] for x in self)
+        )
+
+
+def page_level(false_page_interval: int, shared_by: int = 1) -> float:
+    """False pages thin out slightly faster than exp(-level), so a looser budget is granted only in part."""
+    change = math.log(false_page_interval * shared_by / (30 * DAY))
+    return 9.8 + max(change, 0.9 * change)
+
+
+def look_back_starts(ends: Ints) -> Ints:
+    """By minute and look-back."""
+    starts = ends[:, None] - LOOK_BACKS
+    return np.where(LOOK_BACKS <= BY_MINUTE, starts, _next_hour(starts))
+
+
+def look_back(hours: SlotTrials, minutes: SlotTrials, baseline: Baseline, ends: Ints) -> LookBackSums:
+    """The sums of the look-backs that end as each of `ends` begins.
+
+    `minutes` are consecutive, from an hour's start at least BY_MINUTE before the first end, to the last.
+    `hours` reach up to the hour of the last end; those that are empty may be left out.
+    """
+    starts, last = look_back_starts(ends), (ends - minutes.starts[0]) // MINUTE - 1
+    by_minute, by_hour = _columns(minutes, baseline), _columns(hours, baseline)
+    hour_row = hours.starts.searchsorted(np.column_stack([starts[:, _LONG], ends // HOUR * HOUR]))
+    minute_row = (
+        np.column_stack([starts[:, _SHORT], ends // HOUR * HOUR, ends]) - minutes.starts[0]
+    ) // MINUTE
+    # Minutes lie next to each other in memory, since NumPy is slow over a short last axis, as of few targets.
+    sums = np.empty((len(by_minute), LOOK_BACKS.size, minutes.successes.shape[1], ends.size)).transpose(
+        0, 3, 1, 2
+    )
+    fine, coarse = _at(cumulative(by_minute), minute_row), _at(cumulative(by_hour), hour_row)
+    sums[:, :, _SHORT] = fine[:, :, -1:] - fine[:, :, :-2]
+    sums[:, :, _LONG] = coarse[:, :, -1:] - coarse[:, :, :-1] + (fine[:, :, -1:] - fine[:, :, -2:-1])
+
+    inflation: Floats | float = 1.0
+    if len(sums) > 4:
+        sides = (
+            np.array([successes, trials - successes]).clip(0) for successes, trials in (sums[:2], sums[4:])
+        )
+        inflation = np.maximum(sums[1], TINY) / np.maximum(effective_size(*sides), TINY)
+
+    # A lone bad minute counts as little worse than its neighbours, and so does an older lone hour.
+    excess = by_minute[0] - by_minute[2]
+    before, after = _neighbours(excess)
+    # Where bursts are usual, one that comes right after other trials is left out whole.
+    kept = ~baseline.bursty | (_neighbours(minutes.trials)[0] == 0)
+    settled = cumulative(_trim(excess, before, after, baseline.burst, kept)[None])[0]
+    # The newest minute has only one neighbour so far.
+    recent = settled[last] + _trim(excess, before, before, baseline.burst, kept)[last]
+    sums[0][:, _SHORT] += recent[:, None] - _at(settled, minute_row[:, :-2])
+    excess = by_hour[0] - by_hour[2]
+    older = cumulative(_trim(excess, *_neighbours(excess), baseline.burst_of(hours), True)[None])[0]
+    border = _next_hour(ends - BY_MINUTE)
+    border_row = (border - minutes.starts[0]) // MINUTE
+    since_border = recent - settled[border_row] + older[np.searchsorted(hours.starts, border)]
+    sums[0][:, _LONG] += since_border[:, None] - _at(older, hour_row[:, :-1])
+    return LookBackSums(sums[0], sums[1], sums[2], sums[3], inflation)
+
+
+def expected_share(sums: LookBackSums) -> Floats:
+    return sums.expected / np.maximum(sums.trials, TINY)
+
+
+def change_llr(sums: LookBackSums, baseline: Baseline, limit: Floats, direction: int) -> Floats:
+    """By minute, look-back and target, the LLR that the share is over (+1) or under (-1) the limit.
+
+    Derive `limit` from `expected_share(sums)`. An alert fires when any look-back passes `page_level`.
+    """
+    learned, effect = np.isfinite(baseline.trials), _design_effect(sums, baseline)
+    past_limit = _beyond(sums, limit, direction, baseline) / effect
+    usual = (sums.expected + direction * sums.allowance) / np.maximum(sums.trials, TINY)
+    unusual = _beyond(sums, usual, direction, baseline) / effect
+    found = np.where(learned, np.minimum(unusual, _LIMIT_WEIGHT * past_limit), past_limit)
+    over = np.logical_or.accumulate(
+        past_limit < -RECOVERY_LEVEL, axis=1
+    )  # a fall that has ended does not fire
+    testable = (baseline.trials >= MIN_TRIALS) & (~learned | (LOOK_BACKS <= WEEK)[:, None])
+    return np.maximum(found, 0) * (testable & ~over)
+
+
+def llr_bound(sums: LookBackSums, baseline: Baseline, either_way: Mask) -> Floats:
+    """By minute and target, what `change_llr` of a fall cannot exceed, nor of a rise where `either_way`.
+
+    It holds for any limit that lies past the expected share, because a log-likelihood ratio only shrinks as
+    its line nears the share, and is never more than Pearson's chi-square, which needs no logarithm.
+    """
+    share, null = _share_and_null(sums, expected_share(sums), baseline)
+    short = null - share
+    chi_square = sums.trials * short**2 / (null * (1 - null)) * ((short > 0) | either_way)
+    bound: Floats = (chi_square / _design_effect(sums, baseline)).max(axis=1) + _ROUNDING
+    return bound
+
+
+def recovery_llr(
+    sums: LookBackSums,
+    incident: LookBackSums,
+    raised_by: float,
+    baseline: Baseline,
+    limit: Floats,
+    direction: int,
+) -> Floats:
+    """By minute, look-back and target, the LLR that an incident is over; RECOVERY_LEVEL resolves it.
+
+    `incident` has one look-back, from the start of the one that fired. Heed only look-backs begun since it
+    fired. A share must be within its limit, and clear of the line halfway to the rest of the incident.
+    Within its limit is enough over a day or more that holds twice the trials that the alert was `raised_by`.
+    """
+    rest = LookBackSums(*(whole - part for whole, part in zip(incident[:4], sums[:4], strict=True)))
+    expected, rest_expected = expected_share(sums), expected_share(rest)
+    rest_share = rest.successes / np.maximum(rest.trials, TINY)
+    fallen = np.where(  # what the same incident would look like at this time of day
+        rest_share < rest_expected,
+        expected * rest_share / np.maximum(rest_expected, TINY),
+        1 - (1 - expected) * (1 - rest_share) / np.maximum(1 - rest_expected, TINY),
+    )
+    # A stream whose whole days swing is back once it is within a usual day's distance of its limit.
+    variance = trial_variance(expected, baseline.trials)
+    daily = baseline.overdispersion[LOOK_BACKS == DAY] * variance + young_variance(expected, baseline)
+    limit = limit + direction * _USUAL_DAY * np.sqrt(daily * variance)
+    line = limit + direction * np.maximum(direction * (fallen - limit), 0) / 2
+    within = direction * (sums.successes - limit * sums.trials) <= 0
+    # The smaller a part of the incident that a look-back is, the likelier that some such part swung upward.
+    chances = np.log(np.maximum(incident.trials / np.maximum(sums.trials, TINY), 1))
+    overdispersion = baseline.overdispersion * variance * (0.5 + chances) / RECOVERY_LEVEL
+    # An incident that lies close to the limit needs up to twice the LLR, so that it cannot flap.
+    close = np.maximum(1 - 6 * np.abs(line - limit) / np.sqrt(variance), 0)
+    noise: Floats = (1 + close) * baseline.dispersion * sums.inflation + sums.trials * overdispersion
+    lasting = (LOOK_BACKS >= DAY)[:, None] & (sums.trials >= 2 * raised_by)
+    return np.where(within, np.where(lasting, np.inf, _beyond(sums, line, -direction, baseline) / noise), 0)
+
+
+def _next_hour(times: Ints) -> Ints:
+    return -(-times // HOUR) * HOUR
+
+
+def _at(running: Floats, rows: Ints) -> Floats:
+    """`running[..., rows, :]`, with the first axis of `rows` last in memory."""
+    return running.swapaxes(-1, -2).take(rows.T, axis=-1).swapaxes(-1, -3)
+
+
+def _neighbours(values: Floats) -> tuple[Floats, Floats]:
+    edge = np.zeros((1, values.shape[1]))
+    padded = np.concatenate([edge, values, edge])
+    return padded[:-2], padded[2:]
+
+
+def _trim(excess: Floats, before: Floats, after: Floats, most: Floats, kept: Mask | bool) -> Floats:
+    """What to add to the successes of each slot that is a lone burst.
+
+    Its excess is over `most` past its neighbours', and past none.
+    It is brought level with them; or, where some of it is `kept`, to `most` past them.
+    """
+    low, high = np.minimum(np.minimum(before, after), 0), np.maximum(np.maximum(before, after), 0)
+    past = excess - np.clip(excess, low, high)
+    return np.where(np.abs(past) > most, np.clip(past, -most, most) * kept - past, 0)
+
+
+def _columns(counts: SlotTrials, baseline: Baseline) -> Floats:
+    hour, trials = counts.starts // HOUR % 168, counts.trials
+    columns = [counts.successes, trials, trials * baseline.share[hour], trials * baseline.allowance[hour]]
+    return np.array(columns + [squares for squares in counts[3:] if squares is not None])
+
+
+def _beyond(sums: LookBackSums, line: Floats, direction: int, baseline: Baseline) -> Floats:
+    """The binomial log-likelihood ratio of a share against a line; negative on the line's other side."""
+    share, null = _share_and_null(sums, line, baseline)
+    ratio = log_likelihood_ratio(share, null)
+    return sums.trials * ratio * np.sign(direction * (share - line)) * ((share - line) * (share - null) > 0)
+
+
+def _share_and_null(sums: LookBackSums, line: Floats, baseline: Baseline) -> tuple[Floats, Floats]:
+    margin = 0.5 / (baseline.trials + 1) + TINY
+    return np.clip(sums.successes / np.maximum(sums.trials, TINY), TINY, 1 - TINY), np.clip(
+        line, margin, 1 - margin
+    )
+
+
+def _design_effect(sums: LookBackSums, baseline: Baseline) -> Floats:
+    """How many of a look-back's trials are worth one independent trial against a known share."""
+    slow = np.minimum(baseline.overdispersion, baseline.overdispersion[LOOK_BACKS == DAY])
+    overdispersion = _FAST_WEIGHT * _CHANCE_WEIGHT * (baseline.overdispersion - slow) + _SLOW_WEIGHT * slow
+    expected = expected_share(sums)
+    per_trial = overdispersion * trial_variance(expected, baseline.trials) + _CHANCE_WEIGHT / np.maximum(
+        baseline.trials, 1
+    )
+    learned = _CHANCE_WEIGHT * baseline.dispersion * sums.inflation + sums.trials * (
+        per_trial + young_variance(expected, baseline)
+    )
+    return np.where(np.isfinite(baseline.trials), learned, sums.inflation)
