@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX, Buckets
-from monitor.outputs.prometheus.rows import SEGMENT_LABELS, Family, Rows, Scrape, segment_labels
+from monitor.outputs.prometheus.rows import SEGMENT_LABELS, Family, RowKind, Scrape, segment_labels
 from monitor.outputs.report.model import Report
 from monitor.outputs.status import Status
 
@@ -64,8 +64,8 @@ class _SampleWriter:
 
     def __init__(self, scrape: Scrape) -> None:
         self._scrape = scrape
-        self._found: dict[Rows[Any], list[tuple[Any, Texts]]] = {}
-        self._written: dict[Rows[Any], list[str]] = {}  # those rows' labels, as text
+        self._found: dict[RowKind[Any], list[tuple[Any, Texts]]] = {}
+        self._written: dict[RowKind[Any], list[str]] = {}  # those rows' labels, as text
 
     def lines(self, family: Family) -> list[str]:
         name = PREFIX + family.name
@@ -96,7 +96,7 @@ class _SampleWriter:
             )
         return tuple(names)
 
-    def _rows(self, kind: Rows[Any]) -> list[tuple[Any, Texts]]:
+    def _rows(self, kind: RowKind[Any]) -> list[tuple[Any, Texts]]:
         """Each row with its labels' values."""
         if kind not in self._found:
             rows = list(kind.find(self._scrape))

@@ -45,7 +45,7 @@ class Family(NamedTuple):
     name: str
     type: Literal["gauge", "counter", "histogram"]
     help: str
-    rows: "Rows[Any]"
+    rows: "RowKind[Any]"
     value: Callable[[Any], Any]
     by: str = ""
 
@@ -56,7 +56,7 @@ class Family(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(Generic[Row]):
+class RowKind(Generic[Row]):
     """A kind of row. A scrape finds these rows and their labels once, however many metrics read them."""
 
     find: Callable[[Scrape], Iterable[Row]]
@@ -200,24 +200,24 @@ _MODEL = _attributes("model", "version", "window")
 _CLASS = _attributes("model", "version", "class", "window")
 _COUNTED = _attributes("model", "version", "class")
 
-SERIES = Rows(lambda scrape: [row for row in scrape.report.series if not row.segment], _CLASS)
-SEGMENTS = Rows(
+SERIES = RowKind(lambda scrape: [row for row in scrape.report.series if not row.segment], _CLASS)
+SEGMENTS = RowKind(
     lambda scrape: [row for row in scrape.report.series if row.segment],
     _CLASS | {SEGMENT_LABELS: attrgetter("segment")},
 )
-ADDED = Rows(lambda scrape: _counted_classes(scrape, scrape.snapshot.activity.added), _COUNTED)
-RETRACTED = Rows(lambda scrape: _counted_classes(scrape, scrape.snapshot.activity.retracted), _COUNTED)
-AVERAGES = Rows(lambda scrape: scrape.report.averages, _MODEL | _attributes("average"))
-MATRIX_CELLS = Rows(_matrix_cells, _MODEL | _attributes("predicted", "actual", of="cell"))
-RANKS = Rows(lambda scrape: scrape.report.ranking, _MODEL)
-TRADEOFFS = Rows(lambda scrape: scrape.report.tradeoffs, _CLASS)
-ESTIMATES = Rows(lambda scrape: scrape.report.estimates, _CLASS)
-COVERAGE = Rows(lambda scrape: scrape.report.coverage, _MODEL | _attributes("predicted"))
-SEGMENT_FIELDS = Rows(_segment_fields, _attributes("field", "label"))
+ADDED = RowKind(lambda scrape: _counted_classes(scrape, scrape.snapshot.activity.added), _COUNTED)
+RETRACTED = RowKind(lambda scrape: _counted_classes(scrape, scrape.snapshot.activity.retracted), _COUNTED)
+AVERAGES = RowKind(lambda scrape: scrape.report.averages, _MODEL | _attributes("average"))
+MATRIX_CELLS = RowKind(_matrix_cells, _MODEL | _attributes("predicted", "actual", of="cell"))
+RANKS = RowKind(lambda scrape: scrape.report.ranking, _MODEL)
+TRADEOFFS = RowKind(lambda scrape: scrape.report.tradeoffs, _CLASS)
+ESTIMATES = RowKind(lambda scrape: scrape.report.estimates, _CLASS)
+COVERAGE = RowKind(lambda scrape: scrape.report.coverage, _MODEL | _attributes("predicted"))
+SEGMENT_FIELDS = RowKind(_segment_fields, _attributes("field", "label"))
 
-RULES = Rows(lambda scrape: scrape.snapshot.alerts.states, _rule_labels(lambda state: state))
-FIRING = Rows(_firing, _rule_labels(attrgetter("state")))
-INCIDENTS = Rows(
+RULES = RowKind(lambda scrape: scrape.snapshot.alerts.states, _rule_labels(lambda state: state))
+FIRING = RowKind(_firing, _rule_labels(attrgetter("state")))
+INCIDENTS = RowKind(
     _firing,
     {
         **FIRING.labels,
@@ -228,15 +228,17 @@ INCIDENTS = Rows(
         ),
     },
 )
-FEED_HOLDS = Rows(lambda scrape: scrape.snapshot.alerts.feed_holds, _attributes("stream", "reason"))
-LABEL_SOURCES = Rows(_label_sources, _attributes("source"))
+FEED_HOLDS = RowKind(lambda scrape: scrape.snapshot.alerts.feed_holds, _attributes("stream", "reason"))
+LABEL_SOURCES = RowKind(_label_sources, _attributes("source"))
 
-STREAMS = Rows(lambda scrape: [StreamRow(stream, scrape.status) for stream in Stream], _attributes("stream"))
-LAGS = Rows(lambda scrape: _partitions(scrape, attrgetter("lag")), _attributes("topic", "partition"))
-STALLS = Rows(lambda scrape: _partitions(scrape, attrgetter("stalled")), _attributes("topic", "partition"))
-BUILD = Rows(
+STREAMS = RowKind(
+    lambda scrape: [StreamRow(stream, scrape.status) for stream in Stream], _attributes("stream")
+)
+LAGS = RowKind(lambda scrape: _partitions(scrape, attrgetter("lag")), _attributes("topic", "partition"))
+STALLS = RowKind(lambda scrape: _partitions(scrape, attrgetter("stalled")), _attributes("topic", "partition"))
+BUILD = RowKind(
     lambda scrape: [scrape.status.process],
     {"release": lambda _: __version__, "client": lambda process: process.kafka.client},
 )
-TASK = Rows(lambda scrape: [scrape], {})
-SERVICE = Rows(lambda scrape: [scrape.status.pipeline] if scrape.status.pipeline else [], {})
+TASK = RowKind(lambda scrape: [scrape], {})
+SERVICE = RowKind(lambda scrape: [scrape.status.pipeline] if scrape.status.pipeline else [], {})
