@@ -1,25 +1,24 @@
 """`monitor compare`."""
 
-import asyncio
-import base64
 import sys
 from argparse import Namespace
 from http import HTTPStatus
+from urllib.parse import urlencode
 
-import aiohttp
 import msgspec
 
 from monitor.commands.replay import config_of, progress_bar, source_of
 from monitor.comparing import compare_source
 from monitor.config import secrets
-from monitor.config.kafka_security import http_url
 from monitor.config.outputs import Web
 from monitor.errors import InputError, MonitorError
+from monitor.http_client import NoAnswer, basic_authorization, in_background, request
 from monitor.outputs.report.comparison import Comparison, Question
 from monitor.outputs.report.periods import parse_bounds
+from monitor.units import SECOND
 
 _EXIT_STATUS = {"pass": 0, "worse": 3, "inconclusive": 4}
-_TIMEOUT_SECONDS = 30
+_TIMEOUT = 30 * SECOND
 _MAX_QUOTED = 4000
 
 
@@ -66,19 +65,22 @@ def _from_service(args: Namespace, question: Question) -> Comparison:
     if args.predictions is not None or args.kafka or column_flags:
         raise InputError("--url asks a running service, so it takes no files, --kafka, or flags for reading")
     try:
-        url = http_url(args.url).rstrip("/")
+        url = secrets.http_url(args.url).rstrip("/")
     except ValueError as error:
         raise InputError(f"--url: {error}; credentials come from the config's `web` section") from None
     if "?" in url or "#" in url:
         raise InputError("--url: expected the service's address, with no query (?) or fragment (#)")
     given = vars(question) | {"from": args.start, "to": args.stop}
     parameters = {name: str(value) for name, value in given.items() if value is not None}
+    address = f"{url}/api/v1/compare?{urlencode(parameters)}"
     headers = _authorization(config_of(args).web)
+    # A request's own timeout bounds only silence, and a deployment gate must end.
+    asking = in_background(lambda: request(address, headers, timeout=_TIMEOUT))
     try:
-        status, body = asyncio.run(_get(f"{url}/api/v1/compare", parameters, headers))
+        status, body = asking.result(_TIMEOUT / SECOND)
     except TimeoutError:
-        raise MonitorError(f"{url}: no answer within {_TIMEOUT_SECONDS} seconds") from None
-    except (aiohttp.ClientError, UnicodeError) as error:
+        raise MonitorError(f"{url}: no answer within {_TIMEOUT // SECOND} seconds") from None
+    except NoAnswer as error:
         raise MonitorError(f"{url}: cannot reach the service: {error}") from None
     return _decoded(url, status, body)
 
@@ -90,18 +92,8 @@ def _authorization(web: Web) -> dict[str, str]:
             raise InputError("web.token: it holds a line break or a control character")
         return {"Authorization": f"Bearer {token}"}
     if web.username:
-        pair = f"{web.username}:{secrets.read(web, 'web', 'password')}"
-        return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+        return {"Authorization": basic_authorization(web.username, secrets.read(web, "web", "password"))}
     return {}
-
-
-async def _get(url: str, parameters: dict[str, str], headers: dict[str, str]) -> tuple[int, bytes]:
-    """Redirects are not followed, so the credentials go only where the user sent them."""
-    async with (
-        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS)) as session,
-        session.get(url, params=parameters, headers=headers, allow_redirects=False) as response,
-    ):
-        return response.status, await response.read()
 
 
 def _decoded(url: str, status: int, body: bytes) -> Comparison:

@@ -1,12 +1,89 @@
-"""The `kafka` section."""
+"""The `kafka` section. Its secrets and files are read on connecting, so other commands need neither."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from monitor.addresses import parse_address
 from monitor.config.base import OneOrMore, Section, Text
-from monitor.config.kafka_security import Sasl, Ssl, refuse, upper
+from monitor.config.secrets import Secret, WithFiles, http_url, refuse
+
+
+def upper(value: Any) -> Any:
+    return value.strip().upper() if isinstance(value, str) else value
+
+
+def _extensions(pairs: dict[str, str]) -> dict[str, str]:
+    if not all(re.fullmatch("[A-Za-z]+", name) and name != "auth" for name in pairs):
+        raise ValueError("a name has only letters, and is not `auth`")
+    return pairs
+
+
+class Ssl(WithFiles):
+    ca: Secret | None = None
+    ca_file: Path | None = None
+    certificate: Secret | None = None
+    certificate_file: Path | None = None
+    key: Secret | None = None
+    key_file: Path | None = None
+    key_password: Secret | None = None
+    key_password_file: Path | None = None
+    check_hostname: bool = True
+
+    @model_validator(mode="after")
+    def _a_key_has_a_certificate(self) -> Self:
+        if (self.has("key") or self.has("key_password")) and not self.has("certificate"):
+            refuse("certificate_file", "set it with the client's key")
+        return self
+
+
+class OAuthBearer(WithFiles):
+    token_endpoint_url: Annotated[str, AfterValidator(http_url)] | None = None
+    client_id: Text | None = None
+    client_secret: Secret | None = None
+    client_secret_file: Path | None = None
+    scope: str | None = None
+    header_urlencode: bool = False
+    ca: Secret | None = None
+    ca_file: Path | None = None
+    token: Secret | None = None
+    token_file: Path | None = None
+    extensions: Annotated[dict[str, Text], AfterValidator(_extensions)] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_way_to_a_token(self) -> Self:
+        if not self.token_endpoint_url:
+            if used := next(filter(self.has, ("client_id", "client_secret", "scope", "ca")), None):
+                refuse("token_endpoint_url", f"set it with `{used}`")
+        elif self.has("token"):
+            refuse("token_endpoint_url", "set either this or `token` or `token_file`")
+        elif not self.client_id:
+            refuse("client_id", "set it with `token_endpoint_url`")
+        return self
+
+
+class Sasl(WithFiles):
+    mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"], BeforeValidator(upper)
+    ]
+    username: Text | None = None
+    password: Secret | None = None
+    password_file: Path | None = None
+    oauthbearer: OAuthBearer = OAuthBearer()
+
+    @model_validator(mode="after")
+    def _keys_fit_the_mechanism(self) -> Self:
+        if self.mechanism == "OAUTHBEARER":
+            if unused := next(filter(self.has, ("username", "password")), None):
+                refuse(unused, "OAUTHBEARER does not use it; see `oauthbearer`")
+        elif self.oauthbearer != OAuthBearer():
+            refuse("oauthbearer", f"{self.mechanism} does not use it")
+        elif not self.username:
+            refuse("username", f"{self.mechanism} needs it")
+        return self
+
 
 # The `kafka.options` that no client library may be given. Each library also refuses some of its own.
 _RESERVED = {

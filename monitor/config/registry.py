@@ -2,12 +2,12 @@
 
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
-from urllib.parse import urlsplit
+from uuid import UUID
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from monitor.config.base import Duration, OneOrMore, Text
-from monitor.config.kafka_security import WithFiles
+from monitor.config.secrets import WithFiles, http_url
 from monitor.units import SECOND
 
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._,-]+$")]
@@ -16,14 +16,9 @@ _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9._,-]+$")]
 def _url(url: str) -> str:
     if "@" in url:
         raise ValueError("give credentials as `username` and `password`, not in the URL")
-    try:
-        parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        sound = False
-    if not sound or not url.isascii() or any(sign in url for sign in " ?#"):
+    if "?" in url or "#" in url:
         raise ValueError("expected a URL such as https://registry:8081")
-    return url.rstrip("/")
+    return http_url(url).rstrip("/")
 
 
 def _urls(entries: tuple[str, ...]) -> tuple[str, ...]:
@@ -48,6 +43,9 @@ class SchemaRegistry(WithFiles):
     validate_json: bool = True  # without effect; released configs may set it
     context: _Name | None = None
     schema_id_headers: bool = True
+    skip_ids: OneOrMore[Annotated[int, Field(ge=0)] | UUID] = Field(
+        default=(), description="schema ids whose records are rejected without asking the registry"
+    )
 
     # PEM comes only from files here.
     ca: ClassVar[None] = None

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from monitor.config.kafka_security import WithFiles
-from monitor.config.secrets import read
+from monitor.config.secrets import WithFiles, key_in_use, read
 from monitor.errors import InputError
 
 
@@ -24,10 +23,6 @@ def client_context(section: WithFiles, prefix: str, certificate_key: str = "cert
     if section.has(certificate_key):
         _load_identity(context, section, prefix, certificate_key)
     return context
-
-
-def key_in_use(section: WithFiles, prefix: str, key: str) -> str:
-    return f"{prefix}.{key}" if getattr(section, key) else f"{prefix}.{key}_file"
 
 
 def _load_certificates(context: ssl.SSLContext, pem: str) -> bool:

@@ -42,10 +42,13 @@ def identity(authority: trustme.CA, directory: Path) -> dict[str, str]:
 
 
 class SecuredBroker(Broker):
-    """`address`, `admin` and `send` use a plaintext listener. SASL sessions last two seconds."""
+    """`address`, `admin` and `send` use a plaintext listener. SASL sessions last two seconds.
+
+    No consumer group ever gets a coordinator, since one node cannot hold three replicas of the offsets topic.
+    """
 
     def __init__(self, directory: Path) -> None:
-        super().__init__(directory)
+        super().__init__(directory, properties={"offsets.topic.replication.factor": 3})
         self.authority = trustme.CA()
         self.ca_file = directory / "ca.pem"
         self.authority.cert_pem.write_to_path(self.ca_file)

@@ -20,8 +20,6 @@ class StandIn:
         self.schemas, self.subjects, self.requests = [], {}, []
         self._contexts, self._guids = {"": self.schemas}, {}
         self.authorization, self.headers = None, {}
-        self.readable = None  # may say of each subject whether the user has the right to read it
-        self.describable = False  # with `readable`, the right to ask about the registry as a whole
         self.fault = lambda path: None  # may give a status to answer with, or "hang"
         self._server = None
 
@@ -67,28 +65,13 @@ class StandIn:
         steps = [unquote(step) for step in url.path.split("/")[1:]]
         if posted:
             return 200, self.register(steps[1], posted)
-        if self.readable is not None and not self._allows(steps, query):
-            return 403, {"error_code": 403, "message": "Forbidden (missing required ACLs)"}
         return self._get(steps, query)
-
-    def _allows(self, steps, query):
-        """As Redpanda does: an id needs a readable subject, so one that does not exist is forbidden."""
-        match steps:
-            case ["schemas", "ids", id]:
-                return any(self.readable(use["subject"]) for use in self._uses(int(id), query))
-            case ["subjects", subject, *_]:
-                return self.readable(subject)
-        return steps == ["subjects"] or self.describable
 
     def _get(self, steps, query):
         match steps:
-            case ["subjects"]:
-                return 200, list(filter(self.readable, self.subjects))
             case ["subjects", subject, "versions", version]:
                 found = [
-                    e
-                    for e in self._entries()
-                    if e["subject"] == subject and version in ("latest", str(e["version"]))
+                    e for e in self._entries() if e["subject"] == subject and str(e["version"]) == version
                 ]
                 return (200, found[-1] | self._schema(found[-1], query)) if found else NOT_FOUND
             case ["schemas", "ids", id] if int(id) < 2**31:

@@ -3,6 +3,7 @@
 import ssl
 import subprocess
 import sys
+from uuid import UUID
 
 import pytest
 import trustme
@@ -10,7 +11,7 @@ import trustme
 from monitor.config import load_config
 from monitor.errors import InputError
 from monitor.sources.registry import RegistryUnavailable
-from tests.harness import free_port
+from tests.harness import free_port, wait_until
 from tests.registry.reading import Reading, records
 from tests.registry.stand_in import StandIn
 
@@ -22,13 +23,55 @@ def _an_int_schema(registry):
     registry.register("int", {"schema": '"int"'})
 
 
-@pytest.mark.parametrize("fault", [301, 401, 404, 429, 500, 503, "hang"])
+@pytest.mark.parametrize("fault", [301, 401, 403, 404, 429, 500, 503, "hang"])
 def test_no_definite_answer_rejects_nothing(registry, fault):
     read = Reading(registry.url, timeout="300ms")
     registry.fault = lambda path: fault if path.endswith("/99") else None
     with pytest.raises(RegistryUnavailable, match="timed out" if fault == "hang" else f"answered {fault}"):
         read(VALUE[:5], VALUE, b"\0\0\0\0\x63")
     assert not read.rejected and not read.intake.read
+
+
+@pytest.mark.parametrize(
+    ("status", "id", "value", "headers"),
+    [
+        (403, 99, b"\0\0\0\0\x63", []),
+        (404, str(UUID(int=7)), b"\x54", [("__value_schema_id", b"\1" + UUID(int=7).bytes)]),
+    ],
+    ids=["forbidden", "a registry with no GUIDs"],
+)
+def test_an_id_that_holds_the_stream_is_named_and_can_be_skipped(registry, read, status, id, value, headers):
+    registry.fault = lambda path: None if path.endswith("/1") else status
+    batch = records([value, VALUE], headers=[headers, []])
+    with pytest.raises(
+        RegistryUnavailable, match=f"answered {status} .* add {id} to schema_registry.skip_ids"
+    ):
+        read.transcoder.transcode(batch)
+    skipping = Reading(registry.url, skip_ids=[id])
+    assert skipping.transcoder.transcode(batch).values == [b"42"]
+    assert skipping.rejected == {"malformed": 1}
+    assert "skip_ids names it" in skipping.intake.explain()[0]
+
+
+def test_rights_that_come_back_lose_nothing(registry, read):
+    registry.fault = lambda path: 403
+    with pytest.raises(RegistryUnavailable):
+        read(VALUE)
+    registry.fault = lambda path: None
+    assert (read(VALUE), read.rejected) == ([42], {})
+
+
+def test_a_refusal_is_reported_before_another_servers_outage(registry):
+    registry.fault = lambda path: 403
+    with pytest.raises(RegistryUnavailable, match="access is denied"):
+        Reading([f"http://127.0.0.1:{free_port()}", registry.url])(VALUE)
+
+
+def test_a_hanging_registry_does_not_hold_up_a_poll(registry, read):
+    registry.fault = lambda path: "hang"
+    assert read.transcoder.poll([records([VALUE])], 0) is None
+    wait_until(lambda: registry.requests)
+    assert read.transcoder.poll([records([VALUE])], 0) is None
 
 
 def test_known_schemas_need_no_registry(registry, read):
@@ -57,7 +100,7 @@ def test_basic_auth_and_a_rotated_token(registry, tmp_path):
         read(VALUE)
     token.write_text("new\n")
     assert read(VALUE) == [42]
-    with pytest.raises(InputError, match="absent"):
+    with pytest.raises(InputError, match=r"schema_registry\.token_file: cannot read"):
         Reading(registry.url, token_file=tmp_path / "absent")
 
 

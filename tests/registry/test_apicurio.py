@@ -7,9 +7,10 @@ import pytest
 
 from monitor.sources.registry import RegistryUnavailable
 from tests.harness.apicurio import Apicurio
-from tests.registry import writers
 from tests.registry.reading import records
-from tests.registry.writers import record
+from tests.registry.writers import Writers, record
+
+pytestmark = pytest.mark.system
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +19,9 @@ def registry(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(autouse=True)
-def _a_subject_for_each_schema(monkeypatch):
-    monkeypatch.setitem(writers._CONF, "subject.name.strategy", lambda context, name: name)
+@pytest.fixture
+def write(registry):
+    return Writers(registry, subject=None)
 
 
 def register(registry, subject, kind, schema):
@@ -44,10 +45,10 @@ def test_every_format_is_read_and_unknown_ids_are_rejected(write, read):
     assert read.rejected == {"malformed": 7}
 
 
-def test_a_guid_is_rejected(write, read):
-    write.avro(record(n="int"))({"n": 1})
+def test_a_guid_holds_the_stream_since_this_registry_has_none(read):
     batch = records([b"\2"], headers=[[("__value_schema_id", b"\1" + bytes(16))]])
-    assert read.transcoder.transcode(batch).values == []
+    with pytest.raises(RegistryUnavailable, match="skip_ids"):
+        read.transcoder.transcode(batch)
 
 
 def test_protobuf_that_was_registered_as_text_holds_the_stream(registry, read):

@@ -155,7 +155,7 @@ def test_a_replay_names_the_connectors_setting_only_for_decimals(ids, advised):
     assert ("decimal.handling.mode=string" in first.explain(mostly_unmatched=True)) == advised
 
 
-def test_the_debezium_preset_with_json_schema_and_numeric_columns(broker, topics, client, registry, tmp_path):
+def test_the_debezium_preset_with_json_schema_and_numeric_columns(broker, topics, registry, tmp_path):
     config = parse_yaml((PRESETS / "debezium.yaml").read_text())
     config |= {"kafka": {"bootstrap_servers": broker.address}, "schema_registry": {"url": registry.url}}
     config["predictions"]["topic"], config["labels"]["topic"] = topics

@@ -9,9 +9,8 @@ from monitor.config import Config
 from monitor.decode import Decoder, Intake
 from monitor.sources.registry import transcoder_for
 from monitor.units import NEVER
-from tests.registry import writers
 from tests.registry.reading import records
-from tests.registry.writers import record
+from tests.registry.writers import Writers, record
 
 UUIDS = [
     UUID(int=7),
@@ -45,8 +44,8 @@ class Ids:
 
 
 @pytest.fixture
-def key(write, monkeypatch):
-    monkeypatch.setitem(writers._CONF, "subject.name.strategy", lambda context, name: "labels-key")
+def key(registry):
+    write = Writers(registry, "labels-key")
     return lambda schema, value: write.avro(schema)(value)
 
 

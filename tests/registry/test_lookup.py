@@ -3,14 +3,13 @@
 import json
 
 import pytest
-from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
-from confluent_kafka.serialization import MessageField, SerializationContext
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.serialization import MessageField
 
 from monitor.sources.registry import RegistryUnavailable
 from tests.decode.feed import Feed
-from tests.registry import writers
 from tests.registry.reading import Reading, records
-from tests.registry.writers import record
+from tests.registry.writers import Writers, record
 
 FIRST = b"\0\0\0\0\1\x54"
 
@@ -45,24 +44,13 @@ def test_a_flood_of_junk_hides_no_schema_in_a_context(registry, read):
     assert read(*junk, b"\0\0\0\0\2\x54") == [42]
 
 
-@pytest.fixture
-def in_header(monkeypatch):
-    """Gives a value as the serializer writes it, and its headers."""
-    monkeypatch.setitem(writers._CONF, "schema.id.serializer", header_schema_id_serializer)
-
-    def written(serializer, value, field=MessageField.VALUE):
-        monkeypatch.setattr(writers, "CONTEXT", SerializationContext("topic", field, []))
-        return serializer(value), writers.CONTEXT.headers
-
-    return written
-
-
-def test_every_format_is_read_by_a_guid_in_a_header(write, read, in_header):
+def test_every_format_is_read_by_a_guid_in_a_header(registry, read):
+    write = Writers(registry, in_header=True)
     values, headers = zip(
-        in_header(write.avro(record(n="int", text="string")), {"n": 0, "text": "like a frame"}),
-        in_header(write.protobuf("Rich.Label"), {"id": 7, "label": True}),
-        in_header(write.protobuf("Prediction"), {}),
-        in_header(write.json({"title": "Event", "type": "object"}), {"id": 1}),
+        write.avro(record(n="int", text="string"))({"n": 0, "text": "like a frame"}),
+        write.protobuf("Rich.Label")({"id": 7, "label": True}),
+        write.protobuf("Prediction")({}),
+        write.json({"title": "Event", "type": "object"})({"id": 1}),
         (b"{}", [("__value_schema_id", None), ("other", b"\1")]),
         (b"\x54", [("__value_schema_id", b"\1" + bytes(16))]),
         strict=True,
@@ -78,14 +66,16 @@ def test_every_format_is_read_by_a_guid_in_a_header(write, read, in_header):
     assert "schema id 00000000-0000-0000-0000-000000000000, but the registry" in read.intake.explain()[0]
 
 
-def test_a_key_is_read_by_its_own_header(registry, write, in_header):
-    key, headers = in_header(write.avro({"type": "string"}), "a1", MessageField.KEY)
+def test_a_key_is_read_by_its_own_header(registry):
+    write = Writers(registry, in_header=True, part=MessageField.KEY)
+    key, headers = write.avro({"type": "string"})("a1")
     read = Reading(registry.url, {"predictions": {"fields": {"id": "key:"}}})
     assert read.transcoder.transcode(records([b"{}"], [key], headers=[headers])).keys == [b"a1"]
 
 
-def test_plain_json_is_read_under_a_header_that_was_copied(write, read, in_header):
-    _, headers = in_header(write.avro(record(id="string")), {"id": "a"})
+def test_plain_json_is_read_under_a_header_that_was_copied(registry, read):
+    write = Writers(registry, in_header=True)
+    _, headers = write.avro(record(id="string"))({"id": "a"})
     assert read.transcoder.transcode(records([b'{"id": 1}'], headers=[headers])).values == [b'{"id": 1}']
 
 

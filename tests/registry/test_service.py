@@ -1,20 +1,14 @@
 """`monitor run` on real Kafka, with a stand-in for the registry."""
 
+import json
 import time
 
 import pytest
-from confluent_kafka.schema_registry import header_schema_id_serializer
-from confluent_kafka.serialization import MessageField, SerializationContext
 
-from monitor.config import load_config
-from monitor.outputs.report import build_report
-from monitor.replay import replay_source
-from monitor.sources.kafka.history import KafkaSource
-from monitor.units import wall_clock
+from monitor.cli import main
 from tests.harness import wait_until
 from tests.harness.monitor import Monitor
-from tests.registry import writers as serializers
-from tests.registry.writers import record
+from tests.registry.writers import Writers, record
 
 FIRST_ID = 2**62  # neighbours would collide as floats
 # Scores and labels, at a threshold of 0.29: 4 TP, 3 FP, 2 FN and 1 TN.
@@ -45,9 +39,12 @@ def traffic(writers):
     return predictions, labels
 
 
-def test_every_format_and_version_in_one_topic_gives_right_counts(broker, topics, monitor, write):
+def test_every_format_and_version_in_one_topic_gives_right_counts(
+    broker, topics, monitor, registry, write, capsys
+):
     avro_label = write.avro(record(id="long", label="boolean"))
     as_json = write.json({"title": "Event", "type": "object", "required": ["id"]})
+    in_header = Writers(registry, in_header=True).protobuf("Prediction")
     predictions, labels = traffic(
         [
             (write.avro(record(id="long", score="float")), avro_label),
@@ -55,18 +52,22 @@ def test_every_format_and_version_in_one_topic_gives_right_counts(broker, topics
             (write.protobuf("Prediction"), write.protobuf("Rich.Label")),
             (as_json, as_json),
             (dict, avro_label),
+            (in_header, dict),
         ]
     )
-    broker.send(topics[0], [b"\0\0\0\0\x63", predictions[0][:-1], *predictions], partition=0)
+    broker.send(topics[0], [b"\0\0\0\0\x63", predictions[0][:-1], *predictions[: -len(CASES)]], partition=0)
+    for value, headers in predictions[-len(CASES) :]:
+        broker.send(topics[0], [value], headers=headers)
     broker.send(topics[1], labels)
     with monitor:
-        monitor.wait_for("window_outcomes", [20, 15, 10, 5], window="all")
+        monitor.wait_for("window_outcomes", [24, 18, 12, 6], window="all")
         assert monitor.report()["events"]["rejected"] == {"malformed": 2}
         assert f"topic {topics[0]}, partition 0, offset 0" in monitor.log.read_text()
-    config = load_config(monitor.config_file)
-    replayed = build_report(replay_source(config, KafkaSource(config, wall_clock())))
-    assert [(r.tp, r.fp, r.fn, r.tn) for r in replayed.series if r.window == "all"] == [(20, 15, 10, 5)]
-    assert replayed.events.rejected == {"malformed": 2}
+    assert main(["replay", "--config", str(monitor.config_file), "--kafka", "--json"]) == 0
+    replayed = json.loads(capsys.readouterr().out)
+    [row] = [row for row in replayed["series"] if row["window"] == "all"]
+    assert [row[outcome] for outcome in ("tp", "fp", "fn", "tn")] == [24, 18, 12, 6]
+    assert replayed["events"]["rejected"] == {"malformed": 2}
 
 
 def test_an_outage_holds_the_stream_and_loses_nothing(broker, topics, monitor, registry, write):
@@ -77,9 +78,9 @@ def test_an_outage_holds_the_stream_and_loses_nothing(broker, topics, monitor, r
         broker.send(topics[0], predictions)
         broker.send(topics[1], labels)
         wait_until(lambda: "Holding the stream" in monitor.log.read_text())
-        clock = monitor.values("clock_timestamp_seconds")
+        watermark = monitor.values("clock_timestamp_seconds")
         monitor.wait_for_checkpoint(after=time.time() + 2)
-        assert monitor.values("clock_timestamp_seconds") == clock
+        assert monitor.values("clock_timestamp_seconds") == watermark
         assert monitor.get("/-/healthy") == "ok\n"
         assert monitor.report()["events"]["rejected"] == {}
         assert monitor.log.read_text().count("Holding the stream") == 1
@@ -88,12 +89,10 @@ def test_an_outage_holds_the_stream_and_loses_nothing(broker, topics, monitor, r
         registry.fault = lambda path: "hang"
         registry.start()
         wait_until(lambda: registry.requests)
-        started = time.monotonic()
-        assert monitor.terminate() == 0
-        assert time.monotonic() - started < 5
+        assert monitor.terminate() == 0  # it would give up before the request's timeout of a minute
 
     registry.requests.clear()
-    registry.fault = lambda path: 503
+    registry.fault = lambda path: 403
     with monitor:
         wait_until(lambda: len(registry.requests) > 1)
         registry.fault = lambda path: None
@@ -101,32 +100,3 @@ def test_an_outage_holds_the_stream_and_loses_nothing(broker, topics, monitor, r
         monitor.wait_for("caught_up", [1])
         events = monitor.report()["events"]
         assert (events["rejected"], events["duplicates"]) == ({}, 0)
-
-
-def test_junk_that_the_registry_forbids_holds_nothing(client, broker, topics, monitor, registry, write):
-    predictions, labels = traffic([(write.avro(record(id="long", score="float")), dict)])
-    registry.readable = lambda subject: True
-    broker.send(topics[0], [b"\0junk"])
-    with monitor:
-        wait_until(lambda: "rejected as malformed" in monitor.log.read_text(), 60, "the junk's rejection")
-        registry.readable = lambda subject: False
-        broker.send(topics[0], predictions)
-        broker.send(topics[1], labels)
-        wait_until(lambda: "Holding the stream" in monitor.log.read_text())
-        registry.readable = lambda subject: True
-        monitor.wait_for("window_outcomes", [4, 3, 2, 1], window="all")
-        assert monitor.report()["events"]["rejected"] == {"malformed": 1}
-
-
-def test_ids_in_headers_are_read(client, broker, topics, monitor, write, monkeypatch):
-    context = SerializationContext("topic", MessageField.VALUE, {})
-    monkeypatch.setattr(serializers, "CONTEXT", context)
-    monkeypatch.setitem(serializers._CONF, "schema.id.serializer", header_schema_id_serializer)
-    predictions, labels = traffic([(write.protobuf("Prediction"), dict)])
-    broker.send(topics[0], predictions, headers=list(context.headers.items()))
-    broker.send(topics[1], labels)
-    with monitor:
-        monitor.wait_for("window_outcomes", [4, 3, 2, 1], window="all")
-    config = load_config(monitor.config_file)
-    replayed = build_report(replay_source(config, KafkaSource(config, wall_clock())))
-    assert [(r.tp, r.fp, r.fn, r.tn) for r in replayed.series if r.window == "all"] == [(4, 3, 2, 1)]

@@ -9,10 +9,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from monitor.config.kafka_security import OAuthBearer
+from monitor.config.kafka import OAuthBearer
 from monitor.errors import InputError
 from monitor.sources.kafka.client import Refused
-from monitor.sources.kafka.credentials import Tokens
+from monitor.sources.kafka.security import Tokens
 from monitor.sources.registry import RegistryUnavailable
 from tests.harness.token_endpoint import CLIENT_ID, CLIENT_SECRET, TokenEndpoint
 from tests.registry.reading import Reading

@@ -2,7 +2,12 @@
 
 import json
 
-from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry import (
+    Schema,
+    SchemaReference,
+    SchemaRegistryClient,
+    header_schema_id_serializer,
+)
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
@@ -18,8 +23,6 @@ from google.protobuf import (
 )
 from google.protobuf.message_factory import GetMessageClass
 from google.type import date_pb2
-
-CONTEXT = SerializationContext("topic", MessageField.VALUE)
 
 _COMMON = """name: "shared/common.proto" package: "shared" syntax: "proto3"
 enum_type {name: "Verdict" value {name: "HAM" number: 0} value {name: "SPAM" number: 1}}"""
@@ -60,21 +63,32 @@ def record(name="Event", /, **fields):
 
 
 class Writers:
-    """Each method gives a function from a value to a framed record."""
+    """Each method gives a function from a value to a framed record.
 
-    def __init__(self, registry):
-        self._registry = registry
+    Without a `subject`, each schema goes under its own name. With `in_header`, the function also gives the
+    headers that name the schema.
+    """
+
+    def __init__(self, registry, subject="topic-value", in_header=False, part=MessageField.VALUE):
+        self._registry, self._in_header, self._part = registry, in_header, part
         self._client = SchemaRegistryClient({"url": registry.url})
+        self._conf = {"subject.name.strategy": lambda context, name: subject or name}
+        if in_header:
+            self._conf["schema.id.serializer"] = header_schema_id_serializer
 
     def avro(self, schema, references=None):
-        return self._bound(AvroSerializer(self._client, self._schema("AVRO", schema, references), conf=_CONF))
+        return self._bound(
+            AvroSerializer(self._client, self._schema("AVRO", schema, references), conf=self._conf)
+        )
 
     def json(self, schema, references=None):
-        return self._bound(JSONSerializer(self._schema("JSON", schema, references), self._client, conf=_CONF))
+        return self._bound(
+            JSONSerializer(self._schema("JSON", schema, references), self._client, conf=self._conf)
+        )
 
     def protobuf(self, name):
         message = GetMessageClass(_pool.FindMessageTypeByName(f"events.{name}"))
-        write = self._bound(ProtobufSerializer(message, self._client, _CONF))
+        write = self._bound(ProtobufSerializer(message, self._client, self._conf))
         return lambda fields: write(message(**fields))
 
     def _schema(self, kind, schema, references):
@@ -85,7 +99,9 @@ class Writers:
         return Schema(json.dumps(schema), kind, links)
 
     def _bound(self, serializer):
-        return lambda value: serializer(value, CONTEXT)
+        def write(value):
+            context = SerializationContext("topic", self._part, [])
+            written = serializer(value, context)
+            return (written, context.headers) if self._in_header else written
 
-
-_CONF = {"subject.name.strategy": lambda context, name: "topic-value"}
+        return write

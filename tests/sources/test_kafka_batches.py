@@ -13,7 +13,7 @@ from kafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from monitor.events import Partition, Records
 from monitor.sources.kafka.client import ATTEMPTS, CorruptBatch
-from monitor.sources.kafka.kafka_python.batches import UNIT, Damage, PartitionBatches
+from monitor.sources.kafka.kafka_python.batches import UNIT, FailedFetches, PartitionBatches
 from tests.sources import batches
 from tests.sources.batches import build, marker, plain, put, sealed
 
@@ -24,13 +24,15 @@ THEIRS = TopicPartition(*ONLY)
 class Fetching:
     """One client's state across fetches."""
 
-    def __init__(self, position: int = 0, wanted: bool = True) -> None:
+    def __init__(self, position: int = 0, wanted: bool = True, **limits: int) -> None:
         self.position, self.rows, self.lost = position, [], []
-        self._wanted, self._damage = {"keys": wanted, "headers": wanted}, Damage(ONLY)
+        self._options, self._failures = {"keys": wanted, "headers": wanted, **limits}, FailedFetches(ONLY)
 
     def open(self, data: bytes, aborted: list | None = None) -> PartitionBatches:
         records = MemoryRecords(data)
-        return PartitionBatches(self.position, THEIRS, records, aborted, bool, self._damage, **self._wanted)
+        return PartitionBatches(
+            self.position, THEIRS, records, aborted, bool, self._failures, **self._options
+        )
 
     def fetch(self, data: bytes, aborted: list | None = None, times: int = 1) -> "Fetching":
         for _ in range(times):
@@ -201,10 +203,9 @@ def test_a_missing_codec_is_not_damage(monkeypatch: pytest.MonkeyPatch) -> None:
 
 
 @pytest.mark.parametrize("compression", range(1, 5))
-def test_no_codec_decompresses_past_the_limit(compression: int, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr("monitor.sources.kafka.kafka_python.decompression.MAX_BATCH_BYTES", 1 << 20)
+def test_no_codec_decompresses_past_the_limit(compression: int) -> None:
     fits, too_large = bytes(900_000), plain(1, bytes(1 << 20), codec=compression)
     data = plain(0, fits, codec=compression) + too_large + plain(2, b"after")
-    fetching = Fetching().fetch(data, times=ATTEMPTS).fetch(plain(2, b"after"))
+    fetching = Fetching(max_batch_bytes=1 << 20).fetch(data, times=ATTEMPTS).fetch(plain(2, b"after"))
     assert fetching.values == [fits, b"after"]
     assert [(lost.offset, "decompresses to more" in lost.fault) for lost in fetching.lost] == [(1, True)]

@@ -2,17 +2,19 @@
 
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError
+from monitor.events import Partition
 from monitor.sources.kafka.confluent.properties import properties
-from monitor.sources.kafka.libraries import check_settings
-from tests.harness import Broker, free_port
+from monitor.sources.kafka.libraries import check_settings, open_client
+from tests.harness import free_port, wait_until
 from tests.harness.monitor import Monitor
-from tests.harness.reading import Reading
 
+LIBRARIES = ["kafka-python", "confluent"]
 SECRET = "s3cret-value"
 ONLY_ONE_LIBRARY = """
 import sys
@@ -35,9 +37,10 @@ def python(*arguments):
     return subprocess.run([sys.executable, "-c", *arguments], capture_output=True, text=True, timeout=60)
 
 
-def test_only_the_chosen_library_is_loaded_and_it_is_quiet(broker, client):
-    done = python(ONLY_ONE_LIBRARY, broker.address, client)
-    assert (done.stdout, done.stderr) == ("confluent_kafka\n" if client == "confluent" else "kafka\n", "")
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_only_the_chosen_library_is_loaded_and_it_is_quiet(broker, library):
+    done = python(ONLY_ONE_LIBRARY, broker.address, library)
+    assert (done.stdout, done.stderr) == ("confluent_kafka\n" if library == "confluent" else "kafka\n", "")
 
 
 def test_without_the_extra_the_service_says_how_to_install_it(tmp_path):
@@ -47,26 +50,28 @@ def test_without_the_extra_the_service_says_how_to_install_it(tmp_path):
     assert done.returncode == 2 and ".[fast]" in done.stderr
 
 
-def test_changing_client_keeps_the_positions(broker, topics):
-    broker.send(topics[0], [b"old"], 0)
-    with Reading(broker.address, topics, client="kafka-python") as reading:
-        positions = reading.catch_up().positions
-    with Reading(broker.address, topics, positions, client="confluent") as reading:
-        assert reading.catch_up().positions == positions
-    assert (reading.values, reading.gaps) == ([], [])
+def test_both_libraries_give_a_topic_the_same_id(broker, topics):
+    """Or changing `kafka.client` would look like a recreated topic."""
+    described = []
+    for library in LIBRARIES:
+        with closing(
+            open_client(Kafka(bootstrap_servers=broker.address, client=library), keys=False, headers=False)
+        ) as client:
+            described.append(client.describe(topics))
+    assert described[0] == described[1]
+    assert described[0][topics[0]].id
 
 
-def test_a_group_with_no_coordinator_does_not_stop_reading(tmp_path):
-    # One node cannot hold three replicas of the offsets topic.
-    with Broker(tmp_path, properties={"offsets.topic.replication.factor": 3}) as broker:
-        broker.create_topic("events")
-        broker.send("events", [b"a"])
-        with Reading(broker.address, ("events", "events"), client="confluent") as reading:
-            reading.reader.commit(reading.catch_up().positions)
-            broker.send("events", [b"b"])
-            reading.catch_up()
-        assert "__consumer_offsets" not in broker.admin.list_topics()
-    assert reading.values == [b"a", b"b"]
+def test_librdkafka_reads_though_its_group_has_no_coordinator(secured):
+    secured.create_topic("uncoordinated")
+    secured.send("uncoordinated", [b"a"])
+    with closing(
+        open_client(Kafka(bootstrap_servers=secured.address, client="confluent"), keys=False, headers=False)
+    ) as client:
+        client.assign({Partition("uncoordinated", 0): 0})
+        [records] = wait_until(lambda: client.poll(0.1))
+    assert records.values == [b"a"]
+    assert "__consumer_offsets" not in secured.admin.list_topics()
 
 
 @pytest.mark.parametrize(

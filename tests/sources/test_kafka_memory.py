@@ -3,15 +3,18 @@
 import resource
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer
 
+from monitor.config.kafka import Kafka
 from monitor.events import Partition, Records
-from monitor.sources.kafka import Gap
 from monitor.sources.kafka.fetched import MAX_BYTES, PollBuffer
-from tests.harness.reading import Reading
+from monitor.sources.kafka.libraries import open_client
+from tests.harness import wait_until
 
+both_libraries = pytest.mark.parametrize("library", ["kafka-python", "confluent"])
 CAP = 700 << 20  # of address space for data, which counts each thread's whole stack
 COUNT = """
 import sys
@@ -38,25 +41,35 @@ def send_zstd(broker, topic, values):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-def test_a_sudden_rise_in_compression_is_read_under_a_cap(broker, topics, client):
+@both_libraries
+def test_a_sudden_rise_in_compression_is_read_under_a_cap(broker, topics, library):
     send_zstd(broker, topics[0], [b"small"] * 1000 + [bytes(1 << 20)] * 800 + [b"small"] * 1000)
     subprocess.run(
-        [sys.executable, "-c", COUNT, broker.address, client, topics[0], "2800"],
+        [sys.executable, "-c", COUNT, broker.address, library, topics[0], "2800"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)),
         check=True,
         timeout=60,
     )
 
 
-@pytest.mark.usefixtures("client")
-def test_a_batch_past_the_limit_is_a_counted_gap(broker, topics, caplog):
+@both_libraries
+def test_a_batch_past_the_limit_is_passed_over_and_reported(broker, topics, library):
     for value in (b"before", bytes(65 << 20), b"after"):
         send_zstd(broker, topics[0], [value])
-    with Reading(broker.address, topics) as reading:
-        reading.catch_up()
-    assert list(map(len, reading.values)) == [len(b"before"), len(b"after")]
-    assert reading.gaps == [Gap(Partition(topics[0], 0), "corrupt_batch", 1)]
-    assert "decompresses to more than 64 MiB" in caplog.text
+    partition, polled = Partition(topics[0], 0), []
+    with closing(
+        open_client(Kafka(bootstrap_servers=broker.address, client=library), keys=False, headers=False)
+    ) as client:
+
+        def all_is_read():
+            polled.extend(client.poll(0.1))
+            return client.positions() == {partition: 3}
+
+        client.assign({partition: 0})
+        wait_until(all_is_read)
+    before, lost, after = polled
+    assert (before.values, lost.offset, lost.records, after.values) == ([b"before"], 1, 1, [b"after"])
+    assert "decompresses to more than 64 MiB" in lost.fault
 
 
 @pytest.mark.parametrize("column", [{"keys": [bytes(MAX_BYTES)]}, {"headers": [[("a", bytes(MAX_BYTES))]]}])

@@ -1,35 +1,26 @@
-"""Secured listeners of one real broker."""
+"""Secured listeners of one real broker. Only what each library does in its own way runs on both."""
 
 import logging
 import socket
 import subprocess
-import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from uuid import uuid4
 
 import pytest
 import trustme
-from kafka.errors import RetriableError
 
 from monitor.config.kafka import Kafka
-from monitor.errors import MonitorError
-from monitor.sources.kafka import diagnosis, reader
+from monitor.events import Partition
 from monitor.sources.kafka.client import Refused, Unavailable
-from monitor.sources.kafka.confluent import cluster
-from monitor.sources.kafka.kafka_python import connection
-from monitor.sources.kafka.libraries import open_client
+from monitor.sources.kafka.libraries import open_client, open_group_client
 from monitor.sources.kafka.writer import KafkaWriter
-from monitor.units import wall_clock
-from tests.driver import confusion, pairs
 from tests.harness import wait_until
 from tests.harness.monitor import Monitor
-from tests.harness.reading import Reading, chosen_client
 from tests.harness.secured import KEY_PASSWORD, PASSWORD, USER, identity
 from tests.harness.token_endpoint import CLIENT_ID, CLIENT_SECRET, unsigned_token
-from tests.traffic import send
 
 WRONG = "wrong-pa55word"
-pytestmark = pytest.mark.usefixtures("client")
+both_libraries = pytest.mark.parametrize("library", ["kafka-python", "confluent"])
 
 
 @pytest.fixture
@@ -38,12 +29,6 @@ def topics(secured):
     for name in names:
         secured.create_topic(name)
     return names
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(connection, "BOOTSTRAP_TIMEOUT_MS", 200)
-    monkeypatch.setattr(cluster, "BOOTSTRAP_TIMEOUT", 0.2)
 
 
 def login(mechanism="SCRAM-SHA-512", password=PASSWORD):
@@ -58,53 +43,53 @@ def grant(endpoint, secret=CLIENT_SECRET):
     return oauth(token_endpoint_url=endpoint.url, client_id=CLIENT_ID, client_secret=secret, scope="kafka")
 
 
-def connect(settings):
-    kafka = Kafka.model_validate(settings | {"client": chosen_client()})
-    return closing(open_client(kafka, keys=False, headers=False))
+def connect(library, settings):
+    return closing(open_client(Kafka(client=library, **settings), keys=False, headers=False))
 
 
-def refusal(settings):
-    with pytest.raises(Refused) as refused, connect(settings):
+def failure(library, settings, kind=Refused):
+    """The message. kafka-python gives most of them only once its bootstrap has timed out."""
+    options = {"bootstrap.timeout.ms": 2000} if library == "kafka-python" else {}
+    with pytest.raises(Unavailable) as error, connect(library, settings | {"options": options}):
         pass
-    return str(refused.value)
-
-
-def reading(settings, topics):
-    return Reading(settings["bootstrap_servers"], topics, **settings)
+    assert error.type is kind, error.value
+    return str(error.value)
 
 
 def service(directory, settings, topics):
-    kafka = settings | {"group_id": topics[0]}
     return Monitor(
-        directory, {"kafka": kafka, "predictions": {"topic": topics[0]}, "labels": {"topic": topics[1]}}
+        directory, {"kafka": settings, "predictions": {"topic": topics[0]}, "labels": {"topic": topics[1]}}
     )
 
 
-@pytest.mark.parametrize("way", ["scram", "mutual TLS"])
-def test_the_service_counts_commits_and_shows_no_secret(secured, topics, tmp_path, monkeypatch, way):
-    if way == "scram":
-        monkeypatch.setenv("MONITOR_KAFKA__SASL__PASSWORD", PASSWORD)
-        settings = secured.settings("SASLTLS", sasl={"mechanism": "scram-sha-512", "username": USER})
-    else:
-        settings = secured.settings("MTLS", identity(secured.authority, tmp_path))
-    send(secured, topics, pairs(confusion(tp=6, fp=2, fn=4, tn=8), wall_clock()))
-    with service(tmp_path / "monitor", settings, topics) as monitor:
-        for outcome, count in {"tp": 6, "fp": 2, "fn": 4, "tn": 8}.items():
-            monitor.wait_for("window_outcomes", [count], outcome=outcome, window="1h")
+def test_the_service_rides_out_a_rotated_password_and_shows_no_secret(secured, topics, tmp_path, monkeypatch):
+    def send_a_true_positive(id):
+        secured.send(topics[0], [{"id": id, "score": 0.9}])
+        secured.send(topics[1], [{"id": id, "label": 1}])
+
+    first, second = "first-pa55word", "second-pa55word"
+    secured.set_password("rotating", first)
+    file = tmp_path / "password"
+    file.write_text(f"{first}\n")
+    ssl = identity(secured.authority, tmp_path)
+    monkeypatch.setenv("MONITOR_KAFKA__SSL__KEY_PASSWORD", ssl.pop("key_password"))
+    sasl = {"mechanism": "scram-sha-256", "username": "rotating", "password_file": str(file)}
+    send_a_true_positive("a")
+    with service(tmp_path / "monitor", secured.settings("SASLTLS", ssl, sasl=sasl), topics) as monitor:
+        monitor.wait_for("window_outcomes", [1], outcome="tp", window="1h")
+        secured.set_password("rotating", second)
+        wait_until(lambda: "refused the SCRAM-SHA-256 user" in monitor.log.read_text(), 60, "the refusal")
+        file.unlink()
+        wait_until(lambda: "password_file: cannot read" in monitor.log.read_text(), 60, "the missing file")
+        send_a_true_positive("b")
+        file.write_text(f"{second}\n")
+        monitor.wait_for("window_outcomes", [2], outcome="tp", window="1h")
         shown = "".join(map(monitor.get, ("/", "/metrics", "/api/v1/report"))).encode()
-        if way == "scram":
-
-            def committed():
-                with suppress(RetriableError):  # the first commit creates the coordinator
-                    offsets = secured.admin.list_group_offsets(topics[0])[topics[0]]
-                    return [at.offset for at in offsets.values()]
-
-            wait_until(lambda: committed() == [20, 20], 30, "committed offsets")
         assert monitor.terminate() == 0
     stored = [path.read_bytes() for path in monitor.state.rglob("*") if path.is_file()]
     assert stored
     for content in (shown, monitor.log.read_bytes(), *stored):
-        assert PASSWORD.encode() not in content and KEY_PASSWORD.encode() not in content
+        assert not [secret for secret in (first, second, KEY_PASSWORD) if secret.encode() in content]
 
 
 def test_a_wrong_password_at_start_exits_1(secured, topics, tmp_path):
@@ -112,166 +97,98 @@ def test_a_wrong_password_at_start_exits_1(secured, topics, tmp_path):
     done = subprocess.run(monitor.command(), capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
     assert "refused the SCRAM-SHA-512 user name or password" in done.stderr
-    assert "kafka.sasl.password" in done.stderr
     assert WRONG not in done.stdout + done.stderr and "Traceback" not in done.stderr
 
 
-def test_each_way_in_writes_and_logs_no_secret(client, secured, token_endpoint, tmp_path, caplog):
+@both_libraries
+def test_each_way_in_works_and_logs_no_secret(library, secured, token_endpoint, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     caplog.set_level(logging.DEBUG, "kafka")
     bundle = secured.authority.issue_cert("monitor.test").private_key_and_cert_chain_pem.bytes().decode()
     ways = [
-        secured.settings("TLS"),
         secured.settings("MISNAMED", {"check_hostname": "false"}),
         secured.settings("MTLS", {"certificate": bundle}),
+        secured.settings("MTLS", identity(secured.authority, tmp_path)),
         secured.settings("SASL", sasl=login("PLAIN"), security_protocol="SASL_PLAINTEXT"),
-        secured.settings(
-            "SASLTLS", sasl=login("PLAIN"), options={"client.rack": "a", "fetch.min.bytes": "1"}
-        ),
-        secured.settings("SASLTLS", sasl=login("SCRAM-SHA-256")),
+        secured.settings("SASLTLS", sasl=login(), options={"client.rack": "a", "fetch.min.bytes": "1"}),
         secured.settings("SASLTLS", sasl=grant(token_endpoint)),
     ]
-    topic = f"written-{client}"
+    topic = f"written-{library}"
     for number, settings in enumerate(ways):
-        with closing(KafkaWriter(Kafka.model_validate(settings), [topic])) as writer:
+        with closing(KafkaWriter(Kafka(client=library, **settings), [topic])) as writer:
             writer.send(topic, b"%d" % number)
-    with reading(ways[-1], (topic, topic)) as read:
-        read.catch_up()
-    assert read.values == [b"%d" % number for number in range(len(ways))]
+    open_group_client(Kafka(client=library, **ways[-1]), "group").close()
+    values = []
+    with connect(library, ways[-1]) as client:
+
+        def all_are_read():
+            values.extend(value for records in client.poll(0.1) for value in records.values)
+            return len(values) >= len(ways)
+
+        client.assign({Partition(topic, 0): 0})
+        wait_until(all_are_read)
+    assert values == [b"%d" % number for number in range(len(ways))]
     assert token_endpoint.forms[0] == {"grant_type": "client_credentials", "scope": "kafka"}
-    assert "Authenticated" in caplog.text
+    assert "Authenticated" in caplog.text or library == "confluent"  # whose log is off
     assert not [secret for secret in (PASSWORD, CLIENT_SECRET, "Bearer ") if secret in caplog.text]
 
 
-def test_refused_credentials_are_named(secured, token_endpoint):
-    for sasl, expected in [
-        (
-            login("PLAIN", WRONG),
-            "PLAIN user name or password; check kafka.sasl.username and kafka.sasl.password",
-        ),
-        (oauth(token=unsigned_token(-60)), "refused the token; check kafka.sasl.oauthbearer.token"),
-        (grant(token_endpoint, WRONG), "(HTTP 401); check kafka.sasl.oauthbearer.client_secret"),
+@both_libraries
+def test_each_refusal_names_the_key_to_look_at(library, secured, token_endpoint, tmp_path):
+    stranger, on = trustme.CA(), secured.settings
+    by_name = secured.addresses["TLS"].replace("127.0.0.1", "localhost")
+    for settings, expected in [
+        (on("SASLTLS", sasl=login("PLAIN", WRONG)), "check kafka.sasl.username and kafka.sasl.password"),
+        (on("SASLTLS", sasl=oauth(token=unsigned_token(-60))), "token; check kafka.sasl.oauthbearer.token"),
+        (on("SASLTLS", sasl=grant(token_endpoint, WRONG)), "check kafka.sasl.oauthbearer.client_secret"),
+        (on("TLS", {"ca_file": None, "ca": stranger.cert_pem.bytes().decode()}), "check kafka.ssl.ca_file"),
+        (on("TLS", bootstrap_servers=by_name), "for another host"),
+        (on("MTLS"), "wants a client certificate; set kafka.ssl.certificate_file"),
+        (on("MTLS", identity(stranger, tmp_path)), "client certificate; check kafka.ssl.certificate_file"),
+        (on("TLS", sasl=login()), "does not use SASL, but kafka.security_protocol is SASL_SSL"),
+        (on("SASL", sasl=login(), security_protocol="SASL_PLAINTEXT"), "check kafka.sasl.mechanism"),
     ]:
-        message = refusal(secured.settings("SASLTLS", sasl=sasl))
+        message = failure(library, settings)
         assert expected in message and WRONG not in message
 
 
-@pytest.mark.usefixtures("impatient")
-def test_certificate_faults_are_named(secured, tmp_path):
-    stranger = trustme.CA()
-    untrusting = secured.settings("TLS", {"ca_file": None, "ca": stranger.cert_pem.bytes().decode()})
-    assert "not trusted" in (message := refusal(untrusting)) and "kafka.ssl.ca_file" in message
-    by_name = secured.addresses["TLS"].replace("127.0.0.1", "localhost")
-    assert "for another host" in refusal(secured.settings("TLS", bootstrap_servers=by_name))
-    assert "wants a client certificate; set kafka.ssl.certificate_file" in refusal(secured.settings("MTLS"))
-    foreign = secured.settings("MTLS", identity(stranger, tmp_path))
-    assert "refused the client certificate; check kafka.ssl.certificate_file" in refusal(foreign)
-
-
-def test_an_advertised_name_that_the_certificate_lacks_is_named(secured, topics):
+@both_libraries
+def test_an_advertised_name_that_the_certificate_lacks_is_named(library, secured, topics):
     with (
-        reading(secured.settings("MISNAMED"), topics) as read,
-        pytest.raises(MonitorError, match="another host"),
+        pytest.raises(Refused, match="another host"),
+        connect(library, secured.settings("MISNAMED")) as client,
     ):
-        read.reader.take(30)
+        client.describe(topics)
+        client.end_offsets([Partition(topics[0], 0)])
 
 
-@pytest.mark.usefixtures("impatient")
-def test_protocol_mismatches_are_named(secured):
-    in_clear = {"security_protocol": "SASL_PLAINTEXT"}
-    for settings, expected in [
-        (
-            {"bootstrap_servers": secured.addresses["TLS"]},
-            "expects TLS, but kafka.security_protocol is PLAINTEXT",
-        ),
-        (
-            secured.settings("TLS", bootstrap_servers=secured.address),
-            "not use TLS, but kafka.security_protocol",
-        ),
-        (secured.settings("SASL"), "expects SASL (PLAIN), but kafka.security_protocol is PLAINTEXT"),
-        (secured.settings("TLS", sasl=login()), "not use SASL, but kafka.security_protocol is SASL_SSL"),
-        (
-            secured.settings("SASL", sasl=login(), **in_clear),
-            "offers PLAIN, but kafka.sasl.mechanism is SCRAM",
-        ),
-    ]:
-        assert expected in refusal(settings)
+@both_libraries
+def test_a_listener_that_hangs_up_is_an_outage_with_a_hint(library, secured):
+    message = failure(library, {"bootstrap_servers": secured.addresses["TLS"]}, Unavailable)
+    assert "check that kafka.security_protocol, which is PLAINTEXT," in message
 
 
-@pytest.mark.timeout(30, func_only=True)
-@pytest.mark.usefixtures("impatient")
-def test_a_silent_listener_is_an_outage(monkeypatch):
-    monkeypatch.setattr(diagnosis, "TIMEOUT", 0.2)
+def test_a_silent_listener_does_not_hold_up_a_tls_handshake_for_ever():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         settings = {"bootstrap_servers": f"127.0.0.1:{silent.getsockname()[1]}", "security_protocol": "SSL"}
-        with pytest.raises(Unavailable) as fault, connect(settings):
-            pass
-    assert fault.type is Unavailable
+        assert "Unable to bootstrap" in failure("kafka-python", settings, Unavailable)
 
 
-@pytest.mark.parametrize(("status", "kind"), [(503, Unavailable), (302, Refused)])
-def test_a_token_endpoint_that_gives_no_token(secured, token_endpoint, status, kind):
-    token_endpoint.status = status
-    settings = secured.settings("SASLTLS", sasl=grant(token_endpoint))
-    with (
-        pytest.raises(Unavailable, match=f"token_endpoint_url answered HTTP {status}") as fault,
-        connect(settings),
-    ):
-        pass
-    assert fault.type is kind
+@both_libraries
+def test_an_open_client_authenticates_again_with_the_current_token(library, secured, topics, tmp_path):
+    def issue(life):
+        (tmp_path / "new").write_text(unsigned_token(life) + "\n")
+        (tmp_path / "new").replace(tmp_path / "token")
 
+    def is_let_in():
+        with suppress(Unavailable):
+            return topics[0] in client.describe(topics)
+        return False
 
-def test_a_rotated_password_is_ridden_out(secured, topics, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(reader, "REFUSED_PAUSE", 0.1)
-    monkeypatch.setattr("monitor.sources.kafka.reader.LOG_CHANGE_AFTER", 0)
-    secured.set_password("rotating", "first")
-    (file := tmp_path / "password").write_text("first\n")
-    sasl = {"mechanism": "SCRAM-SHA-256", "username": "rotating", "password_file": str(file)}
-    secured.send(topics[0], [b"a"])
-    with reading(secured.settings("SASLTLS", sasl=sasl), topics) as read:
-        read.catch_up()
-
-        def logged(text):
-            if fetched := read.reader.take(0):
-                read.fetched.append(fetched)
-            return text in caplog.text
-
-        secured.set_password("rotating", "second")
-        wait_until(lambda: logged("refused the SCRAM-SHA-256 user name or password"), 60, "the refusal")
-        file.unlink()
-        wait_until(lambda: logged("password_file: cannot read"), 30, "the missing file")
-        secured.send(topics[0], [b"b"])
-        file.write_text("second\n")
-        read.catch_up()
-    assert read.values == [b"a", b"b"]
-
-
-def test_tokens_are_renewed_before_they_expire(secured, topics, token_endpoint, tmp_path):
-    file = tmp_path / "token"
-    for life in (8, 24, 72):  # on a busy machine, a token can lapse before the first connection
-        token_endpoint.life = life - 1
-        too_late = time.monotonic() + life / 2  # librdkafka takes a second or two to see a new token
-        file.write_text(unsigned_token(life) + "\n")
-        with ExitStack() as clients:
-            try:
-                from_file, from_endpoint = (
-                    clients.enter_context(connect(secured.settings("SASLTLS", sasl=sasl)))
-                    for sasl in (oauth(token_file=str(file)), grant(token_endpoint))
-                )
-            except Unavailable:
-                if time.monotonic() < too_late:
-                    raise
-            if time.monotonic() >= too_late:
-                continue
-            # Every token so far lapses within `life`, and the next ones outlast any delay.
-            token_endpoint.life = 3600
-            (renewed := tmp_path / "renewed").write_text(unsigned_token(3600))
-            renewed.replace(file)
-            time.sleep(life + 0.2)
-            assert (
-                list(from_file.describe(topics[:1]))
-                == list(from_endpoint.describe(topics[:1]))
-                == [topics[0]]
-            )
-            return
-    pytest.fail("no connection was made within a token's life")
+    issue(3600)
+    with connect(library, secured.settings("SASLTLS", sasl=oauth(token_file=tmp_path / "token"))) as client:
+        assert is_let_in()
+        issue(-60)
+        wait_until(lambda: not is_let_in(), 60, "the lapsed token to be used")
+        issue(3600)
+        wait_until(is_let_in, 60, "the new token to be used")

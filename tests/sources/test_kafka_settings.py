@@ -2,17 +2,22 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
 import trustme
 
+from monitor.cli import main
 from monitor.config import load_config
+from monitor.config.kafka import OAuthBearer
 from monitor.errors import InputError
-from monitor.sources.kafka.kafka_python.arguments import arguments
+from monitor.sources.kafka.client import Refused, Unavailable
+from monitor.sources.kafka.kafka_python.connection import arguments
 from monitor.sources.kafka.libraries import check_settings
+from monitor.sources.kafka.security import Tokens
+from monitor.units import HOUR, MINUTE
 from tests.harness.monitor import Monitor
 from tests.harness.secured import identity
+from tests.harness.token_endpoint import CLIENT_ID, CLIENT_SECRET
 
 SECRET = "s3cret-value"
 PLAIN = {"mechanism": "PLAIN", "username": "monitor"}
@@ -101,12 +106,39 @@ def test_printing_the_settings_shows_no_secret():
     assert SECRET not in repr(kafka) + kafka.model_dump_json()
 
 
-def test_an_unreadable_file_exits_2_from_check_and_run(tmp_path):
+def test_an_unreadable_file_exits_2_from_check_and_run(tmp_path, capsys):
     monitor = Monitor(tmp_path, {"kafka": {"sasl": PLAIN | {"password_file": str(tmp_path / "absent")}}})
-    check = [sys.executable, "-m", "monitor", "check", "--config", str(monitor.config_file)]
-    for command in (monitor.command(), check):
-        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-        assert done.returncode == 2 and "kafka.sasl.password_file: cannot read" in done.stderr
+    done = subprocess.run(monitor.command(), capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2 and "kafka.sasl.password_file: cannot read" in done.stderr
+    check = ["check", "--config", str(monitor.config_file)]
+    assert main(check) == 2 and "kafka.sasl.password_file: cannot read" in capsys.readouterr().err
     monitor.config_file.write_text(json.dumps({"kafka": {"sasl": PLAIN | {"password": SECRET}}}))
-    done = subprocess.run(check, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0 and SECRET not in done.stdout + done.stderr
+    assert main(check) == 0 and SECRET not in "".join(capsys.readouterr())
+
+
+def granted(endpoint, secret=CLIENT_SECRET, **options):
+    section = OAuthBearer(token_endpoint_url=endpoint.url, client_id=CLIENT_ID, client_secret=secret)
+    return Tokens(section, **options)
+
+
+def test_a_token_is_reused_for_three_quarters_of_its_life(token_endpoint):
+    times = iter([0, 45 * MINUTE - 1, 45 * MINUTE, HOUR])
+    tokens = granted(token_endpoint, clock=lambda: next(times))
+    first, reused, renewed, reused_again = (tokens.current() for _ in range(4))
+    assert first == reused != renewed == reused_again
+
+
+@pytest.mark.parametrize(
+    ("status", "secret", "kind", "expected"),
+    [
+        (503, CLIENT_SECRET, Unavailable, "token_endpoint_url answered HTTP 503"),
+        (302, CLIENT_SECRET, Refused, "token_endpoint_url answered HTTP 302"),
+        (200, SECRET, Refused, "(HTTP 401); check kafka.sasl.oauthbearer.client_secret"),
+    ],
+)
+def test_a_token_endpoint_that_gives_no_token(token_endpoint, status, secret, kind, expected):
+    token_endpoint.status = status
+    with pytest.raises(Unavailable) as error:
+        granted(token_endpoint, secret).current()
+    assert error.type is kind
+    assert expected in str(error.value) and secret not in str(error.value)

@@ -14,7 +14,7 @@ def check_settings(settings: Kafka) -> None:
 
         properties(settings)
     else:
-        from monitor.sources.kafka.kafka_python.arguments import arguments
+        from monitor.sources.kafka.kafka_python.connection import arguments
 
         arguments(settings)
 
@@ -24,37 +24,37 @@ def open_client(settings: Kafka, *, keys: bool, headers: bool) -> Client:
         from monitor.sources.kafka.confluent.consumer import ConfluentClient
 
         return ConfluentClient(settings, keys=keys, headers=headers)
-    from monitor.sources.kafka.kafka_python.consumer import KafkaPythonClient
+    from monitor.sources.kafka.kafka_python.clients import KafkaPythonClient
 
     return KafkaPythonClient(settings, keys=keys, headers=headers)
 
 
 def open_group_client(settings: Kafka, group: str) -> GroupClient:
     if _uses_confluent(settings):
-        from monitor.sources.kafka.confluent.consumer import ConfluentGroupClient
+        from monitor.sources.kafka.confluent.cluster import ConfluentGroupClient
 
         return ConfluentGroupClient(settings, group)
-    from monitor.sources.kafka.kafka_python.consumer import KafkaPythonGroupClient
+    from monitor.sources.kafka.kafka_python.clients import KafkaPythonGroupClient
 
     return KafkaPythonGroupClient(settings, group)
 
 
 def open_producer(settings: Kafka) -> Producer:
     if _uses_confluent(settings):
-        from monitor.sources.kafka.confluent.producer import ConfluentProducer
+        from monitor.sources.kafka.confluent.cluster import ConfluentProducer
 
         return ConfluentProducer(settings)
-    from monitor.sources.kafka.kafka_python.producer import KafkaPythonProducer
+    from monitor.sources.kafka.kafka_python.clients import KafkaPythonProducer
 
     return KafkaPythonProducer(settings)
 
 
 def open_admin(settings: Kafka) -> Admin:
     if _uses_confluent(settings):
-        from monitor.sources.kafka.confluent.admin import ConfluentAdmin
+        from monitor.sources.kafka.confluent.cluster import ConfluentAdmin
 
         return ConfluentAdmin(settings)
-    from monitor.sources.kafka.kafka_python.admin import KafkaPythonAdmin
+    from monitor.sources.kafka.kafka_python.clients import KafkaPythonAdmin
 
     return KafkaPythonAdmin(settings)
 

@@ -8,7 +8,7 @@ from monitor.config import Config
 from monitor.decode import Intake
 from monitor.errors import InputError
 from monitor.events import Records
-from monitor.sources.registry.errors import RegistryUnavailable
+from monitor.sources.registry.rest_api import RegistryUnavailable
 
 __all__ = ["RegistryUnavailable", "Transcoder", "transcoder_for"]
 

@@ -18,9 +18,16 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from monitor.decode.formats.decimals import connect_scale
-from monitor.sources.registry import scalars
-from monitor.sources.registry.errors import SizeBudget, Unreadable
 from monitor.sources.registry.rest_api import Schema
+from monitor.sources.registry.values import (
+    SizeBudget,
+    Unreadable,
+    json_date,
+    json_decimal,
+    json_double,
+    json_float,
+    json_time,
+)
 
 Hook = Callable[[Any], Any]
 
@@ -122,13 +129,13 @@ def _conversion(node: dict[str, Any]) -> Hook | None:
     kind, logical = node["type"], str(node.get(_LOGICAL))
     family, _, unit = logical.removeprefix("local-").partition("-")
     if kind in ("float", "double"):
-        return scalars.single if kind == "float" else scalars.double
+        return json_float if kind == "float" else json_double
     if (kind, family) == ("long", "timestamp") and unit in _TICKS:
-        return partial(scalars.instant, per_second=_TICKS[unit])
+        return partial(json_time, per_second=_TICKS[unit])
     if (kind, logical) == ("int", "date"):
-        return scalars.date
+        return json_date
     if kind in ("bytes", "fixed") and (scale := _scale(node)) is not None:
-        return partial(scalars.decimal, scale=scale)
+        return partial(json_decimal, scale=scale)
     if (kind, logical, node.get("size")) == ("fixed", "uuid", 16):
         return lambda raw: UUID(bytes=raw)
     return None

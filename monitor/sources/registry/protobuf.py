@@ -13,28 +13,35 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
-from monitor.sources.registry import scalars
-from monitor.sources.registry.errors import MAX_DEPTH, SizeBudget, Unreadable
 from monitor.sources.registry.rest_api import Schema
+from monitor.sources.registry.values import (
+    MAX_DEPTH,
+    SizeBudget,
+    Unreadable,
+    json_decimal,
+    json_double,
+    json_float,
+    json_time,
+)
 
 Convert = Callable[[Any], Any]
 
 _NANOS = 10**9
 _SAFE_SLOTS = 10_000_000  # bytes times fields; at about 8 bytes each, parsing cannot take much
 _SCALARS: dict[int, Convert] = {
-    FieldDescriptor.TYPE_FLOAT: scalars.single,
-    FieldDescriptor.TYPE_DOUBLE: scalars.double,
+    FieldDescriptor.TYPE_FLOAT: json_float,
+    FieldDescriptor.TYPE_DOUBLE: json_double,
 }
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 # These stand for one value, made from their fields.
 _WELL_KNOWN: dict[str, Convert] = {
     **{f"google.protobuf.{kind}Value": lambda m: m["value"] for kind in _WRAPPED},
-    "google.protobuf.Timestamp": lambda m: scalars.instant(m["seconds"] * _NANOS + m["nanos"], _NANOS),
+    "google.protobuf.Timestamp": lambda m: json_time(m["seconds"] * _NANOS + m["nanos"], _NANOS),
     "google.protobuf.Duration": lambda m: m["seconds"] + m["nanos"] / _NANOS,
     "google.protobuf.Struct": lambda m: m["fields"],
     "google.protobuf.ListValue": lambda m: m["values"],
     "google.protobuf.Value": lambda m: None if "null_value" in m else next(iter(m.values()), None),
-    "confluent.type.Decimal": lambda m: scalars.decimal(m["value"], m["scale"]),
+    "confluent.type.Decimal": lambda m: json_decimal(m["value"], m["scale"]),
 }
 _VARINT, _FIXED64, _DELIMITED, _GROUP, _GROUP_END = range(5)
 _ROOT = "(root)"

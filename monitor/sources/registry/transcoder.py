@@ -1,10 +1,11 @@
-"""Replaces each framed value and key with its JSON."""
+"""Finds the schema id that a value or key names, before its payload or in a header, and gives its JSON."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import msgspec
 
@@ -12,14 +13,63 @@ from monitor.config import Config
 from monitor.config.registry import SchemaRegistry
 from monitor.config.streams import LabelStream, PredictionStream, alternatives
 from monitor.decode import Intake
-from monitor.decode.fields.keys import EncodedKey, RecordKey
+from monitor.decode.fields.keys import (
+    FRAME_BYTES,
+    INTEGER_BYTES,
+    UUID_BYTES,
+    EncodedKey,
+    RecordKey,
+    has_likely_id,
+)
 from monitor.decode.formats.json_paths import embedded
 from monitor.decode.limits import MAX_RECORD_BYTES
-from monitor.events import Records, Stream
-from monitor.sources.registry.errors import TooLarge, Unreadable
-from monitor.sources.registry.framing import Frame, Framing, SchemaId
+from monitor.events import Headers, Records, Stream
 from monitor.sources.registry.json_schema import JsonSchemaReader
+from monitor.sources.registry.rest_api import SchemaId
 from monitor.sources.registry.schema_cache import BackgroundLookup, Readers, SchemaCache
+from monitor.sources.registry.values import TooLarge, Unreadable
+
+_GUID_FRAME_BYTES = 17  # a one, then the schema's GUID
+
+
+class Frame(NamedTuple):
+    schema: SchemaId
+    payload: bytes
+    in_header: bool
+
+
+class Framing:
+    """Finds the frames of one topic's values, or of its keys."""
+
+    def __init__(self, topic: str, part: str) -> None:
+        self._part = part
+        self.subject = f"{topic}-{part}"
+        self._header = f"__{part}_schema_id"
+        self._prefix = b""
+        self._schema = SchemaId(self.subject, 0)
+
+    def frame(self, raw: bytes | None, headers: Headers) -> Frame | None:
+        if raw is None:
+            return None
+        if headers and (header := dict(headers).get(self._header)):
+            size = _GUID_FRAME_BYTES if header[0] else FRAME_BYTES
+            if header[0] <= 1 and len(header) >= size:
+                # Protobuf's message indexes follow the id, wherever that is.
+                return Frame(self._named(header[:size]), header[size:] + raw, True)
+        if len(raw) < FRAME_BYTES or raw[0]:
+            return None
+        schema = self._named(raw[:FRAME_BYTES])
+        if self._part == "key" and len(raw) in (INTEGER_BYTES, UUID_BYTES):
+            if not has_likely_id(raw):
+                return None
+            schema = SchemaId(schema.subject, schema.id, True)
+        return Frame(schema, raw[FRAME_BYTES:], False)
+
+    def _named(self, prefix: bytes) -> SchemaId:
+        if prefix != self._prefix:  # neighbours mostly share a schema
+            id = UUID(bytes=prefix[1:]) if prefix[0] else int.from_bytes(prefix[1:])
+            self._prefix, self._schema = prefix, SchemaId(self.subject, id)
+        return self._schema
 
 
 class _Framed(NamedTuple):
@@ -29,6 +79,8 @@ class _Framed(NamedTuple):
 
 
 class RegistryTranscoder:
+    """The `Transcoder` of a config with a `schema_registry` section."""
+
     def __init__(self, config: Config, section: SchemaRegistry, intake: Intake) -> None:
         self._intake = intake
         self._schemas = SchemaCache(section)
@@ -36,16 +88,16 @@ class RegistryTranscoder:
         self._reads_headers = section.schema_id_headers
         self._prediction_topics = config.predictions.topic
         self._keyed: set[str] = set()
-        self._always_keyed: set[str] = (
-            set()
-        )  # elsewhere the key is a last resort, which a record may not need
+        # Elsewhere the key is a last resort, which a record may not need.
+        self._always_keyed: set[str] = set()
         streams: list[PredictionStream | LabelStream] = [config.predictions, *config.label_sources]
         for stream in streams:
             segments = config.segments if stream is config.predictions else None
-            for first, *others in map(alternatives, _texts([stream.model_dump(), segments])):
-                if first.startswith("key:"):
+            for paths in map(alternatives, _texts([stream.model_dump(), segments])):
+                from_key = [path.startswith("key:") for path in paths]
+                if from_key[0]:
                     self._always_keyed.update(stream.topic)
-                if any(path.startswith("key:") for path in (first, *others)):
+                if any(from_key):
                     self._keyed.update(stream.topic)
 
     def transcode(self, records: Records) -> Records:
@@ -54,9 +106,11 @@ class RegistryTranscoder:
 
     def poll(self, batch: Sequence[Records], timeout: float) -> list[Records] | None:
         framed = list(map(self._framed, batch))
-        if (readers := self._lookup.poll(_ids(framed), timeout)) is None:
+        readers = self._lookup.poll(_ids(framed), timeout)
+        if readers is None:
             return None
-        return [kept for part in framed if len((kept := self._convert(part, readers)).values)]
+        converted = [self._convert(part, readers) for part in framed]
+        return [records for records in converted if len(records.values)]
 
     def _framed(self, records: Records) -> _Framed:
         values = self._frames(records, records.values, "value")
@@ -68,10 +122,8 @@ class RegistryTranscoder:
         framing = Framing(records.partition.topic, part)
         headers = records.headers if self._reads_headers else None
         frames = list(map(framing.frame, column, headers or repeat(())))
-        if framing.subject not in self._schemas.plain and None in frames:
-            unframed = (raw for raw, frame in zip(column, frames, strict=True) if raw and not frame)
-            if any(part == "key" or raw.startswith(b"{") for raw in unframed):
-                self._schemas.plain.add(framing.subject)
+        if part == "key" and any(raw and not frame for raw, frame in zip(column, frames, strict=True)):
+            self._schemas.with_raw_keys.add(framing.subject)
         return frames
 
     def _convert(self, framed: _Framed, readers: Readers) -> Records:
@@ -139,7 +191,7 @@ def _key(raw: bytes, frame: Frame, readers: Readers, needed: bool) -> bytes:
     try:
         text = _unframed(frame, readers, "key")
     except Unreadable:
-        if frame.schema.doubtful:
+        if frame.schema.maybe_raw:
             return raw
         if needed:
             raise
@@ -149,10 +201,10 @@ def _key(raw: bytes, frame: Frame, readers: Readers, needed: bool) -> bytes:
 
 def _unframed(frame: Frame, readers: Readers, part: str) -> bytes:
     try:
-        if isinstance(reader := readers[frame.schema], str):
+        reader = readers[frame.schema]
+        if isinstance(reader, str):
             raise Unreadable(reader)
-        if len(frame.payload) > MAX_RECORD_BYTES or len(text := reader(frame.payload)) > MAX_RECORD_BYTES:
-            raise TooLarge(f"it is over {MAX_RECORD_BYTES >> 20} MiB")
+        text = _bounded(reader(_bounded(frame.payload)))
         # A key that is one string must equal the same id in a body, so it loses its quotes.
         return msgspec.json.decode(text, type=str).encode() if text.startswith(b'"') else text
     except Unreadable as error:
@@ -162,6 +214,12 @@ def _unframed(frame: Frame, readers: Readers, part: str) -> bytes:
     except Exception as error:  # the libraries raise many kinds for bad bytes, and some quote them
         fault = Unreadable(f"it does not fit that schema ({type(error).__name__})")
     raise type(fault)(f"the {part} has schema id {frame.schema.id}, but {fault}")
+
+
+def _bounded(content: bytes) -> bytes:
+    if len(content) > MAX_RECORD_BYTES:
+        raise TooLarge(f"it is over {MAX_RECORD_BYTES >> 20} MiB")
+    return content
 
 
 def _texts(setting: Any) -> Iterator[str]:

@@ -1,26 +1,40 @@
-"""Asking about topics and offsets. A consumer gives neither topic ids nor record times."""
+"""Everything on confluent-kafka but reading records: topics, offsets, commits and writing."""
 
-import re
 import time
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from uuid import UUID
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from monitor.config.kafka import Kafka
 from monitor.errors import MonitorError
 from monitor.events import Partition
-from monitor.sources.kafka.client import TIMEOUT, Refused, TimedOffset, Topic, Unavailable
+from monitor.sources.kafka.client import TIMEOUT, Message, Refused, TimedOffset, Topic, Unavailable
 from monitor.sources.kafka.confluent.properties import properties
-from monitor.sources.kafka.diagnosis import credentials_refused, diagnose
+from monitor.sources.kafka.security import credentials_refused, handshake_refused, not_connected
 
 BOOTSTRAP_TIMEOUT = 5.0  # seconds
 CALLBACK_INTERVAL = 0.05
 _Spec: Any = OffsetSpec  # only partly annotated
+_PRODUCER_DEFAULTS = {
+    "partitioner": "murmur2_random",  # a key goes where kafka-python and Java's client put it
+    "enable.idempotence": True,
+    "linger.ms": 50,
+    "delivery.report.only.error": True,
+}
 _FATAL = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -31,7 +45,6 @@ _FATAL = (
 )
 # The library also calls it an authentication failure when the broker goes away in the middle of one.
 _INTERRUPTED = ("Broker transport failure", "Timed out", "Broker handle destroyed", "Disconnected")
-_BROKER = re.compile(r"\w+://([\w.-]+:\d+)/")
 
 
 class Cluster:
@@ -50,12 +63,14 @@ class Cluster:
                     answer = self._admin.describe_cluster(request_timeout=BOOTSTRAP_TIMEOUT)
                     self._await([answer])
                     self.brokers = len(answer.result().nodes)
+            except Refused:
+                raise
             except Unavailable as error:
-                stack.close()
-                raise diagnose(settings) or error from None
+                raise not_connected(settings, error, list(self.faults.connection_errors)) from None
             self._stack = stack.pop_all()
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
+        """Through the admin client, since a consumer gives no topic ids."""
         described = {}
         with translated_errors():
             answers = self._admin.describe_topics(TopicCollection(list(topics)), request_timeout=TIMEOUT)
@@ -118,23 +133,23 @@ class ErrorCallback:
     def __init__(self, settings: Kafka) -> None:
         self._settings = settings
         self._refusal: Refused | None = None
-        self._distrusted: str | None = None
+        self.connection_errors: deque[str] = deque(maxlen=20)
 
     def __call__(self, error: KafkaError) -> None:
         text, sasl = error.str(), self._settings.sasl
-        if error.code() == KafkaError._SSL and "certificate verify failed" in text:
-            self._distrusted = text
-        elif error.code() == KafkaError._AUTHENTICATION and sasl and not _interrupted(text):
-            self._refusal = credentials_refused(sasl)  # the broker's own words may echo a token
+        if error.code() in (KafkaError._SSL, KafkaError._TRANSPORT):
+            self.connection_errors.append(text)
+            self._refusal = handshake_refused(self._settings, text) or self._refusal
+        elif error.code() == KafkaError._AUTHENTICATION and sasl:
+            if any(words in text for words in _INTERRUPTED):
+                return
+            refusal = (
+                handshake_refused(self._settings, text) if "mechanism handshake failed" in text else None
+            )
+            self._refusal = refusal or credentials_refused(sasl)
 
     def raise_refusal(self) -> None:
         refusal, self._refusal = self._refusal, None
-        text, self._distrusted = self._distrusted, None
-        if text:
-            # The library does not say whether the name or the chain is wrong, but it names the broker.
-            broker = _BROKER.match(text)
-            refusal = diagnose(self._settings, broker[1]) if broker else None
-            raise refusal or Refused("a broker's certificate is not trusted; check kafka.ssl.ca_file")
         if refusal:
             raise refusal
 
@@ -153,5 +168,86 @@ def translated_errors() -> Iterator[None]:
         raise translated(error.args[0]) from None
 
 
-def _interrupted(text: str) -> bool:
-    return any(words in text for words in _INTERRUPTED)
+class ConfluentAdmin(Cluster):
+    def topic_names(self) -> list[str]:
+        with translated_errors():
+            return list(self._admin.list_topics(timeout=TIMEOUT).topics)
+
+    def topic_settings(self, topics: Collection[str], keys: Collection[str]) -> dict[str, dict[str, str]]:
+        wanted = [ConfigResource("topic", topic) for topic in topics]
+        with translated_errors():
+            answers = self._admin.describe_configs(wanted, request_timeout=TIMEOUT) if wanted else {}
+            self._await(answers.values())
+        return {
+            topic.name: {key: one.value for key, one in answer.result().items() if key in keys and one.value}
+            for topic, answer in answers.items()
+            if not answer.exception()
+        }
+
+    def create_topic(self, topic: str) -> None:
+        with translated_errors():
+            answer = self._admin.create_topics([NewTopic(topic)], request_timeout=TIMEOUT)[topic]
+            self._await([answer])
+            try:
+                answer.result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+
+
+class ConfluentGroupClient(Cluster):
+    """Not a consumer, whose commit has no timeout."""
+
+    def __init__(self, settings: Kafka, group: str) -> None:
+        super().__init__(settings)
+        self._group = group
+
+    def commit(self, offsets: Mapping[Partition, int]) -> None:
+        theirs = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        request = ConsumerGroupTopicPartitions(self._group, theirs)
+        with translated_errors():
+            answers = self._admin.alter_consumer_group_offsets([request], request_timeout=TIMEOUT)
+            self._await(answers.values())
+            for partition in answers[self._group].result().topic_partitions:
+                if partition.error:
+                    raise translated(partition.error)
+
+
+class ConfluentProducer(Cluster):
+    def __init__(self, settings: Kafka) -> None:
+        super().__init__(settings)
+        self._undelivered: KafkaError | None = None
+        with translated_errors():
+            self._producer = Producer(
+                _PRODUCER_DEFAULTS | self.properties | {"on_delivery": self._note_delivery}
+            )
+
+    def send(self, topic: str, message: Message) -> None:
+        with translated_errors():
+            self._producer.poll(0)
+            self._raise_undelivered()
+            try:
+                self._producer.produce(topic, message.value, message.key, headers=list(message.headers))
+            except BufferError:
+                self.flush()
+                self._producer.produce(topic, message.value, message.key, headers=list(message.headers))
+
+    def flush(self) -> None:
+        with translated_errors():
+            waiting = self._producer.flush(TIMEOUT)
+        self._raise_undelivered()
+        if waiting:
+            raise Unavailable(f"timed out with {waiting:,} records unacknowledged")
+
+    def close(self) -> None:
+        self._producer.purge(blocking=False)
+        super().close()
+
+    def _note_delivery(self, error: KafkaError | None, _: object) -> None:
+        self._undelivered = error or self._undelivered
+
+    def _raise_undelivered(self) -> None:
+        self.faults.raise_refusal()
+        error, self._undelivered = self._undelivered, None
+        if error:
+            raise translated(error)

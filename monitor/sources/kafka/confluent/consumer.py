@@ -1,22 +1,29 @@
-"""The clients, on confluent-kafka."""
+"""Reading records with confluent-kafka, by way of the program in `worker.py`."""
 
 import logging
+import marshal
+import os
+import subprocess
+import sys
 from array import array
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import partial
+from multiprocessing import Pipe
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
 import numpy as np
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, TopicPartition
+from confluent_kafka import KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.events import Partition, Records
 from monitor.packed import Packed
 from monitor.sources.kafka.client import TIMEOUT, Client, CorruptBatch, OffsetsLost
-from monitor.sources.kafka.confluent.cluster import Cluster, translated, translated_errors
-from monitor.sources.kafka.confluent.worker_process import WorkerFailed, WorkerProcess
+from monitor.sources.kafka.confluent.cluster import Cluster, translated
+from monitor.sources.kafka.confluent.properties import TOKEN_LEASE
+from monitor.units import SECOND
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +39,90 @@ _DAMAGE = (
     KafkaError.UNKNOWN,
 )
 _SHARED_OPTIONS = ("client.id", "client.rack")  # the rest go by librdkafka's names
+BUDGET = 160 << 20  # bytes
+OWN_THREADS = 4  # librdkafka has these, and one for each broker
+_PROGRAM = Path(__file__).with_name("worker.py")
+
+
+class WorkerFailed(Exception):
+    """It ran out of memory, or met something that librdkafka cannot read."""
+
+
+class WorkerProcess:
+    """A running `worker.py`. Making one and `poll` raise `WorkerFailed`, after which it must be closed."""
+
+    def __init__(
+        self,
+        properties: Mapping[str, Any],
+        offsets: Mapping[Partition, int],
+        brokers: int,
+        *,
+        keys: bool,
+        headers: bool,
+    ) -> None:
+        self._on_error, self._tokens = properties["error_cb"], properties.get("oauth_cb")
+        self._asked = False
+        job = {
+            "properties": {name: value for name, value in properties.items() if not callable(value)},
+            "offsets": [(*partition, offset) for partition, offset in offsets.items()],
+            "keys": keys,
+            "headers": headers,
+            "token": self._token(),
+            "budget": BUDGET,
+            "threads": OWN_THREADS + brokers,
+        }
+        with _failures_translated():
+            self._connection, theirs = Pipe()
+            with theirs:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", _PROGRAM],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,  # the library's words may hold secrets
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                    start_new_session=True,  # a terminal's Ctrl-C is for the service to handle
+                )
+            self._send(job)
+
+    def poll(self, timeout: float) -> list[tuple[Any, ...]]:
+        """The events of `Worker.poll`."""
+        with _failures_translated():
+            if not self._asked:
+                self._send((timeout, self._token()))
+            if not self._connection.poll(timeout + TIMEOUT):
+                raise WorkerFailed("it does not answer")
+            events, errors, self._asked = marshal.loads(self._connection.recv_bytes())
+            if self._asked:  # so that it gathers the next records while these are worked on
+                self._send((timeout, self._token()))
+        for code, text in errors:
+            self._on_error(KafkaError(code, text))
+        return list(events)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+
+    def _send(self, request: Any) -> None:
+        self._connection.send_bytes(marshal.dumps(request))
+
+    def _token(self) -> tuple[str, float, dict[str, str]] | None:
+        if not self._tokens:
+            return None
+        token, _, _, extensions = self._tokens(None)
+        return token, TOKEN_LEASE / SECOND, dict(extensions)
+
+
+@contextmanager
+def _failures_translated() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, ConnectionError):
+        raise WorkerFailed(
+            f"it needed over {BUDGET >> 20} MiB, or met a damaged batch or a header name that is not UTF-8"
+        ) from None
+    except OSError as error:
+        raise WorkerFailed(str(error)) from None
 
 
 class ConfluentClient(Cluster):
@@ -92,7 +183,8 @@ class ConfluentClient(Cluster):
             if partition not in self._positions or partition in self._stopped:
                 continue
             if code is None:
-                polled.append(records := _records(partition, *content))
+                records = _records(partition, *content)
+                polled.append(records)
                 self._positions[partition] = records.offsets[-1] + 1
             elif code == KafkaError._PARTITION_EOF:
                 self._positions[partition] = max(self._positions[partition], content)
@@ -125,28 +217,7 @@ def _records(
 
 
 def _open_kafka_python(settings: Kafka, *, keys: bool, headers: bool) -> Client:
-    from monitor.sources.kafka.kafka_python.consumer import KafkaPythonClient
+    from monitor.sources.kafka.kafka_python.clients import KafkaPythonClient
 
     options = {name: value for name, value in settings.options.items() if name in _SHARED_OPTIONS}
     return KafkaPythonClient(settings.model_copy(update={"options": options}), keys=keys, headers=headers)
-
-
-class ConfluentGroupClient(Cluster):
-    """Not a consumer, whose commit has no timeout."""
-
-    def __init__(self, settings: Kafka, group: str) -> None:
-        super().__init__(settings)
-        self._group = group
-
-    def commit(self, offsets: Mapping[Partition, int]) -> None:
-        request = ConsumerGroupTopicPartitions(self._group, _theirs(offsets))
-        with translated_errors():
-            answers = self._admin.alter_consumer_group_offsets([request], request_timeout=TIMEOUT)
-            self._await(answers.values())
-            for partition in answers[self._group].result().topic_partitions:
-                if partition.error:
-                    raise translated(partition.error)
-
-
-def _theirs(offsets: Mapping[Partition, int]) -> list[TopicPartition]:
-    return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]

@@ -8,15 +8,14 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaException
 
 from monitor.config import secrets
-from monitor.config.kafka import Kafka
-from monitor.config.kafka_security import OAuthBearer, Ssl
+from monitor.config.kafka import Kafka, OAuthBearer, Ssl
 from monitor.errors import InputError
-from monitor.sources.kafka import credentials
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.credentials import Tokens
+from monitor.sources.kafka.security import Tokens, password, tls_context
+from monitor.units import MINUTE, SECOND
 
-TOKEN_LEASE = 1.0  # seconds for which the library may keep a token without asking again
-UNSTATED_TOKEN_LIFE = 60.0
+TOKEN_LEASE = 1 * SECOND  # for which the library may keep a token without asking again
+UNSTATED_TOKEN_LIFE = 1 * MINUTE
 # It would write to stderr many times a second through an outage, which the reader reports itself.
 _QUIET = {"log_level": 0}
 _DEFAULTS = {
@@ -104,12 +103,12 @@ def _security(settings: Kafka) -> dict[str, Any]:
             security["oauth_cb"] = TokenCallback(sasl.oauthbearer)
         else:
             security["sasl.username"] = sasl.username
-            security["sasl.password"] = credentials.password(sasl)
+            security["sasl.password"] = password(sasl)
     return security
 
 
 def _tls(settings: Ssl) -> dict[str, Any]:
-    credentials.tls_context(settings)  # names the key at fault, which the library would not
+    tls_context(settings)  # names the key at fault, which the library would not
     tls = {"ssl.endpoint.identification.algorithm": "https" if settings.check_hostname else "none"}
     for key, name in [
         ("ca", "ssl.ca.pem"),
@@ -143,4 +142,4 @@ class TokenCallback:
         # This is the library's thread. Once a broker refuses the old token, reconnecting shows the fault.
         with suppress(Unavailable, InputError):
             self.renew()
-        return self._token, time.time() + TOKEN_LEASE, "", self._extensions
+        return self._token, time.time() + TOKEN_LEASE / SECOND, "", self._extensions

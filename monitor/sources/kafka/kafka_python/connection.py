@@ -1,21 +1,31 @@
-"""Constructing kafka-python's clients safely, and translating their errors."""
+"""Connecting kafka-python's clients by the `kafka` section, and translating their errors."""
 
+import difflib
 import logging
 import ssl
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.selector import NetworkSelector
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
-from monitor.config.kafka import Kafka
-from monitor.errors import MonitorError
+from monitor.config.kafka import Kafka, OAuthBearer
+from monitor.errors import InputError, MonitorError
 from monitor.sources.kafka.client import Refused, Unavailable
-from monitor.sources.kafka.diagnosis import certificate_fault, credentials_refused, diagnose
-from monitor.sources.kafka.kafka_python.arguments import arguments
+from monitor.sources.kafka.security import (
+    Tokens,
+    certificate_refused,
+    credentials_refused,
+    not_connected,
+    password,
+    tls_context,
+)
 
 BOOTSTRAP_TIMEOUT_MS = 5000
 _FATAL = (
@@ -25,6 +35,80 @@ _FATAL = (
     errors.UnsupportedCodecError,
     errors.UnsupportedVersionError,
 )
+_Size = Annotated[int, Field(gt=0, lt=1 << 31)]
+_OPTIONS: dict[str, Any] = {
+    "bootstrap.timeout.ms": PositiveInt,
+    "client.dns.lookup": Literal["use_all_dns_ips", "resolve_canonical_bootstrap_servers_only"],
+    "client.id": str,
+    "client.rack": str,
+    "connections.max.idle.ms": PositiveInt,
+    "enable.incremental.fetch.sessions": bool,
+    "fetch.max.bytes": _Size,
+    "fetch.max.wait.ms": Annotated[int, Field(ge=0, le=1000)],  # more would hold up the probes
+    "fetch.min.bytes": _Size,
+    "max.in.flight.requests.per.connection": PositiveInt,
+    "max.partition.fetch.bytes": _Size,
+    "metadata.max.age.ms": PositiveInt,
+    "proxy.url": Annotated[str, Field(pattern="^(socks5h?|http)://")],
+    "receive.message.max.bytes": _Size,
+    "reconnect.backoff.max.ms": NonNegativeInt,
+    "reconnect.backoff.ms": NonNegativeInt,
+    "request.timeout.ms": Annotated[int, Field(gt=1000, lt=1 << 31)],
+    "retry.backoff.ms": NonNegativeInt,
+}
+
+
+def arguments(settings: Kafka) -> dict[str, Any]:
+    """Reads every secret, and touches no network. A fault is an `InputError` that names its key."""
+    given = {"bootstrap_servers": list(settings.bootstrap_servers), "security_protocol": settings.protocol}
+    return given | _options(settings) | _security(settings)
+
+
+def _options(settings: Kafka) -> dict[str, Any]:
+    options = {}
+    for name, text in settings.options.items():
+        if name not in _OPTIONS:
+            close = difflib.get_close_matches(name, _OPTIONS, n=1, cutoff=0.8)
+            hint = f"did you mean `{close[0]}`?" if close else f"it takes {', '.join(_OPTIONS)}"
+            raise InputError(f"kafka.options.{name}: unknown option for kafka-python; {hint}")
+        try:
+            value = TypeAdapter(_OPTIONS[name]).validate_python(text.get_secret_value())
+        except ValidationError as error:
+            raise InputError(f"kafka.options.{name}: {error.errors()[0]['msg']}") from None
+        options[name.replace(".", "_")] = value
+    if options.get("request_timeout_ms", 30_000) >= options.get("connections_max_idle_ms", 540_000):
+        raise InputError("kafka.options.connections.max.idle.ms: it must be above request.timeout.ms")
+    return options
+
+
+def _security(settings: Kafka) -> dict[str, Any]:
+    security: dict[str, Any] = {}
+    if settings.uses_tls:
+        security["ssl_context"] = tls_context(settings.ssl)
+    if sasl := settings.sasl:
+        security["sasl_mechanism"] = sasl.mechanism
+        if sasl.mechanism == "OAUTHBEARER":
+            security["sasl_oauth_token_provider"] = _TokenProvider(sasl.oauthbearer)
+        else:
+            security["sasl_plain_username"] = sasl.username
+            security["sasl_plain_password"] = password(sasl)
+    return security
+
+
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, settings: OAuthBearer) -> None:
+        self.tokens = Tokens(settings)
+        self._extensions = settings.extensions
+
+    def token(self) -> str:
+        try:
+            return self.tokens.current()
+        except (Unavailable, InputError) as error:
+            # This is the library's thread, which expects its own errors.
+            raise errors.KafkaConnectionError(str(error)) from None
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
 
 
 @contextmanager
@@ -38,7 +122,7 @@ def translated_errors() -> Iterator[None]:
     except errors.KafkaError as error:
         # From a broker that the bootstrap server named.
         if isinstance(error.__context__, ssl.SSLCertVerificationError):
-            raise Refused(certificate_fault(error.__context__)) from error
+            raise certificate_refused(error.__context__.verify_message) from error
         raise Unavailable(str(error)) from error
 
 
@@ -54,23 +138,30 @@ def connect(kind: Any, settings: Kafka, **defaults: Any) -> Any:
     }
     if provider := given.get("sasl_oauth_token_provider"):
         provider.tokens.current()  # on the library's thread, a failure would end as a timeout
+    failures: deque[Exception] = deque(maxlen=20)
     with translated_errors(), ExitStack() as on_failure:
 
-        def closed_on_failure(**config: Any) -> Any:
-            client = network(**config)
+        def network(**config: Any) -> Any:
+            selector = NetworkSelector(**config)
+            client = KafkaNetClient(selector, _Manager(selector, failures, **config))
+            # The option of this name is not passed down to where it matters.
+            client.cluster.config["allow_auto_create_topics"] = False
             # A constructor that fails leaves its I/O thread running.
             on_failure.callback(client.close)
             return client
 
         try:
-            connected = kind(kafka_client=closed_on_failure, **given)
+            connected = kind(kafka_client=network, **given)
         except errors.KafkaError as error:
-            if settings.sasl and isinstance(error, errors.SaslAuthenticationFailedError):
+            # The bootstrap may time out before it comes back to the broker that refused.
+            attempts = [*failures, error]
+            if settings.sasl and any(
+                isinstance(one, errors.SaslAuthenticationFailedError) for one in attempts
+            ):
                 raise credentials_refused(settings.sasl) from None
-            # The diagnosis connects directly, which a proxy is there to prevent.
-            if "proxy_url" not in given and (refusal := diagnose(settings)):
-                raise refusal from None
-            raise
+            if isinstance(error, _FATAL):
+                raise
+            raise not_connected(settings, error, [str(one) for one in attempts[:-1]]) from None
         on_failure.pop_all()
     return connected
 
@@ -84,16 +175,12 @@ def _quieten_library() -> None:
     library.setLevel(max(library.getEffectiveLevel(), logging.INFO))
 
 
-def network(**config: Any) -> Any:
-    selector = NetworkSelector(**config)
-    client = KafkaNetClient(selector, _Manager(selector, **config))
-    # The option of this name is not passed down to where it matters.
-    client.cluster.config["allow_auto_create_topics"] = False
-    return client
-
-
 class _Manager(KafkaConnectionManager):  # type: ignore[misc]
     """Mends how kafka-python opens connections, through its private parts."""
+
+    def __init__(self, net: Any, failures: deque[Exception], **config: Any) -> None:
+        super().__init__(net, **config)
+        self._failures = failures  # why connections failed, which the library only logs
 
     async def _connect(self, node: Any, conn: Any, *, timeout_at: float, **options: Any) -> None:
         authenticate = conn._sasl_authenticate
@@ -113,6 +200,7 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
         refusals: list[Exception] = []
         conn._sasl_authenticate = authenticate_once
+        conn.init_future.add_errback(self._failures.append)
         self._net.call_at(timeout_at, give_up)  # its TLS handshake would wait for ever
         await super()._connect(node, conn, timeout_at=timeout_at, **options)
         if refusals:

@@ -23,7 +23,7 @@ _NEVER_FITS = 1 << 40
 _STEPS = tuple(_NEVER_FITS if low & 1 else 1 + (low >> 7) + (low & 127) // 2 for low in range(256))
 
 
-class Batch(NamedTuple):
+class RawBatch(NamedTuple):
     data: bytes
     bounds: list[int]  # where each record starts, and where the last ends
     base_offset: int
@@ -50,7 +50,7 @@ def record_bounds(data: bytes, count: int) -> list[int]:
 
 
 def parse(
-    batches: list[Batch], partition: Partition, from_offset: int, *, keys: bool, headers: bool
+    batches: list[RawBatch], partition: Partition, from_offset: int, *, keys: bool, headers: bool
 ) -> list[Records | CorruptBatch]:
     """The records from the offset on, if there are any, after each batch whose records are malformed."""
     data = b"".join(batch.data for batch in batches)
@@ -86,7 +86,7 @@ def parse(
     return parsed
 
 
-def _spans(batches: list[Batch]) -> tuple[Ints, Ints, Ints]:
+def _spans(batches: list[RawBatch]) -> tuple[Ints, Ints, Ints]:
     """Where each record starts and stops once the batches are joined, and which batch has it."""
     bounds: list[int] = []
     for batch in batches:
