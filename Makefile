@@ -7,7 +7,7 @@ TEST_ENV := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --no-header --python-version 3.11 --extra fast
 
-.PHONY: help demo test test-system lint kafka lock generated bench bench-alerts bench-series bench-scale bench-flink test-flink soak
+.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-series bench-scale bench-flink test-flink soak
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -33,6 +33,9 @@ lint: .venv/.dev ## Check style, types and the layers of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict monitor
 	$(BIN)/lint-imports --no-cache
+
+jars: .venv/.dev ## Fetch the Java servers now, and not in the first system test that needs each
+	$(BIN)/python -c 'from tests.harness import programs; programs.fetch_jars()'
 
 kafka: .venv/.dev ## Run one Apache Kafka node on 127.0.0.1:9092; needs Java 17 and Maven
 	$(BIN)/python -m tests.harness.run_broker

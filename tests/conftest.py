@@ -16,6 +16,7 @@ _SERVER_FIXTURES = {"broker", "secured", "prometheus", "alertmanager", "browser"
 # These mostly wait, the first longest. Begun last, one would keep a worker busy after all the others.
 _LONG_FILES = (
     "service/test_paging.py",
+    "flink/test_smoke.py",
     "faults/test_process.py",
     "faults/test_kafka.py",
     "engine/test_against_oracle.py",

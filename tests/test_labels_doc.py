@@ -8,24 +8,22 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from monitor.config import load_config
-from monitor.outputs.report import build_report, report_json
-from monitor.replay import replay
+from monitor.cli import main
 from tests.driver import START, row_of
 
 PAGE = (Path(__file__).parent.parent / "docs/labels.md").read_text()
 
 
 @pytest.fixture
-def replayed(tmp_path):
+def replayed(tmp_path, capsys):
     def run(heading, *tables):
         section = PAGE.partition(f"\n## {heading}")[2]
         (tmp_path / "c.yaml").write_text(re.search("```yaml\n(.*?)```", section, re.DOTALL)[1])
         paths = [tmp_path / f"{number}.jsonl" for number in range(len(tables))]
         for number, (path, rows) in enumerate(zip(paths, tables, strict=True)):
             path.write_text("".join(json.dumps(row | {"timestamp": START + number}) + "\n" for row in rows))
-        status = replay(load_config(tmp_path / "c.yaml", environ={}), paths[0], paths[1:])
-        report = json.loads(report_json(build_report(status)))
+        assert main(["replay", "--json", "--config", str(tmp_path / "c.yaml"), *map(str, paths)]) == 0
+        report = json.loads(capsys.readouterr().out)
         assert report["events"]["rejected"] == {}
         return report
 

@@ -45,6 +45,13 @@ def unavailable(message: str) -> NoReturn:
     pytest.skip(message)
 
 
+def fetch_jars() -> None:
+    """All that `make test-system` needs."""
+    kafka_classpath()
+    flink_classpath(rocksdb=False)
+    apicurio_jar()
+
+
 def kafka_classpath() -> str:
     return _classpath("kafka", POM)
 
@@ -74,6 +81,8 @@ def apicurio_jar() -> Path:
 
 def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
     jars = CACHE / name
+    if jars.is_dir():  # without waiting for the lock, which another download may hold
+        return jars
     with POM.open() as lock:  # tests run in several processes
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not jars.is_dir():
