@@ -1,8 +1,9 @@
-"""Runs the engine over recorded events, such as those of files."""
+"""Runs the engine over recorded events, from files or from Kafka's topics."""
 
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +12,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from monitor.config import Config
-from monitor.decode import Intake
+from monitor.decode import Decoder, Intake
+from monitor.decode.budget import pieces_to_decode
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.counts.store import ALL
 from monitor.engine.engine import Engine
@@ -21,11 +23,13 @@ from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.events import Events, Stream
 from monitor.outputs.status import Reading, Status
+from monitor.sources import Subscription
 from monitor.sources.files import read_files
 from monitor.sources.files.file_events import label_files
 from monitor.sources.files.opening import Input, display_name
-from monitor.sources.kafka.history import KafkaSource, TopicEvents
-from monitor.units import FOREVER, NEVER, format_time, wall_clock
+from monitor.sources.kafka.reader import KafkaReader, ReaderLimits, faults_explained
+from monitor.sources.registry import transcoder_for
+from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down, wall_clock
 
 log = logging.getLogger(__name__)
 
@@ -33,30 +37,26 @@ _READING_SHARE = 0.6  # of the time that a replay takes
 _NOTABLE_SHARE = 0.02  # of the time in which rules were held, or of the labels that match nothing
 
 
-class RecordedEvents(Protocol):
-    """Accepted events in any order. Iterable once. Where `timed` is false, every event's time is 0."""
-
-    @property
-    def timed(self) -> bool: ...
-
-    def __iter__(self) -> Iterator[Events]: ...
-
-
 class EventSource(Protocol):
-    """Where a replay's events come from."""
+    """Where a replay's events come from. `timed` and `deleted_before` are known once all have been read."""
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        """What the report calls the source."""
+    names: tuple[str, ...]
+    """What the report calls the source."""
+    complete_until: int | None = None
+    """A time up to which nothing is missing, even if the last event is earlier."""
+    timed: bool = True
+    """If false, every event's time is 0."""
+    deleted_before: int | None = None
+    """Set if wanted records from before this time may have been deleted."""
 
     def origin(self, stream: Stream) -> str:
         """What an error calls the place that this stream is read from."""
 
-    def open(self, config: Config, intake: Intake, on_progress: Callable[[float], None]) -> RecordedEvents:
-        """Counts what it reads and rejects in `intake`. This call and iterating may raise `MonitorError`."""
+    def events(self, config: Config, intake: Intake, on_progress: Callable[[float], None]) -> Iterator[Events]:
+        """The accepted events, in any order. The rest are counted in `intake`. May raise `MonitorError`."""
 
 
-class FileSource:
+class FileSource(EventSource):
     """`labels` is one file, or one for each of the config's sources. With none, each row holds both sides."""
 
     def __init__(self, predictions: Input, labels: Input | Sequence[Input] | None = None) -> None:
@@ -67,10 +67,59 @@ class FileSource:
         apart = stream is Stream.LABELS and self._labels
         return ", ".join(map(str, self._labels if apart else [self._predictions]))
 
-    def open(self, config: Config, intake: Intake, on_progress: Callable[[float], None]) -> RecordedEvents:
-        return read_files(
+    def events(self, config: Config, intake: Intake, on_progress: Callable[[float], None]) -> Iterator[Events]:
+        read = read_files(
             config, intake, self._predictions, self._labels, now=wall_clock(), on_progress=on_progress
         )
+        yield from read
+        self.timed = read.timed
+
+
+class TopicSource(EventSource):
+    """The configured topics, with all that decides the outcomes from the time `start` on."""
+
+    def __init__(self, config: Config, complete_until: int, start: int = NEVER) -> None:
+        self.names, self.complete_until = tuple(config.stream_topics), complete_until
+        self._topics = {Stream.PREDICTIONS: config.predictions.topic, Stream.LABELS: config.label_topics}
+        self._start = start
+
+    def origin(self, stream: Stream) -> str:
+        return f"topic {', '.join(self._topics[stream])}"
+
+    def events(self, config: Config, intake: Intake, on_progress: Callable[[float], None]) -> Iterator[Events]:
+        since = round_down(self._start, MINUTE) - config.join.lead_in
+        return read_topics(config, intake, config.stream_topics, since, on_progress, self._note_deleted)
+
+    def _note_deleted(self, before: int) -> None:
+        self.deleted_before = before
+
+
+def read_topics(
+    config: Config,
+    intake: Intake,
+    topics: Sequence[str],
+    since: int,
+    on_progress: Callable[[float], None],
+    on_deleted: Callable[[int], None] = lambda before: None,
+    limits: ReaderLimits = ReaderLimits(),
+) -> Iterator[Events]:
+    """The accepted events from the record time `since` to where the topics end as iterating begins.
+
+    It leaves no trace on the cluster. Any fault is a `MonitorError`.
+    """
+    decoder = Decoder(config, intake, registry=config.schema_registry)
+    transcoder = transcoder_for(config, intake)
+    wanted = Subscription(topics, since, keys=decoder.needs_keys, headers=decoder.needs_headers)
+    read = 0
+    with faults_explained(config.kafka), closing(KafkaReader(config.kafka, wanted, limits)) as reader:
+        for fetch in reader.read_to_end():
+            if fetch.read_from is not None and fetch.read_from > since:
+                on_deleted(fetch.read_from)
+            for records in fetch.records:
+                read += len(records.offsets)
+                for piece in pieces_to_decode([transcoder.transcode(records)], config):
+                    yield from decoder.decode_records(piece.records[0], now=wall_clock(), late_before=NEVER)
+            on_progress(read / max(1, read + sum(fetch.lag.values())))
 
 
 class Replay:
@@ -98,10 +147,11 @@ class Replay:
 
     def note_deleted(self, before: int) -> None:
         """The source has lost records from before this time."""
-        self._engine.read_from, self._engine.complete_since = before, before + self._config.join.lead_in
+        self._engine.note_read_from(before)
         log.warning(
             "Kafka has deleted records from before %s, so outcomes before %s may be missing",
-            *map(format_time, (before, self._engine.complete_since)),
+            format_time(before),
+            format_time(before + self._config.join.lead_in),
         )
 
     def finish(self, watermark: int, on_progress: Callable[[float], None] = lambda _: None) -> Snapshot:
@@ -141,27 +191,28 @@ def replay_source(
     on_progress: Callable[[float], None] = lambda _: None,
     inspect: Callable[[Replay, int], None] | None = None,
 ) -> Status:
-    """`inspect` is given the finished `Replay` and its clock, while its scratch rows still exist."""
-    if as_of is None and isinstance(source, KafkaSource):
-        as_of = source.clock  # topics are known to be complete up to now, even where they are idle
+    """`inspect` is given the finished `Replay` and its watermark, while its scratch rows still exist."""
+    if as_of is None:
+        as_of = source.complete_until
     intake = Intake()
-    recorded = source.open(config, intake, lambda f: on_progress(f * _READING_SHARE))
+    recorded = source.events(config, intake, lambda f: on_progress(f * _READING_SHARE))
     first_ids = FirstIds()
     with Replay(config) as run:
         kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
         run.add(first_ids.keeping(kept))
-        if as_of is not None and not recorded.timed:
+        if as_of is not None and not source.timed:
             raise InputError("--as-of needs a time column; name it with --time")
         _require_usable_events(intake, source, config)
-        if isinstance(recorded, TopicEvents) and recorded.deleted_before is not None:
-            run.note_deleted(recorded.deleted_before)
-        # With no times, every event stands at 0, and all has settled one `wait` later.
-        watermark = config.join.wait if not recorded.timed else run.latest if as_of is None else as_of
+        if source.deleted_before is not None:
+            run.note_deleted(source.deleted_before)
+        watermark = run.latest if as_of is None else as_of
+        if not source.timed:
+            watermark = config.join.wait  # every event stands at 0, and all has settled one `wait` later
         snapshot = run.finish(watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)))
         if inspect:
             inspect(run, watermark)
     _warn(intake, snapshot, first_ids)
-    if not recorded.timed:
+    if not source.timed:
         snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
     return Status(
         snapshot, Reading(intake.read, intake.rejected, intake.skipped, intake.warnings), sources=source.names

@@ -14,7 +14,7 @@ from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
 from monitor.errors import InputError
 from monitor.outputs.web import WebServer
-from monitor.service import Service
+from monitor.service import Service, SteadyClock, Task
 from monitor.sources import simulator
 from monitor.sources.kafka.writer import KafkaWriter
 from monitor.units import HOUR, SECOND, format_duration, wall_clock
@@ -43,8 +43,9 @@ def _serve(listen: Address, stop: threading.Event) -> None:
         closing(WebServer(listen)) as server,
     ):
         log.info("open http://%s for the page, or http://%s/metrics", server.address, server.address)
-        engine = Engine(Config.model_validate(simulator.CONFIG), folder)
-        Service(engine, server.publish, simulator.SimulatedSource()).run(stop)
+        config, clock = Config.model_validate(simulator.CONFIG), SteadyClock()
+        task = Task(Engine(config, folder), config, clock)
+        Service(task, simulator.SimulatedSource(clock.now), server.publish, config, clock).run(stop)
 
 
 def _feed(broker: Address, config: Path | None, stop: threading.Event) -> None:

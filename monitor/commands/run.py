@@ -4,12 +4,14 @@ import logging
 import signal
 import threading
 from argparse import Namespace
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from monitor.config import load_config
 from monitor.engine.checkpoint import StateFolder
 from monitor.outputs.web import WebServer
-from monitor.service import Reloader, Service, collect_rarely, load_again, open_engine, reuse_memory
+from monitor.service import Reloader, Service, ServiceLimits, SteadyClock, Task, collect_rarely, load_again, open_engine, reuse_memory
+from monitor.sources.kafka.reader import ReaderLimits
+from monitor.sources.kafka.source import Committer, KafkaSource
 
 log = logging.getLogger(__name__)
 
@@ -21,21 +23,29 @@ def stop_on_signals() -> threading.Event:
     return stop
 
 
-def main(args: Namespace) -> None:
+def main(
+    args: Namespace,
+    clock: SteadyClock | None = None,
+    limits: ServiceLimits = ServiceLimits(),
+    reader_limits: ReaderLimits = ReaderLimits(),
+) -> None:
+    clock = clock or SteadyClock()
     reuse_memory()
     stop = stop_on_signals()
-    reloader = Reloader(lambda: load_again(args.config))
+    reloader = Reloader(lambda: load_again(args.config), clock.now)
     signal.signal(signal.SIGHUP, lambda *_: reloader.request())
     signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGHUP, signal.SIGTERM))
     config = load_config(args.config)
-    with (
-        closing(StateFolder(args.state_dir)) as folder,
-        closing(WebServer(args.listen, config.web)) as server,
-    ):
-        service = Service(
-            open_engine(config, folder, reset=args.reset_state), server.publish, reloader=reloader
-        )
+    with ExitStack() as stack:
+        folder = stack.enter_context(closing(StateFolder(args.state_dir)))
+        server = stack.enter_context(closing(WebServer(args.listen, config.web)))
+        task = Task(open_engine(config, folder, reset=args.reset_state, now=clock.now), config, clock)
         collect_rarely()
         log.info("serving on %s, with state in %s", server.url, folder.path)
-        service.run(stop)
+        source = KafkaSource(config.kafka, task.subscription(), reader_limits, clock.now)
+        stack.callback(source.close)
+        committer = stack.enter_context(closing(Committer(config.kafka, config.name)))
+        Service(
+            task, source, server.publish, config, clock, limits, reloader=reloader, on_checkpoint=committer.offer
+        ).run(stop)
     log.info("stopped")

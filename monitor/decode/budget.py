@@ -1,8 +1,8 @@
 """Bounds the memory that records will take once decoded and joined, and cuts them into pieces that fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from monitor.config import TaskConfig
 from monitor.config.streams import LabelStream, PredictionStream, alternatives, names_message
 from monitor.decode.columns import Batch, Field, Kind, as_list
 from monitor.decode.limits import MAX_ID_LENGTH, MAX_ITEMS
-from monitor.events import Ints, Records
+from monitor.events import Ints, Partition, Records
 from monitor.packed import Packed
 
 PIECE_BYTES = 128 << 20
+ENCODED_PIECE_BYTES = 2 << 20  # Avro and Protobuf grow several times over once they are read
 ROW_BYTES = 450  # an event's row, with its share of what decoding and joining make on the way
 VALUE_BYTES = 130  # a parsed JSON value
 _PRINTED_BYTES = 32  # for each byte of a list of classes, which NumPy prints with no commas
@@ -60,14 +61,8 @@ class Budget:
         parsed = values * VALUE_BYTES + lengths * self._text_bytes
         return parsed + self._rows_cost([values] * len(self._lists), lengths)
 
-    def cut(self, records: Records) -> Iterator[Records]:
-        if self.total(records) <= PIECE_BYTES:
-            yield records
-        else:
-            yield from (part_of(records, span) for span in spans(self.costs(records), PIECE_BYTES))
-
     def cut_batch(self, batch: Batch) -> Iterator[Batch]:
-        """The same for a file's rows, which are already parsed but for any text that holds items."""
+        """Pieces of a file's rows, which are already parsed but for any text that holds items."""
         if self._a_row_each or not len(batch):
             yield batch
             return
@@ -85,6 +80,41 @@ class Budget:
 
 def _sections(config: TaskConfig) -> list[Section]:
     return [config.predictions, *config.label_sources]
+
+
+class Piece(NamedTuple):
+    records: Sequence[Records]
+    unread: dict[Partition, Sequence[int]]  # the offsets that later pieces hold
+
+
+def pieces_to_decode(
+    batch: Sequence[Records], config: TaskConfig, limit: int = PIECE_BYTES
+) -> Iterable[Piece]:
+    budgets = [(Budget.of_topic(config, records.partition.topic), records) for records in batch]
+    if sum(budget.total(records) for budget, records in budgets) <= limit:
+        return [Piece(batch, {})]
+    return _cut(batch, [budget.costs(records) for budget, records in budgets], limit)
+
+
+def pieces_to_transcode(batch: Sequence[Records]) -> Iterable[Piece]:
+    sizes = [np.maximum(Packed.of(records.values).lengths, 0) for records in batch]
+    if sum(each.sum() for each in sizes) <= ENCODED_PIECE_BYTES:
+        return [Piece(batch, {})]
+    return _cut(batch, sizes, ENCODED_PIECE_BYTES)
+
+
+def _cut(batch: Sequence[Records], costs: Sequence[Ints], limit: int) -> Iterator[Piece]:
+    """Takes the partitions one after another, so each piece could have been a smaller fetch."""
+    for span in spans(np.concatenate(costs), limit):
+        taken, unread, first = [], {}, 0
+        for records in batch:
+            start, stop, size = max(span.start - first, 0), max(span.stop - first, 0), len(records.values)
+            if start < min(stop, size):
+                taken.append(part_of(records, slice(start, stop)))
+            if stop < size:
+                unread[records.partition] = records.offsets[stop:]
+            first += size
+        yield Piece(taken, unread)
 
 
 def spans(costs: Ints, limit: int) -> Iterator[slice]:

@@ -1,27 +1,28 @@
 """Chooses ranges of records and reads them, within bounds of time and memory."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import cycle
 
 from monitor.config.kafka import Kafka
 from monitor.events import Partition, Records
+from monitor.sources import Subscription
 from monitor.sources.kafka.client import Client, OffsetsLost
-from monitor.sources.kafka.libraries import open_client
-from monitor.units import DAY, MAX_AHEAD, wall_clock
+from monitor.sources.kafka.reader import KafkaReader, PartitionStalled, ReaderLimits, monotonic
+from monitor.units import DAY, MAX_AHEAD, NEVER, SECOND, wall_clock
 
 Ranges = Mapping[Partition, range]
 _BLOCKS = 6  # of predictions within the span of the labels read, and as many before it
 _MOST_BYTES = 64 << 20  # held by each step
+_SMALL_FETCHES = ReaderLimits(fetch_bytes=1 << 20)  # so that a step overshoots that by little
 
 
 class RangeReader:
     """One pass over the ranges. `whole` says afterwards whether it got through them."""
 
     def __init__(
-        self, settings: Kafka, ranges: Ranges, transcode: Callable[[Records], Records], deadline: float
+        self, settings: Kafka, ranges: Ranges, transcode: Callable[[Records], Records], deadline: int
     ) -> None:
         self._settings = settings
         self._ranges = {partition: wanted for partition, wanted in ranges.items() if wanted}
@@ -30,33 +31,23 @@ class RangeReader:
         self.whole = not self._ranges
 
     def __iter__(self) -> Iterator[Records]:
-        if self.whole or time.monotonic() > self._deadline:
+        if self.whole or monotonic() > self._deadline:
             return
-        with closing(open_client(self._settings, keys=True, headers=True)) as client:
-            client.assign({partition: wanted.start for partition, wanted in self._ranges.items()})
-            while time.monotonic() < self._deadline:
-                try:
-                    polled = client.poll(0.2)
-                except OffsetsLost:  # retention has just taken them
-                    return
-                for records in polled:
-                    if isinstance(records, Records) and (wanted := self._wanted(records)).offsets:
-                        yield self._transcode(wanted)
-                if all(at >= self._ranges[partition].stop for partition, at in client.positions().items()):
-                    self.whole = True
-                    return
+        wanted = Subscription(sorted({at.topic for at in self._ranges}), NEVER, keys=True, headers=True)
+        reader = KafkaReader(self._settings, wanted, _SMALL_FETCHES)
+        with closing(reader), suppress(OffsetsLost, PartitionStalled):  # what was read still makes a sample
+            for fetch in reader.read_to_end(self._ranges, self._deadline):
+                yield from map(self._transcode, fetch.records)
+            self.whole = not reader.behind
 
     def collect(self, most_bytes: int) -> list[Records]:
         batches = []
         for records in self:
             batches.append(records)
-            if (most_bytes := most_bytes - value_bytes(records)) < 0:
+            most_bytes -= value_bytes(records)
+            if most_bytes < 0:
                 break
         return batches
-
-    def _wanted(self, records: Records) -> Records:
-        stop = self._ranges[records.partition].stop
-        return only(records, [row for row, offset in enumerate(records.offsets) if offset < stop])
 
 
 def only(records: Records, rows: Sequence[int]) -> Records:
@@ -81,7 +72,7 @@ def count(batches: Sequence[Records]) -> int:
 
 
 @dataclass(frozen=True)
-class Budget:
+class SampleBudget:
     latest: int = 2000  # records of each stream
     predictions: int = 24_000
     labels: int = 250_000  # looked through, not kept
@@ -114,9 +105,11 @@ class Overlap:
     predictions_in_span: int
 
 
-class Sampler:
+class TopicSampler:
+    """Reads samples of topics within a budget. Any call may raise `Unavailable`."""
+
     def __init__(
-        self, client: Client, settings: Kafka, transcode: Callable[[Records], Records], budget: Budget
+        self, client: Client, settings: Kafka, transcode: Callable[[Records], Records], budget: SampleBudget
     ) -> None:
         self._client = client
         self._settings = settings
@@ -202,11 +195,11 @@ class Sampler:
             for at, held in extent.ranges.items()
         }
 
-    def _read(self, ranges: Ranges, deadline: float) -> RangeReader:
+    def _read(self, ranges: Ranges, deadline: int) -> RangeReader:
         return RangeReader(self._settings, ranges, self._transcode, deadline)
 
-    def _deadline(self) -> float:
-        return time.monotonic() + self._budget.seconds
+    def _deadline(self) -> int:
+        return monotonic() + round(self._budget.seconds * SECOND)
 
 
 def _total(ranges: Ranges) -> int:
@@ -219,3 +212,7 @@ def _last(ranges: Ranges, most: int) -> Ranges:
         return ranges
     # Two at least, since the last offset may be a transaction's marker.
     return {at: held[-max(2, len(held) * most // total) :] for at, held in ranges.items()}
+
+
+Budget = SampleBudget  # MOVED
+Sampler = TopicSampler  # MOVED

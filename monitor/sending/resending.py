@@ -7,8 +7,8 @@ from typing import NamedTuple
 from monitor.config import Config
 from monitor.decode import Intake
 from monitor.events import Labels
+from monitor.replay import read_topics
 from monitor.sending.label_file import Label, LabelFile, each_label
-from monitor.sources.kafka.history import TopicEvents
 from monitor.units import MAX_AHEAD, NEVER
 
 
@@ -24,7 +24,7 @@ def already_sent(
     ids = {row.label.id for row in file.rows}
     since = min(row.label.time for row in file.rows) - MAX_AHEAD if file.timed else NEVER
     held: defaultdict[str, dict[Label, int]] = defaultdict(dict)  # each label's last place, by id
-    for events in TopicEvents(config, Intake(), config.label_sources[source].topic, since, on_progress):
+    for events in read_topics(config, Intake(), config.label_sources[source].topic, since, on_progress):
         if isinstance(events, Labels):
             for label, place in zip(each_label(events), events.place.tolist(), strict=True):
                 if label.id in ids:

@@ -1,8 +1,18 @@
-"""The service: what stands between a source of records and the engine."""
+"""The service: a loop that gives a source's records to a task, and publishes what the task has counted."""
 
-from monitor.service.loop import Service
+from monitor.service.loop import Reloader, Service, ServiceLimits, load_again
 from monitor.service.memory import collect_rarely, reuse_memory
-from monitor.service.opening import open_engine
-from monitor.service.reloading import Reloader, load_again
+from monitor.service.task import Task, open_engine
+from monitor.service.watermark import SteadyClock
 
-__all__ = ["Reloader", "Service", "collect_rarely", "load_again", "open_engine", "reuse_memory"]
+__all__ = [
+    "Reloader",
+    "Service",
+    "ServiceLimits",
+    "SteadyClock",
+    "Task",
+    "collect_rarely",
+    "load_again",
+    "open_engine",
+    "reuse_memory",
+]

@@ -1,191 +1,155 @@
-"""The service's loop: take what was fetched, run the engine, checkpoint, publish."""
+"""The service's loop: reload, checkpoint, publish, and count the next piece of what was fetched."""
 
+import logging
 import threading
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from typing import Protocol, cast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from monitor.config import Config
-from monitor.decode import Intake
-from monitor.engine.engine import Engine
-from monitor.events import Partition, Stream
-from monitor.outputs.status import Pipeline, Reading, Status
-from monitor.service.feeds import DeltaFeed, EventFeed
-from monitor.service.memory import Tidier
-from monitor.service.opening import disk_faults_explained
-from monitor.service.pieces import to_decode, to_transcode
-from monitor.service.reloading import Reloader
-from monitor.service.wall import SteadyWall
-from monitor.sources.kafka import Fetched, KafkaReader, Position
-from monitor.sources.kafka.fetched import CORRUPT_BATCH
-from monitor.sources.registry import transcoder_for
-from monitor.units import NEVER
+from monitor.config import Config, ProcessConfig, TaskConfig, load_config
+from monitor.config.loading import given_keys
+from monitor.engine.checkpoint.settings import accept_edit, settings_of
+from monitor.errors import InputError
+from monitor.outputs.status import Status
+from monitor.service.memory import tidy
+from monitor.service.task import Task, disk_faults_explained
+from monitor.service.watermark import SteadyClock
+from monitor.sources import Source
+from monitor.units import MINUTE, NEVER, SECOND, wall_clock
 
-CHECKPOINT_SECONDS = 5.0
-MAX_CHECKPOINT_SHARE = 0.1  # of the loop's time
-_TAKE_SECONDS = 1.0
-_BACKLOG_PUBLISH_SECONDS = 0.5
+log = logging.getLogger(__name__)
+
+# The streams are here for `max_silence`; any other edit to them takes a restart.
+RELOADED = ("alerts", "accepted", "tradeoff", "page", "threshold", "unknown_classes", "predictions", "labels")
+_DECODED_ANEW = ("threshold", "unknown_classes")
 
 
-class Source(Protocol):
-    @property
-    def connected(self) -> bool: ...
-    def start(self) -> None: ...
-    def take(self, timeout: float) -> Fetched | None: ...
-    def commit(self, positions: Mapping[Partition, Position]) -> None: ...
-    def stop(self) -> None: ...
+@dataclass(frozen=True)
+class ServiceLimits:
+    poll_timeout: int = SECOND
+    checkpoint_every: int = 5 * SECOND
+    checkpoint_share: float = 0.1  # of the loop's time; slower checkpoints come less often
+    checkpoint_at_least_every: int = MINUTE
+    publish_in_backlog_every: int = SECOND // 2  # a snapshot of every piece would be wasted
+    tidy_every: int = 30 * SECOND
 
 
 class Service:
+    """Gives a source's records to a task until it is told to stop, and then writes a last checkpoint.
+
+    `publish` gets a status about once a second, even in an outage. An alert is checkpointed before it is
+    published, so a crash never takes one back. `on_checkpoint` gets each position that has been stored.
+    `run` raises `MonitorError` for a fault of the disk or the source. The caller closes the source.
+    """
+
     def __init__(
         self,
-        engine: Engine,
+        task: Task,
+        source: Source,
         publish: Callable[[Status], None],
-        source: Source | None = None,
-        reloader: Reloader | None = None,
+        process: ProcessConfig,
+        clock: SteadyClock,
+        limits: ServiceLimits = ServiceLimits(),
+        *,
+        reloader: "Reloader | None" = None,
+        on_checkpoint: Callable[[Any], None] = lambda position: None,
     ) -> None:
-        self._engine, self._publish = engine, publish
-        self._reloader = reloader or Reloader(lambda: self._config)
-        self._wall = SteadyWall()
-        self._intake = Intake()
-        self._feed = (DeltaFeed if engine.config.join.deltas_topic else EventFeed)(engine, self._intake)
-        self._transcoder = transcoder_for(self._config, self._intake)
-        self._positions = {
-            Partition(topic, number): Position(offset, topic_id)
-            for topic, number, offset, topic_id in engine.source_position or ()
-        }
-        self._source = source or self._kafka_reader()
-        self._lag: Mapping[Partition, int] = {}
-        self._gaps: Counter[str] = Counter()
-        self._gap_records = 0
-        self._expired_at_start = {stream: engine.snapshot().expired(stream) for stream in Stream}
-        self._expired = dict.fromkeys(Stream, 0)
-        self._checkpointed_at: int | None = None
-        self._next_checkpoint = self._next_publish = 0.0
-
-    @property
-    def _config(self) -> Config:
-        return cast(Config, self._engine.config)
+        self._task, self._source, self._publish = task, source, publish
+        self._process, self._clock, self._limits = process, clock, limits
+        self._reloader, self._on_checkpoint = reloader, on_checkpoint
+        self._started_at = clock.now()
+        self._checkpoint_due = self._publish_due = self._tidy_due = NEVER
 
     def run(self, stop: threading.Event) -> None:
-        self._source.start()
-        tidier, pieces, folder = Tidier(), self._pieces(), self._engine.folder
-        try:
-            with disk_faults_explained(folder):
-                while not stop.is_set():
-                    if reloaded := self._reloader.poll(self._config):
-                        self._engine.reconfigure(reloaded)
-                        self._feed.follow_config()
-                    # What has been shown of an alert must never be taken back by a crash.
-                    if self._engine.alerts_unsaved or time.monotonic() >= self._next_checkpoint:
-                        self._checkpoint()
-                    self._publish_if_due()
-                    tidier.poll()
-                    piece = next(pieces)
-                    folder.check_in_place()  # or files might be written into another state's folder
-                    if piece:
-                        self._ingest(piece)
-                self._checkpoint()
-        finally:
-            self._source.stop()
+        task, steps = self._task, self._steps()
+        with disk_faults_explained(task.engine.folder):
+            while not stop.is_set():
+                self._reload_if_asked()
+                if task.engine.alerts_unsaved or self._clock.elapsed() >= self._checkpoint_due:
+                    self._checkpoint()
+                if self._clock.elapsed() >= self._publish_due or not any(task.lag.values()):
+                    self._publish(self._status())
+                    self._publish_due = self._clock.elapsed() + self._limits.publish_in_backlog_every
+                if self._clock.elapsed() >= self._tidy_due:
+                    tidy()
+                    self._tidy_due = self._clock.elapsed() + self._limits.tidy_every
+                next(steps)
+            self._checkpoint()
 
-    def _kafka_reader(self) -> KafkaReader:
-        config, feed = self._config, self._feed
-        needed = [*config.window_lengths.values(), *(rule.history_needed for rule in config.alerts)]
-        read_from = self._wall.now() - max(needed, default=0) - config.join.lead_in
-        if self._positions and self._engine.watermark != NEVER:
-            read_from = self._engine.late_before  # a new topic's older records could only be rejected
-        return KafkaReader(
-            config,
-            self._positions,
-            max(read_from, 0),
-            keys=feed.needs_keys,
-            headers=feed.needs_headers,
-            now=self._wall.now,
-        )
-
-    def _pieces(self) -> Iterator[Fetched | None]:
-        """What to count next, or None after a wait. A piece is small, so the loop soon comes round again."""
+    def _steps(self) -> Iterator[None]:
+        """Each is a short wait or a piece of a fetch, so the loop soon comes round again."""
         while True:
-            if (fetched := self._source.take(_TAKE_SECONDS)) is None:
-                yield None
-                continue
-            self._note(fetched)
-            for part in to_transcode(fetched, self._config):
-                # It is held until its schemas are known, so neither offsets nor the clock pass it.
-                while (records := self._transcoder.poll(part.records, _TAKE_SECONDS)) is None:
-                    yield None
-                yield from to_decode(replace(part, records=records), self._config)
+            fetch = self._source.poll(self._limits.poll_timeout)
+            if fetch is None:
+                yield
+            else:
+                yield from self._task.count(fetch)
 
-    def _note(self, fetched: Fetched) -> None:
-        """What holds for a whole fetch, and must be known before any offset moves."""
-        engine = self._engine
-        for records in fetched.records:
-            if records.partition in fetched.reached and len(records.timestamps):
-                self._wall.witness(self._streams_in(records.partition.topic), int(records.timestamps[-1]))
-        now = self._wall.now()
-        if fetched.history_from is not None:
-            engine.read_from = fetched.history_from
-            engine.complete_since = fetched.history_from + engine.config.join.lead_in
-        for gap in fetched.gaps:
-            # What is lost was produced before the first record after it, and matters for `wait` more.
-            after = [
-                int(r.timestamps[0])
-                for r in fetched.records
-                if r.partition == gap.partition and len(r.timestamps)
-            ]
-            resumed = min(after[0], now) if after and gap.cause != CORRUPT_BATCH else now
-            engine.complete_since = max(engine.complete_since or NEVER, resumed + engine.config.join.wait)
-        self._gaps.update(gap.cause for gap in fetched.gaps)
-        self._gap_records += sum(gap.records for gap in fetched.gaps)
-
-    def _ingest(self, piece: Fetched) -> None:
-        self._feed.ingest(piece, self._wall.now(), doubt=max(0, self._wall.jump))
-        self._positions, self._lag = piece.positions, piece.lag
-
-    def _publish_if_due(self) -> None:
-        """A snapshot sums up the windows, which in a backlog is wasted on all but a few batches."""
-        if time.monotonic() >= self._next_publish or not any(self._lag.values()):
-            self._publish(self._status())
-            self._next_publish = time.monotonic() + _BACKLOG_PUBLISH_SECONDS
-
-    def _streams_in(self, topic: str) -> list[Stream]:
-        config = self._engine.config
-        topics = {Stream.PREDICTIONS: config.predictions.topic, Stream.LABELS: config.label_topics}
-        return [stream for stream in Stream if config.join.deltas_topic or topic in topics[stream]]
+    def _reload_if_asked(self) -> None:
+        config = self._reloader.poll(self._task.config, self._process) if self._reloader else None
+        if config:
+            self._task.reconfigure(config)
 
     def _checkpoint(self) -> None:
-        started = time.monotonic()
-        self._engine.checkpoint([[*where, at.offset, at.topic_id] for where, at in self._positions.items()])
-        self._checkpointed_at = self._wall.now()
-        self._source.commit(self._positions)
-        took = time.monotonic() - started
-        self._next_checkpoint = started + max(CHECKPOINT_SECONDS, min(took / MAX_CHECKPOINT_SHARE, 60))
+        limits, started = self._limits, self._clock.elapsed()
+        self._task.checkpoint()
+        self._on_checkpoint(self._task.position)
+        affordable = int((self._clock.elapsed() - started) / limits.checkpoint_share)
+        pause = max(limits.checkpoint_every, min(affordable, limits.checkpoint_at_least_every))
+        self._checkpoint_due = started + pause
 
     def _status(self) -> Status:
-        snapshot, intake = self._engine.snapshot(), self._intake
-        for stream, before in self._expired_at_start.items():
-            self._expired[stream] = max(self._expired[stream], snapshot.expired(stream) - before)
-        pipeline = Pipeline(
-            connected=self._source.connected,
-            caught_up=self._feed.is_caught_up(self._wall.now()),
-            lag=self._lag,
-            expired=dict(self._expired),
-            gaps=dict(self._gaps),
-            gap_records=self._gap_records,
-            checkpointed_at=self._checkpointed_at,
-            wall_clock_jump=self._wall.jump,
-            damaged_states=self._engine.folder.damaged_count(),
-            reload_succeeded=self._reloader.succeeded,
-            reload_succeeded_at=self._reloader.succeeded_at,
-            missing_topics=self._source.missing_topics if isinstance(self._source, KafkaReader) else (),
-            stalled=self._source.stalled if isinstance(self._source, KafkaReader) else {},
+        status, reloader = self._task.status(self._source.health()), self._reloader
+        assert status.pipeline is not None
+        pipeline = replace(
+            status.pipeline,
+            reload_succeeded=reloader.succeeded if reloader else True,
+            reload_succeeded_at=reloader.succeeded_at if reloader else self._started_at,
         )
-        return Status(
-            snapshot,
-            Reading(dict(intake.read), dict(intake.rejected), dict(intake.skipped), dict(intake.warnings)),
-            pipeline,
-            process=self._config,
-        )
+        return replace(status, pipeline=pipeline, process=self._process)
+
+
+class Reloader:
+    """Reads the config again on request, for the keys that can change under a running task."""
+
+    def __init__(self, load: Callable[[], Config], now: Callable[[], int] = wall_clock) -> None:
+        self._load, self._now = load, now
+        self._requested = False  # set by a signal handler, which must take no lock
+        self.succeeded = True
+        self.succeeded_at = now()
+
+    def request(self) -> None:
+        self._requested = True
+
+    def poll(self, running: TaskConfig, process: ProcessConfig = ProcessConfig()) -> TaskConfig | None:
+        """The config to carry on with, if a reload was asked for and the file is sound."""
+        if not self._requested:
+            return None
+        self._requested = False
+        try:
+            edited = self._load()
+            _require_no_restart(accept_edit(edited, settings_of(running)).keys)
+        except InputError as error:
+            log.error("The config was not reloaded, and the old one stays: %s", error)
+            self.succeeded = False
+            return None
+        self.succeeded, self.succeeded_at = True, self._now()
+        kept = {key: getattr(running, key) for key in TaskConfig.model_fields if key not in RELOADED}
+        fixed = {key: getattr(process, key) for key in ProcessConfig.model_fields} | kept
+        if waiting := [key for key, value in fixed.items() if value != getattr(edited, key)]:
+            log.warning("%s changed, which takes a restart.", ", ".join(waiting))
+        log.info("The config was reloaded, with %d alert rules.", len(edited.alerts))
+        return TaskConfig.model_construct(**kept, **{key: getattr(edited, key) for key in RELOADED})
+
+
+def load_again(path: Path | None) -> Config:
+    if path and not given_keys(path, environ={}):
+        raise InputError(f"{path} sets no key, as if it were half written; the defaults take a restart")
+    return load_config(path)
+
+
+def _require_no_restart(edited: list[str]) -> None:
+    """The rest of the file may rest on such an edit, as a rule does on a new class, so none of it applies."""
+    if keys := [key for key in edited if key not in _DECODED_ANEW]:
+        raise InputError(f"{', '.join(keys)} changed, which takes a restart; the state is kept through it")

@@ -2,9 +2,7 @@
 
 import ctypes
 import gc
-import time
 
-_TIDY_SECONDS = 30
 _malloc_trim, _mallopt = (getattr(ctypes.CDLL(None), name, None) for name in ("malloc_trim", "mallopt"))
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
@@ -26,15 +24,8 @@ def reuse_memory() -> None:
         _mallopt(_M_TRIM_THRESHOLD, 16 << 20)
 
 
-class Tidier:
+def tidy() -> None:
     """A broken connection leaves cycles that hold fetched bytes, and glibc keeps what a backlog needed."""
-
-    def __init__(self) -> None:
-        self._due = 0.0
-
-    def poll(self) -> None:
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _TIDY_SECONDS
-            gc.collect()
-            if _malloc_trim:
-                _malloc_trim(0)
+    gc.collect()
+    if _malloc_trim:
+        _malloc_trim(0)

@@ -2,14 +2,14 @@
 
 import heapq
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from monitor.events import Floats, Ints, Partition, Records
-from monitor.sources.kafka import Fetched, Position
+from monitor.sources import Fetch, Health
 from monitor.units import DAY, HOUR, SECOND, wall_clock
 
 PREDICTIONS, LABELS = Partition("predictions", 0), Partition("labels", 0)
@@ -38,7 +38,7 @@ _SEPARATION = {("spam-filter", "v7"): 1.9, ("keyword-rules", "v2"): 1.1}
 
 
 @dataclass(frozen=True, slots=True)
-class Traffic:
+class Messages:
     predictions: list[bytes]
     labels: list[bytes]
 
@@ -50,23 +50,23 @@ def is_degraded(elapsed: Ints) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
 
 class Simulator:
     def __init__(self, start: int, history: int) -> None:
-        self.clock = start - history
+        self.time = start - history
         self._start = start
         self._random = np.random.default_rng(7)
         self._sent = 0
         self._labels_to_come: list[tuple[int, bytes]] = []
 
-    def until(self, clock: int) -> Traffic:
+    def until(self, end: int) -> Messages:
         """What is published between the last call and this time."""
-        rate = MESSAGES_PER_SECOND * (_THIN_HISTORY if clock <= self._start - HOUR else 1)
-        count = self._random.poisson(rate * max(0, clock - self.clock) / SECOND)
-        times = np.sort(self._random.integers(self.clock, max(clock, self.clock + 1), count))
-        self.clock = max(self.clock, clock)
+        rate = MESSAGES_PER_SECOND * (_THIN_HISTORY if end <= self._start - HOUR else 1)
+        count = self._random.poisson(rate * max(0, end - self.time) / SECOND)
+        times = np.sort(self._random.integers(self.time, max(end, self.time + 1), count))
+        self.time = max(self.time, end)
         predictions = self._messages(times)
         labels = []
-        while self._labels_to_come and self._labels_to_come[0][0] <= clock:
+        while self._labels_to_come and self._labels_to_come[0][0] <= end:
             labels.append(heapq.heappop(self._labels_to_come)[1])
-        return Traffic(predictions, labels)
+        return Messages(predictions, labels)
 
     def _messages(self, times: Ints) -> list[bytes]:
         random, count = self._random, len(times)
@@ -109,36 +109,31 @@ def _scores(evidence: Floats, separation: float) -> Floats:
 
 
 class SimulatedSource:
-    """Stands where Kafka would: a day's backlog first, then live traffic."""
+    """A `Source` that stands where Kafka would: a day's backlog first, then live traffic."""
 
-    connected = True
-
-    def __init__(self) -> None:
-        start = wall_clock()
+    def __init__(self, now: Callable[[], int] = wall_clock) -> None:
+        start, self._now = now(), now
         self._simulator = Simulator(start, DAY)
-        self._history_from: int | None = start - DAY
+        self._read_from: int | None = start - DAY
         self._offsets = {PREDICTIONS: 0, LABELS: 0}
 
-    def take(self, timeout: float) -> Fetched:
-        time.sleep(min(timeout, max(0, self._simulator.clock + SECOND - wall_clock()) / SECOND))
-        clock = min(wall_clock(), self._simulator.clock + HOUR // 2)
-        traffic = self._simulator.until(clock)
+    def poll(self, timeout: int) -> Fetch:
+        next_second = self._simulator.time + SECOND - self._now()
+        time.sleep(min(timeout, max(0, next_second)) / SECOND)
+        until = min(self._now(), self._simulator.time + HOUR // 2)
+        sent = self._simulator.until(until)
         records = []
-        for partition, values in ((PREDICTIONS, traffic.predictions), (LABELS, traffic.labels)):
+        for partition, values in ((PREDICTIONS, sent.predictions), (LABELS, sent.labels)):
             offsets = range(self._offsets[partition], self._offsets[partition] + len(values))
             self._offsets[partition] = offsets.stop
-            records += [Records(partition, offsets, [clock] * len(values), values)] if values else []
-        positions = {partition: Position(offset) for partition, offset in self._offsets.items()}
-        history_from, self._history_from = self._history_from, None
-        return Fetched(
-            records, positions, dict.fromkeys(positions, clock), dict.fromkeys(positions, 0), [], history_from
-        )
+            if values:
+                records.append(Records(partition, offsets, [until] * len(values), values))
+        reached, lag = dict.fromkeys(self._offsets, until), dict.fromkeys(self._offsets, 0)
+        read_from, self._read_from = self._read_from, None
+        return Fetch(records, reached, lag, read_from=read_from)
 
-    def start(self) -> None:
-        """There is nothing to connect to."""
+    def health(self) -> Health:
+        return Health()
 
-    def commit(self, positions: Mapping[Partition, Position]) -> None:
-        """No lag tool watches a simulation."""
-
-    def stop(self) -> None:
+    def close(self) -> None:
         """There is nothing to close."""

@@ -1,6 +1,5 @@
-"""Reading every partition of the configured topics."""
+"""Kafka: `KafkaReader` reads it, and `KafkaSource` runs a reader in the background for the service."""
 
-from monitor.sources.kafka.fetched import Fetched, Gap, Position
-from monitor.sources.kafka.reader import KafkaReader
-
-__all__ = ["Fetched", "Gap", "KafkaReader", "Position"]
+from monitor.sources import Gap as Gap  # MOVED
+from monitor.sources.kafka.fetched import Fetched as Fetched  # MOVED
+from monitor.sources.kafka.positions import Position as Position  # MOVED

@@ -1,21 +1,18 @@
-"""What the reader hands over, gathered from polls until it is large enough to decode cheaply."""
+"""Gathers a client's polls until they are large enough to decode cheaply."""
 
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Sized
-from dataclasses import dataclass
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from monitor.events import Ints, Partition, Records
 from monitor.packed import Packed
+from monitor.sources import GAP_CAUSES as GAP_CAUSES  # MOVED
+from monitor.sources import Fetch  # MOVED
+from monitor.sources import Gap as Gap  # MOVED
 from monitor.sources.kafka.client import CorruptBatch
 
-OFFSETS_GONE = "offsets_gone"
-TOPIC_RECREATED = "topic_recreated"
-LOG_TRUNCATED = "log_truncated"
-CORRUPT_BATCH = "corrupt_batch"
-GAP_CAUSES = (OFFSETS_GONE, TOPIC_RECREATED, LOG_TRUNCATED, CORRUPT_BATCH)
 MAX_RECORDS = 16_000
 MAX_BYTES = 16 << 20
 HEADER_OVERHEAD = 64  # bytes that even an empty one takes
@@ -23,39 +20,13 @@ HEADER_OVERHEAD = 64  # bytes that even an empty one takes
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Position:
-    """The next offset to read. `topic_id`, when the client can tell it, shows up a recreated topic."""
-
-    offset: int
-    topic_id: str = ""
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Reading could not go on from where it was. `records` were missed; 0 when that is unknown."""
-
-    partition: Partition
-    cause: str
-    records: int
-
-
-@dataclass(frozen=True)
-class Fetched:
-    records: list[Records]
-    """At most one for each partition."""
-    positions: dict[Partition, Position]
-    """Every partition, just after these records."""
-    reached: dict[Partition, int]
-    """Wall times: whatever the partition held by then is in these records or earlier ones."""
-    lag: dict[Partition, int]
-    gaps: list[Gap]
-    history_from: int | None
-    """Only on the first of a rebuild: the record time from which nothing is missing."""
+def Fetched(records: Any, positions: Any, reached: Any, lag: Any, gaps: Any, history_from: Any) -> Fetch:  # MOVED
+    return Fetch(records, reached, lag, gaps, history_from)  # MOVED
 
 
 class PollBuffer:
-    def __init__(self) -> None:
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
         self._parts: defaultdict[Partition, list[Records]] = defaultdict(list)
         self.corrupt: list[CorruptBatch] = []
         self._records = 0
@@ -72,7 +43,7 @@ class PollBuffer:
 
     @property
     def full(self) -> bool:
-        return self._records >= MAX_RECORDS or self._bytes >= MAX_BYTES
+        return self._records >= MAX_RECORDS or self._bytes >= self._max_bytes
 
     def by_partition(self) -> list[Records]:
         return [_merged(parts) for parts in self._parts.values()]

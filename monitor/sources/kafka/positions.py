@@ -1,21 +1,45 @@
 """Where each partition is read from, and how far in wall time it has been read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from monitor.events import Partition
+from monitor.sources import LOG_TRUNCATED, OFFSETS_GONE, TOPIC_RECREATED, Fetch, Gap
 from monitor.sources.kafka.client import Client, Topic, Unavailable
-from monitor.sources.kafka.fetched import LOG_TRUNCATED, OFFSETS_GONE, TOPIC_RECREATED, Gap, Position
+
+
+class Position(NamedTuple):
+    offset: int  # the next to read
+    topic_id: str = ""  # shows up a recreated topic, when the client can tell it
+
 
 Positions = Mapping[Partition, Position]
+
+
+def to_json(positions: Positions) -> list[list[str | int]]:
+    """Checkpoints of every format hold this shape."""
+    return [[at.topic, at.number, position.offset, position.topic_id] for at, position in positions.items()]
+
+
+def from_json(stored: Any) -> dict[Partition, Position]:
+    return {Partition(topic, number): Position(offset, id) for topic, number, offset, id in stored or ()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class KafkaFetch(Fetch):
+    positions: Positions  # of every partition, just after these records
+
+    def position(self, unread: Mapping[Partition, Sequence[int]]) -> Any:
+        held = {at: self.positions[at]._replace(offset=int(offsets[0])) for at, offsets in unread.items()}
+        return to_json({**self.positions, **held})
 
 
 @dataclass(frozen=True)
 class Placement:
     positions: dict[Partition, Position]
     gaps: list[Gap] = field(default_factory=list)
-    history_from: int | None = None
+    read_from: int | None = None
 
 
 def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:
@@ -28,14 +52,14 @@ def rebuild(client: Client, topics: Mapping[str, Topic], since: int, now: int) -
     ends = client.end_offsets(partitions)
     firsts = client.offsets_at(partitions, max(since, 0))
     starts = client.start_offsets(partitions)
-    positions, history_from = {}, since
+    positions, read_from = {}, since
     for partition in partitions:
         offset, time = firsts.get(partition, (ends[partition], now))
         positions[partition] = Position(offset, topics[partition.topic].id)
         # Records were deleted, and no older one is left to show that none of them was wanted.
         if starts[partition] > 0 and offset <= starts[partition]:
-            history_from = max(history_from, min(time, now))
-    return Placement(positions, history_from=history_from)
+            read_from = max(read_from, min(time, now))
+    return Placement(positions, read_from=read_from)
 
 
 def resume(
@@ -89,43 +113,43 @@ def _refuse_stale_metadata(topics: Mapping[str, Topic], known: Mapping[Partition
             raise Unavailable(f"a broker does not know of partition {partition.number} of {partition.topic}")
 
 
-class Target(NamedTuple):
+class _Probed(NamedTuple):
     time: int
     offset: int
 
 
-class Progress:
-    """Compares positions with probed end offsets.
+class EndOffsets:
+    """The probed end offsets, which tell how far in wall time each position is.
 
-    The oldest unreached target is kept beside the latest, which a reader that lags may never reach.
+    The oldest unreached probe is kept beside the latest, which a reader that lags may never reach.
     """
 
     def __init__(self) -> None:
-        self._ends: Mapping[Partition, int] = {}
-        self._latest: dict[Partition, Target] = {}
-        self._oldest: dict[Partition, Target] = {}
+        self.offsets: Mapping[Partition, int] = {}
+        self._latest: dict[Partition, _Probed] = {}
+        self._oldest: dict[Partition, _Probed] = {}
 
-    def aim(self, time: int, ends: Mapping[Partition, int], positions: Positions) -> None:
+    def note(self, time: int, ends: Mapping[Partition, int], positions: Positions) -> None:
         """Note the end offsets that were asked for after `time`."""
-        self._ends = ends
+        self.offsets = ends
         # A position past the end proves nothing: the log may have been cut short.
-        self._latest = {at: Target(time, end) for at, end in ends.items() if end >= positions[at].offset}
-        self._oldest = {at: self._oldest.get(at, target) for at, target in self._latest.items()}
+        self._latest = {at: _Probed(time, end) for at, end in ends.items() if end >= positions[at].offset}
+        self._oldest = {at: self._oldest.get(at, probed) for at, probed in self._latest.items()}
 
     def should_fetch(self, positions: Positions, stalled: Collection[Partition] = ()) -> bool:
         """Also for a position past the end, since only a fetch tells whether it is lost."""
         behind = any(lag and at not in stalled for at, lag in self.lag(positions).items())
-        return behind or len(self._latest) < len(self._ends)
+        return behind or len(self._latest) < len(self.offsets)
 
     def lag(self, positions: Positions) -> dict[Partition, int]:
-        return {at: max(0, end - positions[at].offset) for at, end in self._ends.items()}
+        return {at: max(0, end - positions[at].offset) for at, end in self.offsets.items()}
 
     def take_reached(self, positions: Positions) -> dict[Partition, int]:
         reached = {}
         for partition, latest in self._latest.items():
-            for target in (latest, self._oldest.get(partition)):
-                if target and positions[partition].offset >= target.offset:
-                    reached[partition] = target.time
+            for probed in (latest, self._oldest.get(partition)):
+                if probed and positions[partition].offset >= probed.offset:
+                    reached[partition] = probed.time
                     self._oldest.pop(partition, None)
                     break
         return reached

@@ -1,0 +1,253 @@
+"""One classifier in the service: from fetched records to counts, alerts and checkpoints."""
+
+import logging
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from monitor.config import Config, ProcessConfig, TaskConfig
+from monitor.decode import Decoder, Intake
+from monitor.decode.budget import PIECE_BYTES, Piece, pieces_to_decode, pieces_to_transcode
+from monitor.decode.deltas import DeltaDecoder
+from monitor.decode.intake import spread
+from monitor.engine.checkpoint import StateFolder
+from monitor.engine.engine import Engine
+from monitor.engine.join.streaming import MAX_EVENTS_AN_ID
+from monitor.errors import DamagedStateError, MonitorError
+from monitor.events import Events, Partition, Reason, Records, Stream
+from monitor.outputs.status import Pipeline, Reading, Status
+from monitor.service.watermark import SteadyClock, WatermarkTracker, is_caught_up
+from monitor.sources import CORRUPT_BATCH, Fetch, Gap, Health, Subscription
+from monitor.sources.registry import transcoder_for
+from monitor.units import MAX_AHEAD, MINUTE, NEVER, format_time, wall_clock
+
+log = logging.getLogger(__name__)
+
+_SCHEMA_WAIT_SECONDS = 1.0
+_TOO_MANY_EVENTS = f"it already has {MAX_EVENTS_AN_ID:,} events, the most that one id may; is it a placeholder?"
+
+
+class Task:
+    """A classifier's decoder, watermark, engine and state folder. For one thread only.
+
+    Open a source with its `subscription`, and give it each fetch in turn. `position` always stands just
+    after what has been counted, and `checkpoint` stores both together. So a task that is opened again on the
+    folder counts each record once, wherever it stopped. Nothing in a record makes it raise.
+    """
+
+    def __init__(
+        self, engine: Engine, process: ProcessConfig, clock: SteadyClock, piece_bytes: int = PIECE_BYTES
+    ) -> None:
+        self.engine, self.intake = engine, Intake()
+        self.position: Any = engine.source_position
+        self.lag: Mapping[Partition, int] = {}
+        self._process, self._clock, self._piece_bytes = process, clock, piece_bytes
+        self.intake.keep_lost()
+        self._transcoder = transcoder_for(Config.model_construct(**(dict(self.config) | dict(process))), self.intake)
+        self._decoder = self._new_decoder()
+        self._watermark = WatermarkTracker(follows_job=bool(self.config.join.deltas_topic))
+        self._gaps: Counter[str] = Counter()
+        self._gap_records = 0
+        self._checkpointed_at: int | None = None
+        opened = engine.snapshot()
+        self._expired_at_start = {stream: opened.expired(stream) for stream in Stream}
+        self._expired = dict.fromkeys(Stream, 0)
+
+    @property
+    def config(self) -> TaskConfig:
+        return self.engine.config
+
+    def subscription(self) -> Subscription:
+        config, decoder = self.config, self._decoder
+        if self.position and self.engine.watermark != NEVER:
+            since = self.engine.late_before  # a new topic's older records could only be rejected
+        else:
+            needed = [*config.window_lengths.values(), *(rule.history_needed for rule in config.alerts)]
+            since = self._clock.now() - max(needed, default=0) - config.join.lead_in
+        keys = isinstance(decoder, Decoder) and decoder.needs_keys
+        headers = isinstance(decoder, Decoder) and decoder.needs_headers
+        return Subscription(config.topics, max(since, 0), self.position, keys, headers)
+
+    def count(self, fetch: Fetch) -> Iterator[None]:
+        """Count a fetch in short steps. Between them, the caller may call any other method, or give up."""
+        self._note(fetch)
+        for piece in self._pieces(fetch.records):
+            if piece is not None:
+                self.engine.folder.check_in_place()  # or files might be written into another state's folder
+                self._count_piece(piece, fetch)
+            yield
+
+    def reconfigure(self, config: TaskConfig) -> None:
+        """The config may differ only in the keys that a reload applies."""
+        self.engine.reconfigure(config)
+        self._decoder = self._new_decoder()
+
+    def checkpoint(self) -> None:
+        self.engine.checkpoint(self.position)
+        self._checkpointed_at = self._clock.now()
+
+    def status(self, health: Health) -> Status:
+        snapshot, intake = self.engine.snapshot(), self.intake
+        for stream, before in self._expired_at_start.items():
+            self._expired[stream] = max(self._expired[stream], snapshot.expired(stream) - before)
+        # The engine's watermark cannot go back, but a job can take back what it claimed.
+        watermark = min(self.engine.watermark, self._watermark.job_time)
+        pipeline = Pipeline(
+            connected=health.connected,
+            missing_topics=health.missing_topics,
+            stalled=health.stalled,
+            caught_up=is_caught_up(watermark, self._clock.now()),
+            lag=self.lag,
+            expired=dict(self._expired),
+            gaps=dict(self._gaps),
+            gap_records=self._gap_records,
+            checkpointed_at=self._checkpointed_at,
+            wall_clock_jump=self._clock.jump,
+            damaged_states=self.engine.folder.damaged_count(),
+        )
+        reading = Reading(dict(intake.read), dict(intake.rejected), dict(intake.skipped), dict(intake.warnings))
+        return Status(snapshot, reading, pipeline)
+
+    def _new_decoder(self) -> Decoder | DeltaDecoder:
+        if self.config.join.deltas_topic:
+            return DeltaDecoder(self.config, self.intake)
+        return Decoder(self.config, self.intake, self.engine.awaited, self._process.schema_registry)
+
+    def _streams_in(self, topic: str) -> list[Stream]:
+        topics = {Stream.PREDICTIONS: self.config.predictions.topic, Stream.LABELS: self.config.label_topics}
+        return [stream for stream in Stream if topic in topics[stream]]
+
+    def _note(self, fetch: Fetch) -> None:
+        """What holds for a whole fetch, and must be known before the position moves."""
+        first_times = {}
+        for records in fetch.records:
+            if not len(records.timestamps):
+                continue
+            first_times[records.partition] = int(records.timestamps[0])
+            if fetch.reached[records.partition] != NEVER:  # so its last record is fresh
+                streams = self._streams_in(records.partition.topic) or list(Stream)  # deltas come of both
+                self._clock.witness(streams, int(records.timestamps[-1]))
+        now = self._clock.now()
+        if fetch.read_from is not None:
+            self.engine.note_read_from(fetch.read_from)
+        for gap in fetch.gaps:
+            self._note_gap(gap, min(first_times.get(gap.partition, now), now), now)
+
+    def _note_gap(self, gap: Gap, resumed: int, now: int) -> None:
+        """What is missed was produced between the watermark and `resumed`, the time of the next record."""
+        self._gaps[gap.cause] += 1
+        self._gap_records += gap.records
+        # A corrupt batch may lie anywhere in its fetch.
+        self.engine.note_gap(now if gap.cause == CORRUPT_BATCH else resumed)
+        earliest = resumed if self.engine.watermark == NEVER else self.engine.watermark
+        minutes = np.arange(max(resumed, earliest), earliest - 1, -MINUTE)[::-1]
+        for stream in self._streams_in(gap.partition.topic) or [Stream.PREDICTIONS]:
+            self.engine.note_lost([spread(stream, gap.cause, max(gap.records, 1), minutes)])
+
+    def _pieces(self, batch: Sequence[Records]) -> Iterator[Piece | None]:
+        """None stands for a wait for schemas, which neither the position nor the watermark may pass."""
+        parts: Iterable[Piece] = [Piece(batch, {})]
+        if self._process.schema_registry:
+            parts = pieces_to_transcode(batch)
+        for part in parts:
+            while (plain := self._transcoder.poll(part.records, _SCHEMA_WAIT_SECONDS)) is None:
+                yield None
+            for piece in pieces_to_decode(plain, self.config, self._piece_bytes):
+                unread = dict(part.unread)
+                for partition, offsets in piece.unread.items():
+                    later = unread.get(partition)
+                    unread[partition] = [*offsets, *later] if later else offsets
+                yield Piece(piece.records, unread)
+
+    def _count_piece(self, piece: Piece, fetch: Fetch) -> None:
+        for partition, time in fetch.reached.items():
+            if partition not in piece.unread:
+                self._watermark.reached(partition, time)
+        now = self._clock.now()
+        latest = now + max(0, self._clock.jump)  # a jump may prove right, so events that far ahead are kept
+        if isinstance(self._decoder, Decoder):
+            self._count_events(self._decoder, piece.records, fetch.reached, now, latest)
+        else:
+            self._count_deltas(self._decoder, piece.records, fetch.reached, now, latest)
+        self.position = fetch.position(piece.unread)
+        self.lag = {at: lag + len(piece.unread.get(at, ())) for at, lag in fetch.lag.items()}
+
+    def _count_events(
+        self, decoder: Decoder, batch: Sequence[Records], partitions: Iterable[Partition], now: int, latest: int
+    ) -> None:
+        engine = self.engine
+        events: list[Events] = []
+        self._note_rejections(batch, now)  # those of the transcoder, and of the last join
+        for records in batch:
+            decoded = decoder.decode_records(records, now=latest, late_before=engine.late_before)
+            engine.note_lost(self.intake.take_lost(records.timestamps, now))
+            self._watermark.read(records.partition, decoded)
+            events += decoded
+        watermark = max(engine.watermark, min(now, self._watermark.least(partitions)))
+        for stream, count, id in engine.process(events, watermark, caught_up=is_caught_up(watermark, now)):
+            self.intake.reject(stream, Reason.BAD_ID, count, f"the id {id!r}", _TOO_MANY_EVENTS)
+
+    def _count_deltas(
+        self,
+        decoder: DeltaDecoder,
+        batch: Sequence[Records],
+        partitions: Iterable[Partition],
+        now: int,
+        latest: int,
+    ) -> None:
+        published = [decoder.decode_records(records, now=latest) for records in batch]
+        self._note_rejections(batch, now)
+        self._watermark.hear_job(published, now)
+        for records in batch:
+            if len(records.timestamps):
+                self._watermark.reached(records.partition, records.timestamps[-1])
+        watermark = min(now, self._watermark.least(partitions))
+        self.engine.process_published(published, watermark, caught_up=is_caught_up(watermark, now))
+
+    def _note_rejections(self, batch: Sequence[Records], now: int) -> None:
+        ends = [records.timestamps[at] for records in batch if len(records.timestamps) for at in (0, -1)]
+        self.engine.note_lost(self.intake.take_lost(ends, now))
+
+
+@contextmanager
+def disk_faults_explained(folder: StateFolder) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error, DamagedStateError) as error:
+        gone = folder.displaced() or (error.filename if isinstance(error, FileNotFoundError) else None)
+        if gone:
+            raise MonitorError(
+                f"{gone} was deleted or replaced while the monitor ran. Start again: the monitor resumes if "
+                f"{folder.path} then holds a whole checkpoint, and otherwise rebuilds its state from Kafka."
+            ) from error
+        if isinstance(error, DamagedStateError):
+            raise MonitorError(f"{error}. Start again, and the state is set aside and rebuilt.") from error
+        raise MonitorError(
+            f"cannot write the state: {error}. The last checkpoint is whole: free or repair the disk, "
+            "then start again."
+        ) from error
+
+
+def open_engine(
+    config: TaskConfig, folder: StateFolder, *, reset: bool = False, now: Callable[[], int] = wall_clock
+) -> Engine:
+    """Damaged state is set aside. Raises `MonitorError` with advice for any other fault."""
+    with disk_faults_explained(folder):
+        if reset:
+            folder.erase()
+        try:
+            engine = Engine(config, folder)
+        except DamagedStateError as damage:
+            kept = folder.set_aside(now())
+            log.error("%s. The state was moved to %s, and is being rebuilt from Kafka.", damage, kept)
+            engine = Engine(config, folder)
+    if engine.watermark > now() + MAX_AHEAD:
+        raise MonitorError(
+            f"the state stands at {format_time(engine.watermark)}, but this machine says that it is "
+            f"{format_time(now())}. Set its clock; if that is right, rebuild with --reset-state."
+        )
+    return engine
