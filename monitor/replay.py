@@ -27,7 +27,7 @@ from monitor.sources import Subscription
 from monitor.sources.files import read_files
 from monitor.sources.files.file_events import label_files
 from monitor.sources.files.opening import Input, display_name
-from monitor.sources.kafka.reader import KafkaReader, ReaderLimits, faults_explained
+from monitor.sources.kafka.reader import KafkaReader, faults_explained
 from monitor.sources.registry import transcoder_for
 from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down, wall_clock
 
@@ -52,7 +52,9 @@ class EventSource(Protocol):
     def origin(self, stream: Stream) -> str:
         """What an error calls the place that this stream is read from."""
 
-    def events(self, config: Config, intake: Intake, on_progress: Callable[[float], None]) -> Iterator[Events]:
+    def events(
+        self, config: Config, intake: Intake, on_progress: Callable[[float], None]
+    ) -> Iterator[Events]:
         """The accepted events, in any order. The rest are counted in `intake`. May raise `MonitorError`."""
 
 
@@ -67,7 +69,9 @@ class FileSource(EventSource):
         apart = stream is Stream.LABELS and self._labels
         return ", ".join(map(str, self._labels if apart else [self._predictions]))
 
-    def events(self, config: Config, intake: Intake, on_progress: Callable[[float], None]) -> Iterator[Events]:
+    def events(
+        self, config: Config, intake: Intake, on_progress: Callable[[float], None]
+    ) -> Iterator[Events]:
         read = read_files(
             config, intake, self._predictions, self._labels, now=wall_clock(), on_progress=on_progress
         )
@@ -86,7 +90,9 @@ class TopicSource(EventSource):
     def origin(self, stream: Stream) -> str:
         return f"topic {', '.join(self._topics[stream])}"
 
-    def events(self, config: Config, intake: Intake, on_progress: Callable[[float], None]) -> Iterator[Events]:
+    def events(
+        self, config: Config, intake: Intake, on_progress: Callable[[float], None]
+    ) -> Iterator[Events]:
         since = round_down(self._start, MINUTE) - config.join.lead_in
         return read_topics(config, intake, config.stream_topics, since, on_progress, self._note_deleted)
 
@@ -101,7 +107,6 @@ def read_topics(
     since: int,
     on_progress: Callable[[float], None],
     on_deleted: Callable[[int], None] = lambda before: None,
-    limits: ReaderLimits = ReaderLimits(),
 ) -> Iterator[Events]:
     """The accepted events from the record time `since` to where the topics end as iterating begins.
 
@@ -111,7 +116,7 @@ def read_topics(
     transcoder = transcoder_for(config, intake)
     wanted = Subscription(topics, since, keys=decoder.needs_keys, headers=decoder.needs_headers)
     read = 0
-    with faults_explained(config.kafka), closing(KafkaReader(config.kafka, wanted, limits)) as reader:
+    with faults_explained(config.kafka), closing(KafkaReader(config.kafka, wanted)) as reader:
         for fetch in reader.read_to_end():
             if fetch.read_from is not None and fetch.read_from > since:
                 on_deleted(fetch.read_from)

@@ -9,8 +9,19 @@ from contextlib import ExitStack, closing
 from monitor.config import load_config
 from monitor.engine.checkpoint import StateFolder
 from monitor.outputs.web import WebServer
-from monitor.service import Reloader, Service, ServiceLimits, SteadyClock, Task, collect_rarely, load_again, open_engine, reuse_memory
-from monitor.sources.kafka.reader import ReaderLimits
+from monitor.service import (
+    SERVICE_LIMITS,
+    Reloader,
+    Service,
+    ServiceLimits,
+    SteadyClock,
+    Task,
+    collect_rarely,
+    load_again,
+    open_engine,
+    reuse_memory,
+)
+from monitor.sources.kafka.reader import READER_LIMITS, ReaderLimits
 from monitor.sources.kafka.source import Committer, KafkaSource
 
 log = logging.getLogger(__name__)
@@ -26,8 +37,8 @@ def stop_on_signals() -> threading.Event:
 def main(
     args: Namespace,
     clock: SteadyClock | None = None,
-    limits: ServiceLimits = ServiceLimits(),
-    reader_limits: ReaderLimits = ReaderLimits(),
+    limits: ServiceLimits = SERVICE_LIMITS,
+    reader_limits: ReaderLimits = READER_LIMITS,
 ) -> None:
     clock = clock or SteadyClock()
     reuse_memory()
@@ -46,6 +57,13 @@ def main(
         stack.callback(source.close)
         committer = stack.enter_context(closing(Committer(config.kafka, config.name)))
         Service(
-            task, source, server.publish, config, clock, limits, reloader=reloader, on_checkpoint=committer.offer
+            task,
+            source,
+            server.publish,
+            config,
+            clock,
+            limits,
+            reloader=reloader,
+            on_checkpoint=committer.offer,
         ).run(stop)
     log.info("stopped")

@@ -1,11 +1,12 @@
 """The service: a loop that gives a source's records to a task, and publishes what the task has counted."""
 
-from monitor.service.loop import Reloader, Service, ServiceLimits, load_again
+from monitor.service.loop import SERVICE_LIMITS, Reloader, Service, ServiceLimits, load_again
 from monitor.service.memory import collect_rarely, reuse_memory
 from monitor.service.task import Task, open_engine
 from monitor.service.watermark import SteadyClock
 
 __all__ = [
+    "SERVICE_LIMITS",
     "Reloader",
     "Service",
     "ServiceLimits",

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # The streams are here for `max_silence`; any other edit to them takes a restart.
 RELOADED = ("alerts", "accepted", "tradeoff", "page", "threshold", "unknown_classes", "predictions", "labels")
+_DEFAULT_PROCESS = ProcessConfig()
 _DECODED_ANEW = ("threshold", "unknown_classes")
 
 
@@ -33,6 +34,9 @@ class ServiceLimits:
     checkpoint_at_least_every: int = MINUTE
     publish_in_backlog_every: int = SECOND // 2  # a snapshot of every piece would be wasted
     tidy_every: int = 30 * SECOND
+
+
+SERVICE_LIMITS = ServiceLimits()
 
 
 class Service:
@@ -50,7 +54,7 @@ class Service:
         publish: Callable[[Status], None],
         process: ProcessConfig,
         clock: SteadyClock,
-        limits: ServiceLimits = ServiceLimits(),
+        limits: ServiceLimits = SERVICE_LIMITS,
         *,
         reloader: "Reloader | None" = None,
         on_checkpoint: Callable[[Any], None] = lambda position: None,
@@ -122,7 +126,7 @@ class Reloader:
     def request(self) -> None:
         self._requested = True
 
-    def poll(self, running: TaskConfig, process: ProcessConfig = ProcessConfig()) -> TaskConfig | None:
+    def poll(self, running: TaskConfig, process: ProcessConfig = _DEFAULT_PROCESS) -> TaskConfig | None:
         """The config to carry on with, if a reload was asked for and the file is sound."""
         if not self._requested:
             return None

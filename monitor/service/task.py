@@ -28,7 +28,9 @@ from monitor.units import MAX_AHEAD, MINUTE, NEVER, format_time, wall_clock
 log = logging.getLogger(__name__)
 
 _SCHEMA_WAIT_SECONDS = 1.0
-_TOO_MANY_EVENTS = f"it already has {MAX_EVENTS_AN_ID:,} events, the most that one id may; is it a placeholder?"
+_TOO_MANY_EVENTS = (
+    f"it already has {MAX_EVENTS_AN_ID:,} events, the most that one id may; is it a placeholder?"
+)
 
 
 class Task:
@@ -47,7 +49,9 @@ class Task:
         self.lag: Mapping[Partition, int] = {}
         self._process, self._clock, self._piece_bytes = process, clock, piece_bytes
         self.intake.keep_lost()
-        self._transcoder = transcoder_for(Config.model_construct(**(dict(self.config) | dict(process))), self.intake)
+        self._transcoder = transcoder_for(
+            Config.model_construct(**(dict(self.config) | dict(process))), self.intake
+        )
         self._decoder = self._new_decoder()
         self._watermark = WatermarkTracker(follows_job=bool(self.config.join.deltas_topic))
         self._gaps: Counter[str] = Counter()
@@ -109,7 +113,9 @@ class Task:
             wall_clock_jump=self._clock.jump,
             damaged_states=self.engine.folder.damaged_count(),
         )
-        reading = Reading(dict(intake.read), dict(intake.rejected), dict(intake.skipped), dict(intake.warnings))
+        reading = Reading(
+            dict(intake.read), dict(intake.rejected), dict(intake.skipped), dict(intake.warnings)
+        )
         return Status(snapshot, reading, pipeline)
 
     def _new_decoder(self) -> Decoder | DeltaDecoder:
@@ -177,7 +183,12 @@ class Task:
         self.lag = {at: lag + len(piece.unread.get(at, ())) for at, lag in fetch.lag.items()}
 
     def _count_events(
-        self, decoder: Decoder, batch: Sequence[Records], partitions: Iterable[Partition], now: int, latest: int
+        self,
+        decoder: Decoder,
+        batch: Sequence[Records],
+        partitions: Iterable[Partition],
+        now: int,
+        latest: int,
     ) -> None:
         engine = self.engine
         events: list[Events] = []

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.faults.rig import Hooked, Rig
+from tests.faults.rig import Rig
 
 
 @pytest.fixture
@@ -13,6 +13,6 @@ def idle_rig(broker, topics, tmp_path):
 
 @pytest.fixture
 def rig(idle_rig):
-    idle_rig.each(Hooked.start)
+    idle_rig.monitor.start()
     idle_rig.begin()
     return idle_rig

@@ -3,23 +3,26 @@
     python -m tests.faults.launcher FOLDER run ...
 
 `kill-at` names a step at which the process sends itself SIGKILL. `wall-offset` holds seconds to add to the
-wall clock. `checkpoint-seconds` shortens the time between checkpoints.
+wall clock, and may change while it runs. `fast-from` holds a time from which the clock runs fast.
+Kafka is probed, and checkpoints are written, every `pace` milliseconds.
 """
 
 import os
 import signal
 import sys
-import threading
-import time
+from functools import partial
 from pathlib import Path
 
 from monitor import cli
+from monitor.commands import run
 from monitor.engine import engine
 from monitor.engine.checkpoint import folder
 from monitor.engine.join import run_store as store
-from monitor.engine.join import runs
-from monitor.service import loop
+from monitor.service import ServiceLimits, SteadyClock
+from monitor.sources.kafka.reader import ReaderLimits
+from monitor.units import SECOND, wall_clock
 
+SPEED = 5  # a minute then takes 12 seconds, and a hiccup of 6 seconds still counts as caught up
 _ANY = ("run_half_written", "run_written", "run_synced", "slots_written", "head_written", "committed")
 STEPS = [
     *(f"checkpoint:{step}" for step in _ANY),
@@ -55,7 +58,6 @@ def arm(target):
     store.RunStore._write = note_phase
     finish = engine.Engine.checkpoint
     engine.Engine.checkpoint = lambda *args: (finish(*args), phases.clear())
-    store.FAN_IN, runs.MERGE_CHUNK_ROWS = 2, 64
     _after_half_a_chunk(reach)
     after(store, "write_run", "run_written")
     after(store, "sync", "run_synced")
@@ -80,26 +82,26 @@ def _after_half_a_chunk(reach):
     store.write_run = interrupted
 
 
-def follow_wall_offset(path):
-    offset, time_ns = 0, time.time_ns
+def fast_time(start):
+    return start + SPEED * (wall_clock() - start)
 
-    def follow():
-        nonlocal offset
-        while True:
-            offset = int(path.read_text() or offset)
-            time.sleep(0.05)
 
-    offset = int(path.read_text())
-    time.time_ns = lambda: time_ns() + offset * 10**9
-    time.time = lambda: time.time_ns() / 1e9
-    threading.Thread(target=follow, daemon=True).start()
+def clock_of(hooks):
+    if (hooks / "fast-from").exists():
+        now = partial(fast_time, int((hooks / "fast-from").read_text()))
+        return SteadyClock(now, now)
+    return SteadyClock(lambda: wall_clock() + SECOND * int((hooks / "wall-offset").read_text()))
 
 
 if __name__ == "__main__":
     hooks = Path(sys.argv[1])
     if (hooks / "kill-at").exists():
         arm((hooks / "kill-at").read_text())
-    if (hooks / "wall-offset").exists():
-        follow_wall_offset(hooks / "wall-offset")
-    loop.CHECKPOINT_SECONDS = float((hooks / "checkpoint-seconds").read_text())
+    pace = int((hooks / "pace").read_text())
+    run.main = partial(
+        run.main,
+        clock=clock_of(hooks),
+        limits=ServiceLimits(poll_timeout=pace, checkpoint_every=pace),
+        reader_limits=ReaderLimits(probe_every=pace),
+    )
     sys.exit(cli.main(sys.argv[2:]))

@@ -22,10 +22,11 @@ import msgspec
 from benchmarks.scale.probe import disk_bytes, megabytes
 from monitor.units import MINUTE, wall_clock
 from tests import oracle
-from tests.faults.rig import CLIENTS, RULES, Hooked
+from tests.faults.rig import RULES, Hooked
 from tests.harness import Broker, wait_until
 from tests.traffic import Traffic, as_record
 
+CLIENTS = ("kafka-python", "confluent")
 TOPICS, JOIN = ("predictions", "labels"), {"wait": "20s", "grace": "2m"}
 EVENTS_A_MINUTE, KILLS_A_MINUTE = 500_000, 10
 MAX_GROWTH, BACKLOG_SECONDS = 1.1, 10

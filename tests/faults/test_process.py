@@ -8,30 +8,37 @@ import time
 
 import pytest
 
-from monitor.units import HOUR, MINUTE, wall_clock
+from monitor.units import HOUR, MINUTE, SECOND, wall_clock
 from tests.faults.launcher import STEPS
-from tests.faults.rig import CLIENTS, RULES, Hooked
+from tests.faults.rig import RULES, Hooked
 from tests.harness import programs, wait_until
 from tests.harness.monitor import Monitor
+from tests.oracle import P
 
 YEAR = 365 * 86400
 
 
 def test_kill_9_at_every_step_of_a_checkpoint_and_a_merge(rig):
-    def kill_at_each_step(monitor):
-        monitor.stop()
-        for step in STEPS:
-            monitor.hook("kill-at", step)
-            ended = monitor.run_to_its_end()
-            assert (ended.returncode, f"killed at {step}" in ended.stderr) == (-signal.SIGKILL, True), (
-                ended.stderr
-            )
-        monitor.hook("kill-at", None)
-        monitor.start()
-
-    rig.each(kill_at_each_step)
+    monitor = rig.monitor
+    monitor.stop()
+    for step in STEPS:
+        monitor.hook("kill-at", step)
+        ended = monitor.run_to_its_end()
+        assert (ended.returncode, f"killed at {step}" in ended.stderr) == (-signal.SIGKILL, True), (
+            ended.stderr
+        )
+    monitor.hook("kill-at", None)
+    monitor.start()
     rig.verify()
-    assert [monitor.values("damaged_states") for monitor in rig.monitors] == [[0], [0]]
+    assert monitor.values("damaged_states") == [0]
+    predictions = [(event.id, event.model) for event in rig.traffic.events if isinstance(event, P)]
+    repeats = len(predictions) - len(set(predictions))
+    wait_until(
+        lambda: monitor.report()["events"]["duplicates"] == repeats, 30, "each duplicate to count once"
+    )
+    assert (
+        sum(monitor.values("events_total")) < len(rig.traffic.events) / 2
+    )  # it resumed, and did not rebuild
 
 
 def test_damaged_state_is_set_aside_and_lost_state_is_rebuilt(rig):
@@ -49,17 +56,15 @@ def test_damaged_state_is_set_aside_and_lost_state_is_rebuilt(rig):
         shutil.rmtree,
     ]
 
-    def suffer(monitor):
-        for count, damage in enumerate(damages, 1):
-            monitor.wait_for("alerts_held", [0])
-            assert monitor.terminate() == 0
-            damage(monitor.state)
-            monitor.start()
-            kept = list(monitor.state.glob("damaged-*/checkpoint.sqlite"))
-            assert monitor.values("damaged_states") == [len(kept)] == [count % len(damages)]
-            assert ("The state was moved to" in monitor.log.read_text()) == bool(kept)
-
-    rig.each(suffer)
+    monitor = rig.monitor
+    for count, damage in enumerate(damages, 1):
+        monitor.wait_for("alerts_held", [0])
+        assert monitor.terminate() == 0
+        damage(monitor.state)
+        monitor.start()
+        kept = list(monitor.state.glob("damaged-*/checkpoint.sqlite"))
+        assert monitor.values("damaged_states") == [len(kept)] == [count % len(damages)]
+        assert ("The state was moved to" in monitor.log.read_text()) == bool(kept)
     rig.verify()
 
 
@@ -71,14 +76,14 @@ def small_disk(idle_rig, tmp_path):
     if subprocess.run(mount, capture_output=True).returncode:
         programs.unavailable("this user may not mount a tmpfs")
     yield disk
-    idle_rig.each(Hooked.stop)
+    idle_rig.monitor.stop()
     subprocess.run(["umount", disk], check=True)
 
 
 def test_a_full_disk_ends_the_process_with_advice_and_costs_nothing(idle_rig, small_disk):
-    for monitor in idle_rig.monitors:
-        monitor.state = small_disk / monitor.directory.name
-    idle_rig.each(Hooked.start)
+    monitor = idle_rig.monitor
+    monitor.state = small_disk / "state"
+    monitor.start()
     idle_rig.begin()
     filler = small_disk / "filler"
 
@@ -87,80 +92,67 @@ def test_a_full_disk_ends_the_process_with_advice_and_costs_nothing(idle_rig, sm
             while True:
                 file.write(bytes(4096))
 
-    wait_until(
-        lambda: fill() or all("free or repair the disk" in m.log.read_text() for m in idle_rig.monitors)
-    )
-    for monitor in idle_rig.monitors:
-        assert monitor.wait() == 1
-        monitor.stop()
+    wait_until(lambda: fill() or "free or repair the disk" in monitor.log.read_text())
+    assert monitor.wait() == 1
+    monitor.stop()
     filler.unlink()
-    idle_rig.each(Hooked.start)
+    monitor.start()
     idle_rig.verify()
-    assert [monitor.values("damaged_states") for monitor in idle_rig.monitors] == [[0], [0]]
+    assert monitor.values("damaged_states") == [0]
 
 
 def test_a_second_process_and_edits_to_the_config(rig):
-    def suffer(monitor):
-        second = monitor.run_to_its_end()
-        assert (second.returncode, "in use by another process" in second.stderr) == (1, True)
-        sound = monitor.config
-        for edit, key in (
-            ({"alerts": [{"metric": "f2"}]}, "alerts[0].metric"),
-            ({"sample": 0.1}, "sample"),
-        ):
-            monitor.config = sound | edit
-            monitor.reload()
-            wait_until(lambda key=key: key in monitor.log.read_text(), 30, "the refusal")
-            monitor.wait_for("config_last_reload_successful", [0])
-        monitor.config = {}
+    monitor = rig.monitor
+    second = monitor.run_to_its_end()
+    assert (second.returncode, "in use by another process" in second.stderr) == (1, True)
+    sound = monitor.config
+    for edit, key in (
+        ({"alerts": [{"metric": "f2"}]}, "alerts[0].metric"),
+        ({"sample": 0.1}, "sample"),
+    ):
+        monitor.config = sound | edit
         monitor.reload()
-        wait_until(lambda: "sets no key" in monitor.log.read_text(), 30, "the refusal")
-        monitor.config = sound | {"alerts": [{"metric": "f1", "below": 0.2}, *RULES], "windows": ["2h"]}
-        monitor.reload()
-        monitor.wait_for("alert_floor_ratio", [0.2, 0.2], rule="f1_below")
-        assert monitor.values("config_last_reload_successful") == [1]
-        assert "windows changed, which takes a restart" in monitor.log.read_text()
+        wait_until(lambda key=key: key in monitor.log.read_text(), 30, "the refusal")
+        monitor.wait_for("config_last_reload_successful", [0])
+    monitor.config = {}
+    monitor.reload()
+    wait_until(lambda: "sets no key" in monitor.log.read_text(), 30, "the refusal")
+    monitor.config = sound | {"alerts": [{"metric": "f1", "below": 0.2}, *RULES], "windows": ["2h"]}
+    monitor.reload()
+    monitor.wait_for("alert_floor_ratio", [0.2, 0.2], rule="f1_below")
+    assert monitor.values("config_last_reload_successful") == [1]
+    assert "windows changed, which takes a restart" in monitor.log.read_text()
 
-        monitor.stop()
-        monitor.config = sound | {"join": {"wait": "1h"}}
-        edited = monitor.run_to_its_end()
-        assert (edited.returncode, "join.wait" in edited.stderr) == (2, True)
-        monitor.config = sound
-        monitor.start()
-
-    rig.each(suffer)
+    monitor.stop()
+    monitor.config = sound | {"join": {"wait": "1h"}}
+    edited = monitor.run_to_its_end()
+    assert (edited.returncode, "join.wait" in edited.stderr) == (2, True)
+    monitor.config = sound
+    monitor.start()
     rig.verify()
 
 
-def test_the_wall_clock_jumping_either_way(idle_rig):
-    rig = idle_rig
-    rig.each(lambda monitor: monitor.hook("wall-offset", 0) or monitor.start())
-    rig.begin()
+def test_the_wall_clock_jumping_either_way(rig):
+    monitor = rig.monitor
     for offset in (YEAR, -3600, 0):
-        rig.each(lambda monitor, offset=offset: monitor.hook("wall-offset", offset))
-        for monitor in rig.monitors:
-            monitor.wait_for("wall_clock_jump_seconds", [pytest.approx(offset, abs=1)])
+        monitor.hook("wall-offset", offset)
+        monitor.wait_for("wall_clock_jump_seconds", [pytest.approx(offset, abs=1)])
         rig.flows()
-        assert all(abs(m.values("clock_timestamp_seconds")[0] - time.time()) < 30 for m in rig.monitors)
+        assert monitor.values("clock_timestamp_seconds") == [pytest.approx(time.time(), abs=30)]
 
-    def start_in_the_past(monitor):
-        assert "The wall clock jumped" in monitor.log.read_text()
-        monitor.stop()
-        monitor.hook("wall-offset", -3600)
-        refused = monitor.run_to_its_end()
-        assert (refused.returncode, "Set its clock" in refused.stderr) == (1, True)
-        monitor.hook("wall-offset", 0)
-        monitor.start()
-
-    rig.each(start_in_the_past)
+    assert "The wall clock jumped" in monitor.log.read_text()
+    monitor.stop()
+    monitor.hook("wall-offset", -3600)
+    refused = monitor.run_to_its_end()
+    assert (refused.returncode, "Set its clock" in refused.stderr) == (1, True)
+    monitor.hook("wall-offset", 0)
+    monitor.start()
     rig.verify()
 
 
-def monitor_on(broker, topics, folder, client=CLIENTS[0], **settings):
+def monitor_on(broker, topics, folder, **settings):
     streams = {"predictions": {"topic": topics[0]}, "labels": {"topic": topics[1], "max_silence": "1h"}}
-    return Hooked(
-        folder, {"kafka": {"bootstrap_servers": broker.address, "client": client}} | streams | settings
-    )
+    return Hooked(folder, {"kafka": {"bootstrap_servers": broker.address}} | streams | settings)
 
 
 def test_a_clock_that_is_put_right_loses_none_of_the_hour_that_it_skips(broker, topics, tmp_path):
@@ -183,12 +175,11 @@ def test_a_clock_that_is_put_right_loses_none_of_the_hour_that_it_skips(broker, 
         assert monitor.values("wall_clock_jump_seconds") == [0]
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-def test_predictions_read_before_their_labels_page_nobody(client, broker, topics, tmp_path):
+def test_predictions_read_before_their_labels_page_nobody(broker, topics, tmp_path):
     """The model is perfect, so the rule fires if a backlog or a rebuild is ever judged half read."""
     join = {"wait": "3s", "grace": "1h", "unlabelled": "negative"}
     rule = {"metric": "precision", "below": 0.99}
-    monitor = monitor_on(broker, topics, tmp_path, client, join=join, alerts=[rule])
+    monitor = monitor_on(broker, topics, tmp_path, join=join, alerts=[rule])
     size = 40_000  # several batches
 
     def judged_whole():
@@ -196,12 +187,14 @@ def test_predictions_read_before_their_labels_page_nobody(client, broker, topics
         monitor.wait_for("alerts_held", [0])
         assert monitor.report()["alerts"] == []
 
+    monitor.hook("wall-offset", -5)  # so that the events below are new to it, and their wait is already over
     with monitor:
-        monitor.wait_for_checkpoint(after=time.time())
-    then = wall_clock()
+        monitor.wait_for("caught_up", [1])
+        assert monitor.terminate() == 0
+    monitor.hook("wall-offset", 0)
+    then = wall_clock() - 4 * SECOND
     for topic, field in zip(topics, ("prediction", "label"), strict=True):
         broker.send(topic, ({"id": n, "timestamp": then, field: 1} for n in range(size)))
-    time.sleep(3)
     for _ in ("the backlog", "a rebuild"):
         with monitor:
             judged_whole()

@@ -1,14 +1,24 @@
-"""A `KafkaReader` that remembers what it handed over."""
+"""A `KafkaSource` that remembers what it handed over, and a `Task` that a test feeds by hand."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Self
 
-from monitor.config import Config
-from monitor.events import Partition
-from monitor.sources.kafka import Fetched, Gap, KafkaReader, Position
-from monitor.units import wall_clock
+from monitor.config import ProcessConfig
+from monitor.config.kafka import Kafka
+from monitor.engine.engine import Engine
+from monitor.events import Partition, Records
+from monitor.service import SteadyClock, Task
+from monitor.sources import Fetch, Gap, Health, Subscription
+from monitor.sources.kafka.positions import KafkaFetch, Positions, to_json
+from monitor.sources.kafka.reader import ReaderLimits
+from monitor.sources.kafka.source import Committer, KafkaSource
+from monitor.units import SECOND, wall_clock
 from tests.harness.waiting import wait_until
+
+IMPATIENT = ReaderLimits(
+    probe_every=100, reconnect_after=3 * SECOND, stall_after=300, pause_when_refused=100, log_change_after=0
+)
 
 
 def chosen_client() -> str:
@@ -20,57 +30,88 @@ class Reading:
     def __init__(
         self,
         address: str,
-        topics: tuple[str, str],
-        positions: Mapping[Partition, Position] | None = None,
-        rebuild_from: int = 0,
+        topics: Sequence[str],
+        positions: Positions | None = None,
+        since: int = 0,
         *,
         keys_and_headers: bool = False,
+        limits: ReaderLimits = IMPATIENT,
         **kafka: object,
     ) -> None:
-        kafka.setdefault("client", chosen_client())
-        config = Config.model_validate(
-            {
-                "name": topics[0],
-                "kafka": {"bootstrap_servers": address, **kafka},
-                "predictions": {"topic": topics[0]},
-                "labels": {"topic": topics[1]},
-            }
+        self._settings = Kafka.model_validate(
+            {"bootstrap_servers": address, "client": chosen_client()} | kafka
         )
-        self.reader = KafkaReader(
-            config, positions or {}, rebuild_from, keys=keys_and_headers, headers=keys_and_headers
+        self._subscription = Subscription(
+            list(dict.fromkeys(topics)), since, to_json(positions or {}), keys_and_headers, keys_and_headers
         )
-        self.fetched: list[Fetched] = []
+        self._limits = limits
+        self.fetched: list[KafkaFetch] = []
+        self.reader = self  # MOVED
 
     def __enter__(self) -> Self:
-        self.reader.start()
+        self.source = KafkaSource(self._settings, self._subscription, self._limits)
+        self._committer = Committer(self._settings, task_name=self._subscription.topics[0])
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.reader.stop()
+        self.source.close()
+        self._committer.close()
 
-    def until(self, condition: Callable[[Fetched], object], what: str) -> Fetched:
-        def step() -> Fetched | None:
-            if fetched := self.reader.take(0.5):
-                self.fetched.append(fetched)
-            return fetched if fetched and condition(fetched) else None
+    def take(self, seconds: float) -> KafkaFetch | None:
+        return self.source.poll(round(seconds * SECOND))
+
+    def commit(self, positions: Positions) -> None:
+        self._committer.offer(to_json(positions))
+
+    def until(self, condition: Callable[[KafkaFetch], object], what: str) -> KafkaFetch:
+        def step() -> KafkaFetch | None:
+            if fetch := self.take(0.5):
+                self.fetched.append(fetch)
+            return fetch if fetch and condition(fetch) else None
 
         return wait_until(step, 60, what)
 
-    def catch_up(self) -> Fetched:
+    def catch_up(self) -> KafkaFetch:
         """Read until every partition is said to hold nothing more from before this call."""
         now = wall_clock()
-        return self.until(
-            lambda fetched: all(fetched.reached.get(at, 0) > now for at in fetched.positions), "catching up"
-        )
+        return self.until(lambda fetch: min(fetch.reached.values()) > now, "catching up")
+
+    def until_disconnected(self) -> None:
+        wait_until(lambda: not (self.take(0) or self.connected), 60, "the loss to show")
+
+    @property
+    def connected(self) -> bool:
+        return self.source.health().connected
+
+    @property
+    def stalled(self) -> dict[Partition, int]:
+        return dict(self.source.health().stalled)
 
     @property
     def values(self) -> list[bytes | None]:
-        return [value for fetched in self.fetched for records in fetched.records for value in records.values]
+        return [value for fetch in self.fetched for records in fetch.records for value in records.values]
 
     @property
     def gaps(self) -> list[Gap]:
-        return [gap for fetched in self.fetched for gap in fetched.gaps]
+        return [gap for fetch in self.fetched for gap in fetch.gaps]
 
     @property
     def headers(self) -> list:
-        return [one for fetched in self.fetched for records in fetched.records for one in records.headers]
+        return [one for fetch in self.fetched for records in fetch.records for one in records.headers]
+
+
+class FedTask(Task):
+    """Its clock stands at the time that it was last given."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.now = 0
+        super().__init__(engine, ProcessConfig(), SteadyClock(lambda: self.now, lambda: self.now))
+
+    def ingest(self, batch: Sequence[Records], now: int, gaps: Sequence[Gap] = ()) -> None:
+        """These are all the partitions, and all that they hold by now."""
+        self.now = now
+        list(self.count(Fetch(batch, {records.partition: now for records in batch}, gaps=gaps)))
+
+    def is_caught_up(self, now: int) -> bool:
+        self.now = now
+        return self.status(Health()).pipeline.caught_up

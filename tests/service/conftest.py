@@ -1,6 +1,6 @@
 import pytest
 
-from tests.harness.monitor import Monitor
+from tests.faults.rig import Hooked
 
 
 @pytest.fixture
@@ -11,6 +11,6 @@ def monitor(tmp_path, broker, topics):
         "predictions": {"topic": topics[0]},
         "labels": {"topic": topics[1]},
     }
-    service = Monitor(tmp_path / "monitor", config)
+    service = Hooked(tmp_path / "monitor", config)
     yield service
     service.stop()

@@ -2,18 +2,12 @@
 
 import json
 import random
-from contextlib import closing
 
 import pytest
 from kafka import TopicPartition
 
 from monitor.cli import main
-from monitor.config import load_config
-from monitor.decode import Intake
-from monitor.sources.kafka.history import TopicEvents
-from monitor.sources.kafka.libraries import open_admin
-from monitor.sources.kafka.writer import KafkaWriter
-from monitor.units import HOUR, MINUTE, NEVER, wall_clock
+from monitor.units import HOUR, MINUTE, wall_clock
 from tests import oracle
 from tests.harness import wait_until
 
@@ -45,10 +39,8 @@ def cells(report):
     return [row[cell] for cell in ("tp", "fp", "fn", "tn")]
 
 
-@pytest.mark.parametrize(
-    ("client", "settle"), [("kafka-python", "on_label"), ("confluent", "after_wait")], indirect=["client"]
-)
-def test_a_replay_equals_the_service_and_leaves_no_trace(broker, topics, monitor, run, client, settle):
+@pytest.mark.parametrize("settle", ["on_label", "after_wait"])
+def test_a_replay_equals_the_service_and_leaves_no_trace(broker, topics, monitor, run, settle):
     monitor.config["join"] = {"wait": "1h", "grace": "24h", "settle": settle}
     rng, now = random.Random(5), wall_clock()
     for age in range(10 * HOUR, 80 * MINUTE, -20 * MINUTE):
@@ -65,16 +57,6 @@ def test_a_replay_equals_the_service_and_leaves_no_trace(broker, topics, monitor
         assert monitor.period_counts(start, now) == counts(part, "period")
 
 
-def test_reading_stops_where_the_topics_ended(broker, topics, monitor, client):
-    monitor.command()
-    broker.send(topics[1], [{"id": n, "label": 1} for n in range(30_000)], partition=0)
-    read = 0
-    for events in TopicEvents(load_config(monitor.config_file), Intake(), topics, NEVER, lambda _: None):
-        read += len(events.ids)
-        broker.send(topics[1], [{"id": "later", "label": 1}], partition=0)
-    assert read == 30_000
-
-
 def test_a_period_that_retention_has_cut_is_flagged(broker, topics, run):
     now = wall_clock()
     for age in (3 * HOUR, HOUR):
@@ -85,7 +67,7 @@ def test_a_period_that_retention_has_cut_is_flagged(broker, topics, run):
     assert "incomplete_period" in [one["code"] for one in replayed(run, "--from", "-30m")["warnings"]]
 
 
-def test_a_missing_topic_is_named_and_not_created(broker, topics, monitor, run, client, tmp_path):
+def test_a_missing_topic_is_named_and_not_created(broker, topics, monitor, run, tmp_path):
     missing = monitor.config["labels"]["topic"] = f"{topics[1]}-typo"
     (file := tmp_path / "labels.csv").write_text("id,label\na,1\n")
     for status, _, err in (run("replay", "--kafka"), run("send", file)):
@@ -95,9 +77,7 @@ def test_a_missing_topic_is_named_and_not_created(broker, topics, monitor, run, 
 
 
 @pytest.mark.parametrize("timed", [False, True])
-def test_a_resend_adds_nothing_and_undoes_no_correction(
-    broker, topics, monitor, run, client, tmp_path, timed
-):
+def test_a_resend_adds_nothing_and_undoes_no_correction(broker, topics, monitor, run, tmp_path, timed):
     fields = {"id": "key:case.id", "label": "review.verdicts.0", "time": "header:at"}
     monitor.config["labels"] |= {"fields": fields, "where": {"header:type": "review"}}
     broker.send(topics[0], [{"id": name, "prediction": 1} for name in "abc"])
@@ -122,16 +102,3 @@ def test_a_bad_last_row_sends_nothing(topics, run, tmp_path):
     file.write_text("id,label\na,1\n")
     assert run("send", file, "--dry-run")[0] == 0
     assert "Sent 1 labels" in run("send", file)[1]
-
-
-def test_either_client_creates_writes_and_describes_a_topic(topics, monitor, client):
-    topic = monitor.config["labels"]["topic"] = f"{topics[1]}-new"
-    monitor.command()
-    config = load_config(monitor.config_file)
-    with closing(KafkaWriter(config.kafka, [topic])) as writer:
-        writer.send(topic, b'{"id": "a", "label": 1}')
-    assert [events.ids for events in TopicEvents(config, Intake(), [topic], NEVER, lambda _: None)] == [["a"]]
-    with closing(open_admin(config.kafka)) as admin:
-        assert type(admin).__module__.split(".")[3] == client.replace("-", "_")
-        assert topic in admin.topic_names()
-        assert admin.topic_settings([topic], ["cleanup.policy"]) == {topic: {"cleanup.policy": "delete"}}

@@ -4,14 +4,17 @@ import re
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
+import yaml
 
 from monitor.outputs.prometheus.rules.availability import EVENTS_LOST, SILENT
 from monitor.outputs.prometheus.rules.model_quality import FLAG_RATE, QUALITY
 from monitor.units import MINUTE, wall_clock
 from tests.driver import confusion, pairs
+from tests.faults.launcher import fast_time
 from tests.harness import Prometheus, wait_until
 from tests.harness.alertmanager import Alertmanager, Webhook
 from tests.oracle import L, P
@@ -19,7 +22,8 @@ from tests.traffic import as_record, send
 
 RULES = Path(__file__).parents[2] / "config/prometheus/rules.yaml"
 GOOD, BAD = confusion(tp=200, tn=100), confusion(tp=20, fp=40, tn=40)
-NOTICE_SECONDS = 4  # a scrape, an evaluation and a flush, with one to spare
+# Each scrape becomes an alert of its own, which goes the same way as any other.
+HEARTBEAT = {"alert": "Scraped", "expr": "timestamp(up)", "labels": {"at": '{{ $value | printf "%.3f" }}'}}
 
 
 @pytest.fixture
@@ -36,17 +40,38 @@ def alertmanager(webhook, tmp_path):
 
 @pytest.fixture
 def prometheus(monitor, alertmanager, tmp_path):
-    with Prometheus(tmp_path / "prometheus", [monitor.address], [RULES], alertmanager.address) as running:
+    rules, file = yaml.safe_load(RULES.read_text()), tmp_path / "rules.yaml"
+    rules["groups"][0]["rules"].append(HEARTBEAT)
+    file.write_text(yaml.safe_dump(rules))
+    with Prometheus(tmp_path / "prometheus", [monitor.address], [file], alertmanager.address) as running:
         yield running
 
 
+@pytest.fixture
+def fast_now(monitor):
+    """Runs the monitor's clock fast, for what happens only when a minute ends. Call it for the time."""
+    start = wall_clock()
+    monitor.hook("fast-from", start)
+    return partial(fast_time, start)
+
+
+def await_notices(webhook):
+    """Returns once whatever the monitor shows now has had its chance to reach the webhook."""
+    after = time.time() + 1  # Alertmanager flushes a group that it already has once a second
+
+    def heard():
+        return any(float(notice.labels["at"]) > after for notice in webhook.notices("slack", "Scraped"))
+
+    wait_until(heard, 60, "a later scrape to reach the webhook")
+
+
 @contextmanager
-def serving(broker, topics, outcomes):
+def serving(broker, topics, outcomes, now):
     done = threading.Event()
 
     def feed():
         while not done.is_set():
-            send(broker, topics, pairs(outcomes, wall_clock(), model="spam"))
+            send(broker, topics, pairs(outcomes, now(), model="spam"))
             done.wait(0.5)
 
     thread = threading.Thread(target=feed, daemon=True)
@@ -59,38 +84,37 @@ def serving(broker, topics, outcomes):
 
 
 def test_one_page_and_one_resolved_notice_despite_a_kill_and_silent_labels(
-    broker, topics, monitor, prometheus, alertmanager, webhook
+    broker, topics, monitor, prometheus, alertmanager, webhook, fast_now
 ):
     monitor.config["alerts"] = [{"metric": "precision", "below": 0.9}]
-    monitor.config["labels"]["max_silence"] = "8s"
+    monitor.config["labels"]["max_silence"] = "30s"
 
     def pages(alert=QUALITY):
         return webhook.statuses("pagerduty", alert)
 
-    with serving(broker, topics, GOOD):
+    with serving(broker, topics, GOOD, fast_now):
         monitor.start()
         wait_until(lambda: prometheus.query("classifier_alert_firing == 0"), 60, "a passing rule")
     assert pages() == []
 
-    with serving(broker, topics, BAD):
+    with serving(broker, topics, BAD, fast_now):
         wait_until(pages, 90, "a page")
-        monitor.wait_for_checkpoint(after=time.time())
         monitor.stop()
         wait_until(lambda: not prometheus.query("classifier_alert_firing"), 30, "scrapes to fail")
-        time.sleep(NOTICE_SECONDS)
+        await_notices(webhook)
         monitor.start()
         wait_until(lambda: prometheus.query("classifier_alerts_held == 0"), 60, "the monitor's return")
-        time.sleep(NOTICE_SECONDS)
+        await_notices(webhook)
     assert pages() == ["firing"]
 
     wait_until(lambda: pages(SILENT["labels"]), 30, "a page for silent labels")
     assert alertmanager.is_muted(QUALITY)
-    time.sleep(NOTICE_SECONDS)
+    await_notices(webhook)
     assert pages() == ["firing"]
 
-    with serving(broker, topics, GOOD):
+    with serving(broker, topics, GOOD, fast_now):
         wait_until(lambda: len(pages()) > 1, 150, "a resolved notice")
-        time.sleep(NOTICE_SECONDS)
+        await_notices(webhook)
         assert monitor.values("alert_firing") == [0]
         assert pages() == pages(SILENT["labels"]) == ["firing", "resolved"]
         assert webhook.statuses("slack", QUALITY) == ["firing", "resolved"]
@@ -107,7 +131,7 @@ def test_one_page_and_one_resolved_notice_despite_a_kill_and_silent_labels(
 
 
 def test_a_label_producer_with_a_fast_clock_pages_for_the_feed_and_not_for_the_model(
-    client, broker, topics, monitor, prometheus, webhook
+    broker, topics, monitor, prometheus, webhook
 ):
     monitor.config["alerts"] = [{"metric": "precision", "below": 0.8}]
     monitor.config["join"] = {"unlabelled": "negative", "wait": "2s"}
@@ -165,7 +189,9 @@ def test_a_page_names_the_segment_and_links_to_the_incident(broker, topics, moni
     assert set(page.labels) == {"alertname", "severity", "task", "rule", "metric", "model", "class"}
 
 
-def test_a_flag_rate_warns_and_resolves_with_no_label_at_all(broker, topics, monitor, prometheus, webhook):
+def test_a_flag_rate_warns_and_resolves_with_no_label_at_all(
+    broker, topics, monitor, prometheus, webhook, fast_now
+):
     monitor.config["alerts"] = [{"metric": "flag_rate", "change": 2, "baseline": 0.01, "severity": "warning"}]
     monitor.config["web"] = {"public_url": "https://ml.example"}
     monitor.config["labels"]["max_silence"] = "2s"
@@ -173,7 +199,7 @@ def test_a_flag_rate_warns_and_resolves_with_no_label_at_all(broker, topics, mon
     monitor.start()
     wait_until(lambda: webhook.statuses("pagerduty", SILENT["labels"]), 60, "a page for silent labels")
 
-    now = wall_clock()
+    now = fast_now()
     broker.send(topics[0], [as_record(P(str(n), now, int(n % 5 == 0), "fraud")) for n in range(1000)])
     [warning] = wait_until(lambda: webhook.notices("slack", FLAG_RATE), 90, "a warning")
     assert warning.labels == {
@@ -215,7 +241,7 @@ def test_each_segment_of_one_rule_pages_on_its_own(broker, topics, monitor, prom
         broker.send(topics[0], [as_record(event) | {"country": country} for event in events[::2]])
         broker.send(topics[1], [as_record(event) for event in events[1::2]])
     wait_until(lambda: len(webhook.notices("pagerduty", QUALITY)) > 1, 90, "two pages")
-    time.sleep(NOTICE_SECONDS)
+    await_notices(webhook)
 
     pages = sorted(webhook.notices("pagerduty", QUALITY), key=lambda page: page.labels["segment"])
     assert [page.labels["segment"] for page in pages] == ["country=DE", "country=FR"]

@@ -8,7 +8,7 @@ from monitor.config.loading import parse_yaml
 from monitor.units import DAY, wall_clock
 from tests.decode.preset_records import COUNTS, PRESETS, SAMPLES
 from tests.driver import cells, row_of
-from tests.harness.monitor import Monitor
+from tests.faults.rig import Hooked
 
 
 @pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.yaml")))
@@ -28,7 +28,7 @@ def test_a_preset_gives_the_right_counts(preset, broker, tmp_path):
         encoded = [(name, value.encode()) for name, value in (headers or {}).items()]
         broker.send(config[stream]["topic"], [body], headers=encoded)
 
-    with Monitor(tmp_path, config) as monitor:
+    with Hooked(tmp_path, config) as monitor:
         monitor.wait_for("caught_up", [1])
         for outcome, count in zip(("tp", "fp", "fn", "tn"), COUNTS, strict=True):
             monitor.wait_for("window_outcomes", [count], window="all", outcome=outcome)

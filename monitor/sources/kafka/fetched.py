@@ -20,7 +20,9 @@ HEADER_OVERHEAD = 64  # bytes that even an empty one takes
 T = TypeVar("T")
 
 
-def Fetched(records: Any, positions: Any, reached: Any, lag: Any, gaps: Any, history_from: Any) -> Fetch:  # MOVED
+def Fetched(
+    records: Any, positions: Any, reached: Any, lag: Any, gaps: Any, history_from: Any
+) -> Fetch:  # MOVED
     return Fetch(records, reached, lag, gaps, history_from)  # MOVED
 
 

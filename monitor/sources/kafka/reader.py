@@ -52,6 +52,9 @@ class ReaderLimits:
     log_change_after: int = 5 * SECOND
 
 
+READER_LIMITS = ReaderLimits()
+
+
 class TopicsMissing(Unavailable):
     def __init__(self, topics: Collection[str]) -> None:
         super().__init__(", ".join(topics))
@@ -86,7 +89,7 @@ class KafkaReader:
         self,
         settings: Kafka,
         subscription: Subscription,
-        limits: ReaderLimits = ReaderLimits(),
+        limits: ReaderLimits = READER_LIMITS,
         now: Callable[[], int] = wall_clock,
     ) -> None:
         self._settings, self._subscription, self._limits, self._now = settings, subscription, limits, now

@@ -15,7 +15,14 @@ from monitor.sources import Fetch, Health, Subscription
 from monitor.sources.kafka.client import GroupClient, Refused, Unavailable
 from monitor.sources.kafka.libraries import open_group_client
 from monitor.sources.kafka.positions import from_json
-from monitor.sources.kafka.reader import KafkaReader, PartitionStalled, ReaderLimits, TopicsMissing, monotonic
+from monitor.sources.kafka.reader import (
+    READER_LIMITS,
+    KafkaReader,
+    PartitionStalled,
+    ReaderLimits,
+    TopicsMissing,
+    monotonic,
+)
 from monitor.units import MINUTE, NEVER, SECOND, wall_clock
 
 log = logging.getLogger(__name__)
@@ -34,7 +41,7 @@ class KafkaSource:
         self,
         settings: Kafka,
         subscription: Subscription,
-        limits: ReaderLimits = ReaderLimits(),
+        limits: ReaderLimits = READER_LIMITS,
         now: Callable[[], int] = wall_clock,
     ) -> None:
         self._reader, self._limits = KafkaReader(settings, subscription, limits, now), limits
