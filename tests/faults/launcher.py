@@ -4,7 +4,7 @@
 
 `kill-at` names a step at which the process sends itself SIGKILL. `wall-offset` holds seconds to add to the
 wall clock, and may change while it runs. `fast-from` holds a time from which the clock runs fast.
-Kafka is probed, and checkpoints are written, every `pace` milliseconds.
+Kafka is probed, and checkpoints are written, every `pace` milliseconds if that is given.
 """
 
 import os
@@ -97,11 +97,9 @@ if __name__ == "__main__":
     hooks = Path(sys.argv[1])
     if (hooks / "kill-at").exists():
         arm((hooks / "kill-at").read_text())
-    pace = int((hooks / "pace").read_text())
-    run.main = partial(
-        run.main,
-        clock=clock_of(hooks),
-        limits=ServiceLimits(poll_timeout=pace, checkpoint_every=pace),
-        reader_limits=ReaderLimits(probe_every=pace),
-    )
+    run.main = partial(run.main, clock=clock_of(hooks))
+    if (hooks / "pace").exists():
+        pace = int((hooks / "pace").read_text())
+        limits = ServiceLimits(poll_timeout=pace, checkpoint_every=pace)
+        run.main = partial(run.main, limits=limits, reader_limits=ReaderLimits(probe_every=pace))
     sys.exit(cli.main(sys.argv[2:]))

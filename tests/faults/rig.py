@@ -32,7 +32,7 @@ class Hooked(Monitor):
 
     def hook(self, name, value):
         if value is None:
-            (self.directory / name).unlink()
+            (self.directory / name).unlink(missing_ok=True)
         else:
             draft = self.directory / "hook.new"  # so that the process never reads half of it
             draft.write_text(str(value))

@@ -110,9 +110,9 @@ def soak(scratch, minutes):
             Hooked(
                 scratch / name,
                 {"kafka": {"bootstrap_servers": broker.address}} | SETTINGS,
-                seconds,
+                pace,
             )
-            for name, seconds in (("killed", 0.5), ("spared", 5))
+            for name, pace in (("killed", 500), ("spared", None))
         )
         started, kills, memory, disk = time.monotonic(), [], [], []
         killer = threading.Thread(

@@ -31,7 +31,8 @@ def test_the_demo_has_a_day_of_history_once_it_has_caught_up(tmp_path):
         task, source = Task(open_engine(config, folder), config, clock), simulator.SimulatedSource(clock.now)
         Service(task, source, publish, config, clock, ServiceLimits(poll_timeout=0)).run(stop)
         report = report_of(task.engine.snapshot())
-    day, hour = (row_of(report, model="spam-filter", window=window) for window in ("24h", "1h"))
+    totals = [row for row in report["series"] if row["model"] == "spam-filter" and not row["segment"]]
+    day, hour = (row_of({"series": totals}, window=window) for window in ("24h", "1h"))
     assert 0.9 < day["f1"] < 1
     assert day["tp"] > 1.5 * hour["tp"]
     assert report["alerts"] == []

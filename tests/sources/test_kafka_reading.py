@@ -1,4 +1,4 @@
-"""What the Kafka reader decides by itself, on the default client. Both clients' contract is in another file."""
+"""What the Kafka reader decides by itself, on the default client."""
 
 import threading
 from contextlib import ExitStack
@@ -83,9 +83,10 @@ def test_a_broker_absent_then_frozen_then_restarted(tmp_path):
         broker.create_topic("events")
         all_read(b"a")
         broker.freeze()
-        wait_until(
-            lambda: not any([each.take(0) or each.connected for each in readings]), 60, "the loss to show"
-        )
+        for reading in readings:
+            reading.take(0)  # or it would wait to hand over a fetch, and not notice
+        for reading in readings:
+            reading.until_disconnected()
         broker.thaw()
         all_read(b"b")
         broker.restart()
