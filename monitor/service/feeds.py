@@ -1,4 +1,4 @@
-"""# MOVED: this whole file goes once the tests that import it use `tests.harness.reading.FedTask`."""
+"""# MOVED: this whole file goes once the tests that import it use `FedTask`."""
 
 from typing import Any
 

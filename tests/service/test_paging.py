@@ -12,7 +12,7 @@ import yaml
 
 from monitor.outputs.prometheus.rules.availability import EVENTS_LOST, SILENT
 from monitor.outputs.prometheus.rules.model_quality import FLAG_RATE, QUALITY
-from monitor.units import MINUTE, wall_clock
+from monitor.units import MINUTE, SECOND, wall_clock
 from tests.driver import confusion, pairs
 from tests.faults.launcher import fast_time
 from tests.harness import Prometheus, wait_until
@@ -131,15 +131,15 @@ def test_one_page_and_one_resolved_notice_despite_a_kill_and_silent_labels(
 
 
 def test_a_label_producer_with_a_fast_clock_pages_for_the_feed_and_not_for_the_model(
-    broker, topics, monitor, prometheus, webhook
+    broker, topics, monitor, prometheus, webhook, fast_now
 ):
     monitor.config["alerts"] = [{"metric": "precision", "below": 0.8}]
-    monitor.config["join"] = {"unlabelled": "negative", "wait": "2s"}
+    monitor.config["join"] = {"unlabelled": "negative", "wait": "10s"}
     monitor.config["labels"]["max_silence"] = "5m"
 
     def serve_until(condition, what):
         def served():
-            events = pairs(confusion(tp=180, fp=20), wall_clock(), model="spam")
+            events = pairs(confusion(tp=180, fp=20), fast_now(), model="spam")
             labels = [label for label in events[1::2] if label.value]
             fast = [L(label.id, label.time + 10 * MINUTE, 1) for label in labels[::2]]
             send(broker, topics, [*events[::2], *labels[1::2], *fast])
@@ -155,7 +155,7 @@ def test_a_label_producer_with_a_fast_clock_pages_for_the_feed_and_not_for_the_m
     assert (page.labels["stream"], page.labels["reason"]) == ("labels", "future")
     assert "rejected or lost" in monitor.get("/")
 
-    monitor.wait_for_checkpoint(after=time.time())
+    monitor.wait_for_checkpoint(after=fast_now() / SECOND)
     monitor.stop()
     monitor.start()
     monitor.wait_for("caught_up", [1])
