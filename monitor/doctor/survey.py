@@ -13,7 +13,7 @@ from monitor.config.streams import ITEM, StreamSection
 from monitor.decode import Intake
 from monitor.decode.categories import NEVER_NAMES
 from monitor.decode.columns import Column, Field, FieldKind, RowBatch, as_list
-from monitor.decode.decoder import HEADER, KEY, read_keys
+from monitor.decode.decoder import HEADER, KEY, is_encoded, read_keys
 from monitor.decode.ids import read_ids
 from monitor.decode.json_rows import parse_object
 from monitor.decode.json_values import embedded, follow_all, unwrap_all
@@ -105,7 +105,12 @@ class Survey:
 
     def _read(self, field: Field) -> list[Any]:
         if field.path.startswith(KEY):
-            return read_keys(self._keys, field.path.removeprefix(KEY), field.kind)
+            values = read_keys(self._keys, field.path.removeprefix(KEY), field.kind)
+            # A registry decodes keys only once the config reads them. Until then, their bytes may match.
+            return [
+                bytes_text(key) if field.path == KEY and is_encoded(key) else value
+                for key, value in zip(self._keys, values, strict=True)
+            ]
         if field.path.startswith(HEADER):
             name = field.path.removeprefix(HEADER).strip()
             return [bytes_text(headers.get(name)) for headers in self._headers]

@@ -131,7 +131,7 @@ def test_secrets_are_withheld_and_their_neighbours_kept():
     assert yaml.safe_load(text)["kafka"]["sasl"] == {"mechanism": "PLAIN", "username": "monitor"}
 
 
-def test_a_key_that_the_decoder_cannot_read_is_not_proposed_as_the_id(fill, doctor):
+def test_encoded_keys_that_match_are_proposed_and_the_need_for_a_registry_is_named(fill, doctor):
     def keyed(records):
         return [
             (t, body | {"id": None}, {"key": b"\0\0\0\0\7H" + body["id"].encode()}) for t, body in records
@@ -139,5 +139,5 @@ def test_a_key_that_the_decoder_cannot_read_is_not_proposed_as_the_id(fill, doct
 
     fill(keyed(predictions(cases())), keyed(labels(cases())))
     visit = doctor()
-    assert "Field not found: predictions.fields.id" in visit.faults
-    assert visit.proposal.predictions.fields.id == "id"
+    assert visit.proposal.predictions.fields.id == visit.proposal.labels.fields.id == "key:"
+    assert "no `schema_registry` has decoded" in visit.about("Rejected labels")
