@@ -20,14 +20,6 @@ class Stream(StrEnum):
     LABELS = "labels"
 
 
-# Which of a stream's ids have rows waiting, and so must be kept though `sample` leaves them out.
-Awaited = Callable[[Sequence[str], Stream], Mask]
-
-
-def none_awaited(ids: Sequence[str], stream: Stream) -> Mask:
-    return np.zeros(len(ids), np.bool_)
-
-
 class Reason(StrEnum):
     """Why an event was rejected."""
 
@@ -72,21 +64,6 @@ class Records:
     headers: Sequence[Headers] | None = None
 
 
-class Respelled(str):
-    """An id's normal form, where it was `written` otherwise. Rows of state format 1 are stored under that."""
-
-    __slots__ = ("written",)
-    written: str
-
-
-def respelled(normal: str, written: str) -> str:
-    if normal == written:
-        return written
-    text = Respelled(normal)
-    text.written = written
-    return text
-
-
 class SeriesKey(NamedTuple):
     """Who made a prediction, and its value for each configured segment field."""
 
@@ -97,7 +74,7 @@ class SeriesKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Labels:
-    """Accepted labels. `place` breaks ties in time; `value` is an index into the task's classes.
+    """Accepted labels. `place` breaks ties in time; `value` is an index into the label space.
 
     In a multi-label task, `value` has a column for each class that the config lists, of 0 or 1.
     `weight` is None where no field is set, and `source` is a place in the config's `label_sources`.
@@ -170,3 +147,29 @@ class Published:
     event_times: Mapping[Stream, Ints]
     progress: Sequence[int]  # the join has read all that was produced before each of these times
     behind: Sequence[int]  # or rather, some of its input has only been read up to these
+
+
+# The rest serves the migration of state format 1, which stored rows under their ids as they were written.
+
+
+class Respelled(str):
+    """An id's normal form, where it was `written` otherwise."""
+
+    __slots__ = ("written",)
+    written: str
+
+
+def respelled(normal: str, written: str) -> str:
+    if normal == written:
+        return written
+    text = Respelled(normal)
+    text.written = written
+    return text
+
+
+# Which of a stream's ids have rows waiting, and so must be kept though `sample` leaves them out.
+Awaited = Callable[[Sequence[str], Stream], Mask]
+
+
+def none_awaited(ids: Sequence[str], stream: Stream) -> Mask:
+    return np.zeros(len(ids), np.bool_)

@@ -29,13 +29,16 @@ _FLAGS = {"true": True, "t": True, "false": False, "f": False}
 
 
 class ClassReader:
+    """Finds the class that a value spells. No value raises."""
+
     def __init__(self, space: LabelSpace) -> None:
         self._index = lru_cache(maxsize=4096)(space.index)
         self._spelled = {name: space.indexes[canonical(name)] for name in chain(*space.spellings)}
 
     def read(self, column: Coded) -> Ints:
         """A null marker is NO_CLASS, unless it is a listed class."""
-        found = [NO_CLASS if (index := self.index(v)) < 0 and is_null(v) else index for v in column.values]
+        pairs = zip(map(self.index, column.values), column.values, strict=True)
+        found = [NO_CLASS if index < 0 and is_null(value) else index for index, value in pairs]
         return np.array(found, np.int64)[column.codes]
 
     def index(self, value: Any) -> int:
@@ -86,7 +89,7 @@ def combine_series(names: Sequence[Coded], rows: Ints | slice) -> tuple[Ints, li
     keys: list[tuple[str, ...]] = [()]
     for column in names:
         width = len(column.values)
-        used = [*range(len(keys))]
+        used = list(range(len(keys)))
         if width > 1:
             used, series = _renumbered(series * width + column.codes[rows], len(keys) * width)
         keys = [(*keys[pair // width], column.values[pair % width]) for pair in used]
@@ -134,7 +137,8 @@ class ClassSetReader:
         lines = {}
         for code in np.flatnonzero(np.bincount(rows)).tolist():
             try:
-                if not is_null(value := column.values[code]):
+                value = column.values[code]
+                if not is_null(value):
                     lines[code] = self._cells(value, unlisted)
             except ValueError:
                 faulty[code] = True
@@ -145,7 +149,8 @@ class ClassSetReader:
         numbers = read_scores(cells, len(cells))[0]
         flags = np.zeros((size, width * self._space.paired), np.bool_)
         for at in np.flatnonzero(~((numbers >= 0) & (numbers <= 1))).tolist():
-            if (flag := self._flag(cells[at])) is None:
+            flag = self._flag(cells[at])
+            if flag is None:
                 faulty[codes[at]] = True
             elif flag:
                 flags[codes[at], places[at]] = True
@@ -181,7 +186,8 @@ class ClassSetReader:
             found = Ranking(pair for pair in found.items() if pair[1] is not None)
         if isinstance(found, (Ranking, dict)):
             pairs = found.items() if isinstance(found, dict) else found
-            kept = [(at, cell) for name, cell in pairs if (at := self._column(name, unlisted)) is not None]
+            placed = ((self._column(name, unlisted), cell) for name, cell in pairs)
+            kept = [(at, cell) for at, cell in placed if at is not None]
             by_column = dict(kept)
             if isinstance(found, dict) and not len(kept) == len(by_column) == width:
                 raise ValueError(f"the map must name each of the {width} classes once")
@@ -196,7 +202,8 @@ class ClassSetReader:
             return range(width), found
         if self._is_indicator_row(found):
             raise ValueError("the list holds a flag or score for each class; list the classes, or use a map")
-        columns = [at for name in found if (at := self._column(name, unlisted)) is not None]
+        named = [self._column(name, unlisted) for name in found]
+        columns = [at for at in named if at is not None]
         return columns, [True] * len(columns)
 
     def _is_indicator_row(self, names: list[Any]) -> bool:
@@ -208,7 +215,8 @@ class ClassSetReader:
         )
 
     def _column(self, name: Any, unlisted: dict[str, None]) -> int | None:
-        if (index := self._classes.index(name)) >= 0:
+        index = self._classes.index(name)
+        if index >= 0:
             return self._columns[index]
         if index != UNLISTED_CLASS:
             raise ValueError(f"it holds {show(name)}, which cannot be a class")

@@ -179,6 +179,6 @@ RECORD_TIME = Field("", FieldKind.TIME)  # MOVED: now RowBatch.dated
 Batch = RowBatch  # MOVED: now RowBatch, with `within` and `dated`
 if not TYPE_CHECKING:  # MOVED: the whole block
 
-    def Batch(columns, place, describe):  # noqa
+    def Batch(columns, place, describe):
         batch, times = RowBatch(columns, place, describe), columns.get(RECORD_TIME)
         return batch.dated(int(times.values[0].astype(np.int64))) if times and len(place) else batch

@@ -14,10 +14,10 @@ from monitor.events import Events, Floats, Ints, Predictions
 
 SCORE_IS_CONFIDENCE = "score_is_confidence"
 ENOUGH_ROWS = 50  # to judge a stream that goes on
-_MOST_ROWS = 2000
-_MOST_PATHS = 200
-_DEEPEST = 8
-_LONGEST_LEAF = 200  # characters; the sample keeps no documents
+_MAX_ROWS = 2000
+_MAX_PATHS = 200
+_MAX_DEPTH = 8
+_MAX_LEAF_LENGTH = 200  # characters; the sample keeps no documents
 _LOWEST_CONFIDENCE = 0.5
 
 # How often a negative must score as high as a positive. Under a threshold it never does, but under
@@ -76,7 +76,7 @@ def _sides(config: TaskConfig, values: Sequence[Any]) -> Ints:
     """Each value's class, or -1."""
     texts = [str(value) if isinstance(value, str | int | float) else "" for value in values]
     indexes = {text: config.label_space.index(text) for text in set(texts)}
-    return np.array([-1 if (index := indexes[text]) is None else index for text in texts], np.int64)
+    return np.array([-1 if indexes[text] is None else indexes[text] for text in texts], np.int64)
 
 
 def _unused(config: TaskConfig, paths: list[str], paired: bool) -> list[str]:
@@ -112,14 +112,14 @@ class ConfidenceCheck:
             return
         self._open = not (events.score < _LOWEST_CONFIDENCE).any()
         rows = np.flatnonzero(events.score >= 0)
-        room = _MOST_ROWS - len(self._scores)
+        room = _MAX_ROWS - len(self._scores)
         if not (self._open and room and len(rows)):
             return
         rows = rows[:: len(rows) // room + 1]
         self._scores += events.score[rows].tolist()
         self._classes += events.value[rows].tolist()
         places, own = np.unique(events.place[rows], return_inverse=True)  # a message's items share its place
-        leaves = [dict(islice(_leaves(record, "", 0), _MOST_PATHS)) for record in records_at(places)]
+        leaves = [dict(islice(_leaves(record, "", 0), _MAX_PATHS)) for record in records_at(places)]
         self._records += [leaves[number] for number in own.tolist()]
 
     def warning(self, least_rows: int = 0) -> str | None:
@@ -129,19 +129,22 @@ class ConfidenceCheck:
             return None
         scores, served = np.array(self._scores), config.predictions.fields.prediction
         paths = dict.fromkeys(path for record in self._records for path in record)
-        columns = {path: [one.get(path) for one in self._records] for path in islice(paths, _MOST_PATHS)}
+        columns = {path: [one.get(path) for one in self._records] for path in islice(paths, _MAX_PATHS)}
         # Whatever its path, a class that the score would not give was served.
         if self._classes != (scores >= config.threshold_of(1)).tolist():
             columns[served] = [config.label_space.spellings[side][0] for side in self._classes]
         found = find_confidence(config, scores, columns, paired=self._paired)
-        self._open, self._next_look = not found and size < _MOST_ROWS, min(2 * size, _MOST_ROWS)
+        self._open = not found and size < _MAX_ROWS
+        self._next_look = min(2 * size, _MAX_ROWS)
         return found.message if found else None
 
 
 def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict | list):
+        if depth >= _MAX_DEPTH:
+            return
         steps = value.items() if isinstance(value, dict) else enumerate(value[:1])
-        for step, inner in steps if depth < _DEEPEST else ():
+        for step, inner in steps:
             yield from _leaves(inner, f"{path}.{step}" if path else str(step), depth + 1)
-    elif len(path) + len(str(value)) <= _LONGEST_LEAF and path.isprintable():
+    elif len(path) + len(str(value)) <= _MAX_LEAF_LENGTH and path.isprintable():
         yield path, value

@@ -171,7 +171,10 @@ def has_likely_id(key: bytes) -> bool:
 
 
 def is_encoded(key: bytes | None) -> bool:
-    """As far as its bytes show. Only a registry can tell eight of them from an integer."""
+    """Whether a Schema Registry's serializer wrote the key, as far as its bytes show.
+
+    Raw bytes may also begin with a zero, and only a registry can tell eight of them from an integer.
+    """
     if isinstance(key, EncodedKey):
         return True
     if not key or key[0] or len(key) == INTEGER_BYTES or not has_likely_id(key):
@@ -184,7 +187,8 @@ def is_encoded(key: bytes | None) -> bool:
 
 def _id_of(field: Any, record: str) -> Any:
     """State format 1 has rows under the whole record's text."""
-    return respelled(text, record) if (text := id_text(unwrap(field))) else field
+    text = id_text(unwrap(field))
+    return respelled(text, record) if text else field
 
 
 def read_keys(keys: Sequence[bytes | None], path: str, kind: FieldKind) -> list[Any]:
@@ -192,7 +196,8 @@ def read_keys(keys: Sequence[bytes | None], path: str, kind: FieldKind) -> list[
     values = follow_all(list(map(bytes_text, keys)), path)
     for row, key in enumerate(keys):
         if type(key) is RecordKey:
-            if not path and isinstance(fields := embedded(values[row]), dict) and len(fields) == 1:
+            fields = None if path else embedded(values[row])
+            if isinstance(fields, dict) and len(fields) == 1:
                 [only] = fields.values()
                 values[row] = _id_of(only, values[row]) if kind is FieldKind.ID else only
         elif is_encoded(key):

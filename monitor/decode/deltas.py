@@ -62,7 +62,10 @@ _decode = msgspec.json.Decoder(_Delta).decode
 
 
 class DeltaDecoder:
-    """Rejects and counts a bad record. Only one in a newer format raises, with `MonitorError`."""
+    """Turns one partition's records of the deltas topic into changes to counts.
+
+    A bad record is rejected in the `Intake`. Only one in a newer format raises, with `MonitorError`.
+    """
 
     def __init__(self, config: TaskConfig, intake: Intake) -> None:
         self._config, self._intake = config, intake
@@ -101,7 +104,8 @@ class DeltaDecoder:
             _require_known(msgspec.json.decode(value, type=_Versioned).v)
             raise
         _require_known(delta.v)
-        if missing := [name for name in _NEEDED[delta.kind] if getattr(delta, name) is None]:
+        missing = [name for name in _NEEDED[delta.kind] if getattr(delta, name) is None]
+        if missing:
             raise ValueError(f"a record of kind {delta.kind} needs `{missing[0]}`")
         space = self._config.label_space
         classes = range(len(space.names if self._config.unknown_classes == "count" else space.listed))
@@ -138,8 +142,8 @@ class DeltaDecoder:
 
 
 @lru_cache(maxsize=4096)
-def _series_key(task: str, model: str, version: str, segment: tuple[str, ...]) -> SeriesKey:
-    return SeriesKey(tidy_name(model) or task, tidy_name(version), tuple(map(tidy_name, segment)))
+def _series_key(task_name: str, model: str, version: str, segment: tuple[str, ...]) -> SeriesKey:
+    return SeriesKey(tidy_name(model) or task_name, tidy_name(version), tuple(map(tidy_name, segment)))
 
 
 def _require_known(version: int) -> None:

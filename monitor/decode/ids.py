@@ -29,10 +29,10 @@ _SPELLINGS = re.compile(
 )
 # The spreadsheet's E+, or the six digits of printf's %g. R's 1.2e+12 is exact.
 _SHORTENED = re.compile(r"E\+|\.\d{5}e\+")
-_OPENS_NULL, _CLOSES_NULL = (
-    np.array([chr(byte).lower().strip() in {text[end] for text in NO_IDS} for byte in range(256)])
-    for end in (slice(1), slice(-1, None))
-)
+# For each byte, whether a null marker, in any case and with spaces around it, can start or end with it.
+_CHARACTERS = [chr(byte).lower().strip() for byte in range(256)]
+_OPENS_NULL = np.array([any(text[:1] == character for text in NO_IDS) for character in _CHARACTERS])
+_CLOSES_NULL = np.array([any(text[-1:] == character for text in NO_IDS) for character in _CHARACTERS])
 # Stored state depends on it. It is not 0, so that a producer's own sampling by hash is unrelated.
 _SEED = 10470
 
@@ -62,13 +62,17 @@ def read_ids(column: Column, *, numbered: bool = False) -> list[str]:
     values = without_first_position(column) if numbered else as_list(column)
     kind = type(values[0]) if values else None
     alike = countOf(map(type, values), kind) == len(values)
-    if alike and kind is int and max(map(len, digits := CheckedIds(map(str, values)))) <= MAX_ID_LENGTH:
-        return digits
+    if alike and kind is int:
+        digits = CheckedIds(map(str, values))
+        if max(map(len, digits)) <= MAX_ID_LENGTH:
+            return digits
     ids = values
-    if not (alike and kind is str and (packed := _packed(ids))):
+    packed = _packed(ids) if alike and kind is str else None
+    if not packed:
         ids = list(map(_plain_or_empty, values))  # an empty one is a suspect, so only it is read slowly
         packed = _packed(ids)
-    if packed and (rows := suspects(*packed, gap=1).tolist()):
+    rows = suspects(*packed, gap=1).tolist() if packed else []
+    if rows:
         ids = ids.copy()
         for row in rows:
             ids[row] = id_text(values[row])
@@ -77,9 +81,11 @@ def read_ids(column: Column, *, numbered: bool = False) -> list[str]:
 
 def _packed(ids: list[str]) -> tuple[bytes, Ints] | None:
     """The ids with a NUL between them, and their bounds. None unless all are ASCII and hold no NUL."""
-    if not (joined := "\0".join(ids)).isascii():
+    joined = "\0".join(ids)
+    if not joined.isascii():
         return None
-    breaks = np.flatnonzero(np.frombuffer(text := joined.encode(), np.uint8) == 0)
+    text = joined.encode()
+    breaks = np.flatnonzero(np.frombuffer(text, np.uint8) == 0)
     return (text, np.concatenate([[0], breaks + 1, [len(text) + 1]])) if len(breaks) == len(ids) - 1 else None
 
 
@@ -110,7 +116,8 @@ def id_text(value: Any) -> str:
         return ""
     if isinstance(value, (Number, float)):
         return _whole_number(text)
-    if not (match := _SPELLINGS.fullmatch(text)):
+    match = _SPELLINGS.fullmatch(text)
+    if not match:
         return text
     uuid, number, base64, guarded, position = match.groups("")
     if base64:
@@ -121,13 +128,16 @@ def id_text(value: Any) -> str:
 
 def _whole_number(text: str) -> str:
     """A float without its point and exponent, if it is whole."""
-    size, (_, _, exponent) = abs(float(text)), text.lower().partition("e")
+    size, exponent = abs(float(text)), text.lower().partition("e")[2]
     if text.endswith(ROUNDED):
         return LostId().because(text.removesuffix(ROUNDED), "a 32-bit float is exact only up to 2^24")
     # A decimal column also writes a fraction of zeros, but holds numbers that no float can.
     if size > 2**53 and (exponent or (text.endswith((".0", ".000000")) and abs(Decimal(text)) == size)):
         return LostId().because(text, "a 64-bit float, as in a spreadsheet, is exact only up to 2^53")
-    if len(exponent) > 4 or (number := Decimal(text)) != int(number):
+    if len(exponent) > 4:
+        return text
+    number = Decimal(text)
+    if number != int(number):
         return text
     if size >= 1e11 and _SHORTENED.search(text) and len(number.as_tuple().digits) <= number.adjusted():
         return LostId().because(text, "a spreadsheet, or the like, has rounded it to fit a cell")

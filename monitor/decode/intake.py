@@ -19,7 +19,7 @@ _UNDATED = np.zeros(0, np.int64)
 
 
 class Intake:
-    """The process's counts of events read, rejected and skipped, by stream.
+    """A task's counts of events read, rejected and skipped, by stream.
 
     `read` counts the events offered to a stream, accepted or not; `reject` does not add to it.
     Rejections are logged at a bounded rate, and the first place of each kind is kept for `explain`.
@@ -89,9 +89,9 @@ class Intake:
     def note_unlisted_classes(self, stream: Stream, shown: Iterable[str], treatment: str) -> None:
         """Tells of each value once, since it may be a typo."""
         seen = self.unlisted.setdefault(stream, [])
-        if fresh := list(
-            islice((one for one in shown if one not in seen), MAX_UNKNOWN_CLASSES + 1 - len(seen))
-        ):
+        room = MAX_UNKNOWN_CLASSES + 1 - len(seen)
+        fresh = list(islice((one for one in shown if one not in seen), room))
+        if fresh:
             seen += fresh
             more = " (further values go unreported)" if len(seen) > MAX_UNKNOWN_CLASSES else ""
             log.warning("%s: not in `classes`, so %s: %s%s", stream, treatment, ", ".join(fresh), more)

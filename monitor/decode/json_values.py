@@ -27,6 +27,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
+# A producer may wrap a value in an object that states its type, as in `{"double": 0.9}`.
 _NUMBERS = {"$numberInt", "$numberLong", "$numberDouble", "$numberDecimal", "N"}
 _COLLECTIONS = {"array", "map", "L", "M", "SS", "NS"}
 _TAGS = {
@@ -42,10 +43,11 @@ _GO_FIELDS = {"String", "Int64", "Int32", "Int16", "Byte", "Float64", "Bool", "T
 _VARIABLE_SCALE = "io.debezium.data.VariableScaleDecimal"
 _INTEGER = re.compile(r"-?[0-9]{1,40}")
 
+# Avro and Kafka Connect write a decimal as the bytes of an integer, and a scale.
 CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 PAYLOAD = "payload"  # beside `schema`, in JsonConverter's envelope
 
-_MAX_BYTES = 256
+_MAX_DECIMAL_BYTES = 256
 _MAX_SCALE = 1000
 _SCALE = re.compile(r"-?[0-9]{1,10}")
 
@@ -68,11 +70,11 @@ def follow(value: Any, path: str) -> Any:
         value = embedded(value)
     if isinstance(value, dict):
         for key, rest in splits(path):
-            if (found := follow(value.get(key), rest)) is not None:
+            found = follow(value.get(key), rest)
+            if found is not None:
                 return found
-        if (inner := unwrap(value)) is not value:
-            return follow(inner, path)
-    elif isinstance(value, list):
+        return _follow_wrapped(value, path)
+    if isinstance(value, list):
         step, _, rest = path.partition(".")
         if step.isdecimal() and int(step) < len(value):
             return follow(value[int(step)], rest)
@@ -89,12 +91,13 @@ def follow_all(values: list[Any], path: str) -> list[Any]:
     if all(found) or None not in found:
         return found
     # The path may go on inside a wrapper, which has one key, or two if Go wrote it.
-    return [
-        follow(inner, path)
-        if got is None and len(value) < 3 and (inner := unwrap(value)) is not value
-        else got
-        for value, got in zip(values, found, strict=True)
-    ]
+    pairs = zip(values, found, strict=True)
+    return [_follow_wrapped(value, path) if got is None and len(value) < 3 else got for value, got in pairs]
+
+
+def _follow_wrapped(value: dict[str, Any], path: str) -> Any:
+    inner = unwrap(value)
+    return None if inner is value else follow(inner, path)
 
 
 def coalesce(starts: list[tuple[list[Any], str]]) -> list[Any] | None:
@@ -143,13 +146,13 @@ def unwrap(value: Any) -> Any:
     """The same object, if it is no wrapper."""
     if not isinstance(value, dict):
         return value
-    if len(value) == 2 and type(value.get("Valid")) is bool and (tags := _GO_FIELDS & value.keys()):
-        return value[tags.pop()] if value["Valid"] else None
+    if len(value) == 2 and type(value.get("Valid")) is bool and _GO_FIELDS & value.keys():
+        [tag] = _GO_FIELDS & value.keys()
+        return value[tag] if value["Valid"] else None
     if len(value) != 1:
         # Digits alone may be base64, but only of a negative number, and more likely are the number itself.
-        if _is_scaled(value) and not value["value"].isdecimal() and (raw := base64_bytes(value["value"])):
-            return decimal_value(raw, value["scale"])
-        return value
+        raw = base64_bytes(value["value"]) if _is_scaled(value) and not value["value"].isdecimal() else None
+        return decimal_value(raw, value["scale"]) if raw else value
     [(tag, inner)] = value.items()
     if tag in _NUMBERS and isinstance(inner, str):
         return int(inner) if _INTEGER.fullmatch(inner) else Number(inner)
@@ -192,7 +195,7 @@ class DecimalField(NamedTuple):
 
 def decimal_value(unscaled: bytes, scale: int) -> int | Number | dict[str, Any]:
     """The exact number. An outsized one stays an object, which costs its record only if that is read."""
-    if len(unscaled) > _MAX_BYTES or abs(scale) > _MAX_SCALE:
+    if len(unscaled) > _MAX_DECIMAL_BYTES or abs(scale) > _MAX_SCALE:
         return {"scale": scale, "value": b64encode(unscaled).decode()}
     digits = int.from_bytes(unscaled, signed=True)
     if scale <= 0:
@@ -215,7 +218,8 @@ def connect_scale(name: Any, parameters: Any) -> int | None:
     """The scale, if a schema of this name is Connect's Decimal."""
     if name != CONNECT_DECIMAL or not isinstance(parameters, dict):
         return None
-    return int(text) if _SCALE.fullmatch(text := str(parameters.get("scale"))) else None
+    text = str(parameters.get("scale"))
+    return int(text) if _SCALE.fullmatch(text) else None
 
 
 def decode_decimals(value: Any, fields: Iterable[DecimalField]) -> Any:
@@ -227,7 +231,8 @@ def decode_decimals(value: Any, fields: Iterable[DecimalField]) -> Any:
 
 def _decoded(value: Any, steps: Steps, scale: int) -> Any:
     if not steps:
-        return decimal_value(unscaled, scale) if (unscaled := base64_bytes(value)) else value
+        unscaled = base64_bytes(value)
+        return decimal_value(unscaled, scale) if unscaled else value
     keys: Iterable[Any] = ()
     if isinstance(value, dict):
         keys = value if steps[0] is dict else value.keys() & steps[:1]
@@ -248,12 +253,13 @@ def open_envelope(body: Any) -> Any:
 def envelope_decimals(schema: Any, steps: Steps = ()) -> Iterator[DecimalField]:
     if not isinstance(schema, dict):
         return
-    if (scale := connect_scale(schema.get("name"), schema.get("parameters"))) is not None:
+    scale = connect_scale(schema.get("name"), schema.get("parameters"))
+    if scale is not None:
         yield DecimalField(steps, scale)
-    elif isinstance(fields := schema.get("fields"), list):
-        for field in fields:
-            if isinstance(field, dict) and isinstance(name := field.get("field"), str):
-                yield from envelope_decimals(field, (*steps, name))
+    elif isinstance(schema.get("fields"), list):
+        for field in schema["fields"]:
+            if isinstance(field, dict) and isinstance(field.get("field"), str):
+                yield from envelope_decimals(field, (*steps, field["field"]))
     elif "items" in schema:
         yield from envelope_decimals(schema["items"], (*steps, list))
     elif "values" in schema:

@@ -65,6 +65,8 @@ _LABEL_THRESHOLD = 0.5
 
 
 class TimeBounds(NamedTuple):
+    """An event is rejected if it is dated well after `now`, or before `late_before`."""
+
     now: int
     late_before: int
 
@@ -79,6 +81,9 @@ def read_events(
 
 class StreamReader(ABC):
     """Checks a batch that holds its `fields`, and returns one stream's accepted events, or None.
+
+    Each row is accepted, or counted in the `Intake` as skipped or rejected. Only a file's rows can raise,
+    with `InputError`: for ids that have lost digits, or for dates that could be read in two ways.
 
     With `paired`, a row holds a prediction and its label, which share an id and a time.
     `section` is the part of the config that it follows, and `key` what messages call that.
@@ -107,7 +112,9 @@ class StreamReader(ABC):
         order = section.date_order or (config.predictions.date_order if paired else None)
         self.times = {Field(path, FieldKind.TIME): TimeReader(order) for path in (own.time, shared.time)}
         self._weight = Field(own.weight, FieldKind.SCORE) if own.weight else None
-        wanted = [*self._ids, *self.times, *values, *filter(None, [self._weight])]
+        wanted = [*self._ids, *self.times, *values]
+        if self._weight:
+            wanted.append(self._weight)
         self._rows = RowSelector(section, wanted, self.stream, intake)
         self.fields, self.item_fields = self._rows.fields, self._rows.item_fields
         sections: list[PredictionStream | LabelStream] = [config.predictions, *config.label_sources]
@@ -126,7 +133,7 @@ class StreamReader(ABC):
             if lost and not batch.from_kafka:
                 raise InputError(f"{batch.locate(min(lost))}: {lost[min(lost)]}")
             faulty, field = np.array([not text for text in ids]), self._ids[0]
-            checks.reject(faulty, Reason.BAD_ID, lambda at: lost.get(at) or fault(batch, field, at, _BAD_ID))
+            checks.reject(faulty, Reason.BAD_ID, lambda at: lost.get(at) or _fault(batch, field, at, _BAD_ID))
         events = self._events(batch, ids, bounds, checks)
         return _unify_repeats(events) if events and self._may_repeat else events
 
@@ -136,14 +143,15 @@ class StreamReader(ABC):
     ) -> Events | None: ...
 
     def _read_ids(self, batch: RowBatch) -> list[str]:
-        if (ids := batch.ids.get(tuple(self._ids))) is not None:
+        ids = batch.ids.get(tuple(self._ids))
+        if ids is not None:
             return ids
         columns = (batch.columns[field] for field in self._ids if field in batch.columns)
         found = [read_ids(column, numbered=self._numbered) for column in columns]
         if self.paired and not any(map(all_present, found)):
             found.append(place_ids(batch))
-        ids, *others = found or [[""] * len(batch)]
-        for other in others:
+        ids = found[0] if found else [""] * len(batch)
+        for other in found[1:]:
             ids = [a if a or isinstance(a, LostId) else b for a, b in zip(ids, other, strict=True)]
         if self.paired:
             batch.ids[tuple(self._ids)] = ids
@@ -160,7 +168,8 @@ class StreamReader(ABC):
         times = np.full(len(batch), UNREAD)
         rows = np.arange(len(batch))
         for field, reader in self.times.items():
-            if len(rows) and (column := batch.columns.get(field)) is not None:
+            column = batch.columns.get(field)
+            if len(rows) and column is not None:
                 times[rows], missing = reader.read(column if len(rows) == len(batch) else take(column, rows))
                 rows = rows[missing]
         if len(rows) and batch.record_times:
@@ -181,17 +190,19 @@ class StreamReader(ABC):
 
     def _time_fault(self, batch: RowBatch, row: int) -> str:
         for field, reader in self.times.items():
-            if not is_null(value := value_at(batch.columns.get(field), row)):
+            value = value_at(batch.columns.get(field), row)
+            if not is_null(value):
                 return f"`{field.path}`: {reader.cause(value)}"
         if batch.record_times and batch.record_times(batch.place[[row]])[0] > LATEST_TIME:
             return "the record's own time is after the year 9999"
         return f"`{next(iter(self.times)).path}` is missing or empty"
 
     def _read_weights(self, batch: RowBatch, checks: RowChecks) -> Floats | None:
-        if (field := self._weight) is None:
+        field = self._weight
+        if field is None:
             return None
         weights, faulty = read_weights(batch.columns.get(field), len(batch))
-        checks.reject(faulty, Reason.BAD_WEIGHT, lambda row: fault(batch, field, row, BAD_WEIGHT))
+        checks.reject(faulty, Reason.BAD_WEIGHT, lambda row: _fault(batch, field, row, BAD_WEIGHT))
         return weights
 
     def _read_classes(self, batch: RowBatch, field: Field, reason: Reason, checks: RowChecks) -> Ints:
@@ -211,12 +222,13 @@ class StreamReader(ABC):
                 self.stream, shown(unlisted), f"counted as {space.names[space.other]}"
             )
             classes[unlisted] = space.other
-        if (unknown := classes < NO_CLASS).any():
+        unknown = classes < NO_CLASS
+        if unknown.any():
             self._intake.note_unknown_classes(
                 self.stream, reason, islice(shown(unknown), MAX_UNKNOWN_CLASSES + 1)
             )
             checks.reject(
-                unknown, reason, lambda row: fault(batch, field, row, self._unknown_class(classes[row]))
+                unknown, reason, lambda row: _fault(batch, field, row, self._unknown_class(classes[row]))
             )
         return classes
 
@@ -244,13 +256,16 @@ class StreamReader(ABC):
         )
 
 
-def fault(batch: RowBatch, field: Field, row: int, complaint: str) -> str:
-    if is_null(value := value_at(batch.columns.get(field), row)):
+def _fault(batch: RowBatch, field: Field, row: int, complaint: str) -> str:
+    value = value_at(batch.columns.get(field), row)
+    if is_null(value):
         return f"`{field.path}` is missing or empty"
     return f"`{field.path}`: {show(value)} {complaint}"
 
 
 class PredictionReader(StreamReader):
+    """Reads the config's `predictions`. A class that was served wins over the one that a score gives."""
+
     stream = Stream.PREDICTIONS
 
     def __init__(self, config: TaskConfig, intake: Intake, *, paired: bool) -> None:
@@ -264,7 +279,9 @@ class PredictionReader(StreamReader):
             Field(path, FieldKind.CATEGORY) for path in (fields.model, fields.version, *config.segments)
         ]
         self._probabilities = Field(fields.probabilities, FieldKind.NESTED) if fields.probabilities else None
-        own = [self._served, self._score, *self._names, *filter(None, [self._probabilities])]
+        own = [self._served, self._score, *self._names]
+        if self._probabilities:
+            own.append(self._probabilities)
         super().__init__(config, "predictions", config.predictions, own, intake, paired=paired)
         self._rows.meant[self._served] = config.label_space.indexes
 
@@ -311,10 +328,11 @@ class PredictionReader(StreamReader):
             vectors &= [is_vector(value) for value in as_list(column)]
         faulty &= ~vectors
         scored = list(self._read_vectors(batch, vectors, checks))
-        for sets in scored if binary else ():
-            score[sets.given] = sets.scores[sets.given, 1]
-            faulty &= ~sets.given
-        checks.reject(faulty, Reason.BAD_SCORE, partial(fault, batch, self._score, complaint=_BAD_SCORE))
+        if binary:
+            for sets in scored:
+                score[sets.given] = sets.scores[sets.given, 1]
+                faulty &= ~sets.given
+        checks.reject(faulty, Reason.BAD_SCORE, partial(_fault, batch, self._score, complaint=_BAD_SCORE))
         value = self._read_classes(batch, self._served, Reason.BAD_PREDICTION, checks)
         if self._config.predictions.score_is == "confidence":
             cause = f"`{self._served.path}` {_NO_SIDE}"
@@ -322,8 +340,9 @@ class PredictionReader(StreamReader):
             score = np.where(lone & (value == 0), complement(score), score)
         if binary:
             value = np.where((value == NO_CLASS) & (score >= 0), score >= self._config.threshold_of(1), value)
-        for sets in () if binary else reversed(scored):
-            value = np.where((value == NO_CLASS) & sets.given, sets.likeliest, value)
+        else:
+            for sets in reversed(scored):
+                value = np.where((value == NO_CLASS) & sets.given, sets.likeliest, value)
         checks.reject(value == NO_CLASS, Reason.BAD_PREDICTION, lambda _: self._undecided())
         return value, score
 
@@ -352,7 +371,7 @@ class PredictionReader(StreamReader):
         for field in self._names:
             default = "" if names else self._config.name
             column, unfit = read_names(as_coded(batch.columns.get(field), len(batch)), default)
-            checks.reject(unfit, Reason.BAD_SERIES, partial(fault, batch, field, complaint=_BAD_NAME))
+            checks.reject(unfit, Reason.BAD_SERIES, partial(_fault, batch, field, complaint=_BAD_NAME))
             names.append(column)
         return names
 
@@ -443,7 +462,8 @@ def _last_source_wins(batch: Sequence[Events]) -> list[Events]:
     kept = (
         events.only(np.flatnonzero([last[k] == events.source for k in _keys(events)])) for events in labels
     )
-    return [*(e for e in batch if not isinstance(e, Labels)), *(events for events in kept if events.ids)]
+    predictions: list[Events] = [events for events in batch if isinstance(events, Predictions)]
+    return predictions + [events for events in kept if events.ids]
 
 
 def _keys(events: Events) -> list[tuple[str, int, int]]:

@@ -98,7 +98,8 @@ def parsed(value: Any) -> Any:
     """The list or map that a text spells, or None. Any other value stays as it is."""
     if type(value) is not str:
         return value
-    if (found := embedded(value)) is not None or not is_vector(text := value.strip()):
+    found, text = embedded(value), value.strip()
+    if found is not None or not is_vector(text):
         return found
     if "..." in text:
         raise ValueError("the list was shortened with `...` when it was printed; write it in full")
@@ -153,11 +154,8 @@ def unwrapped(value: Any, width: int) -> Any:
 def _entries(value: Any) -> list[tuple[Any, Any]]:
     """Those of `{label, score}` or of `{labels, scores}`."""
     lowered = {str(key).lower(): cell for key, cell in value.items()} if isinstance(value, dict) else {}
-    match [
-        next((lowered[key] for key in keys if key in lowered), None) for keys in (_NAME_KEYS, _SCORE_KEYS)
-    ]:
-        case [list(names), list(scores)]:
-            return list(zip(names, scores, strict=True)) if len(names) == len(scores) else []
-        case [name, score] if name is not None and score is not None:
-            return [(name, score)]
-    return []
+    name = next((lowered[key] for key in _NAME_KEYS if key in lowered), None)
+    score = next((lowered[key] for key in _SCORE_KEYS if key in lowered), None)
+    if isinstance(name, list) and isinstance(score, list):
+        return list(zip(name, score, strict=True)) if len(name) == len(score) else []
+    return [] if name is None or score is None else [(name, score)]

@@ -29,7 +29,10 @@ from monitor.events import Ints, Reason, Skip, Stream
 
 
 class RowSelector:
-    """`fields` are what a source must read, and `item_fields` what is found inside the items."""
+    """Makes a batch with a row for each of one stream's events, and counts the rest in the `Intake`.
+
+    `fields` are what a source must read, and `item_fields` what is found inside the items.
+    """
 
     def __init__(
         self, section: StreamSection, wanted: Collection[Field], stream: Stream, intake: Intake
@@ -79,7 +82,7 @@ class RowSelector:
             found = [batch.columns[part] for part in parts(field) if part in batch.columns]
             if found and field not in batch.columns:
                 meant = self.meant.get(field, ())
-                added[field] = first_filled(list(map(_plain, found)), meant) if found[1:] else found[0]
+                added[field] = first_filled(list(map(_plain, found)), meant) if len(found) > 1 else found[0]
         return replace(batch, columns={**batch.columns, **added}) if added else batch
 
 
@@ -102,6 +105,8 @@ def _plain(column: Column) -> list[Any]:
 
 
 class ItemSplitter:
+    """Splits messages that hold many events into a row for each. An item inherits its message's fields."""
+
     def __init__(self, source: Field, fields: Collection[Field], stream: Stream, intake: Intake) -> None:
         self.source = source
         self.own = [field for field in fields if field.path.startswith(ITEM)]
@@ -117,7 +122,8 @@ class ItemSplitter:
         items = list(chain.from_iterable(lists))
         columns: dict[Field, Column] = {field: _from_items(items, field) for field in self.own}
         for field in self._inherited:
-            if (column := batch.columns.get(field)) is not None:
+            column = batch.columns.get(field)
+            if column is not None:
                 columns[field] = _from_messages(column, field.kind, len(batch), messages)
         return replace(batch, columns=columns, place=batch.place[messages], positions=positions, ids={})
 
@@ -136,7 +142,8 @@ class ItemSplitter:
 
 
 def _from_items(items: list[Any], field: Field) -> list[Any]:
-    if path := field.path.removeprefix(ITEM).strip():
+    path = field.path.removeprefix(ITEM).strip()
+    if path:
         return unwrap_all(follow_all(items, path), field.kind)
     if field.kind is FieldKind.NESTED:
         return items
@@ -197,7 +204,8 @@ def _check_count(count: int) -> None:
 
 def _from_text(text: str) -> Any:
     if _is_json(text):
-        if (parsed := embedded(text)) is not None:
+        parsed = embedded(text)
+        if parsed is not None:
             return parsed
         # A document cut short must not be read as lines, whose positions would mean nothing.
         if embedded(text.partition("\n")[0]) is None:
@@ -225,7 +233,7 @@ def _from_tensor(tensor: dict[str, Any]) -> Any:
     if not isinstance(cells, list):
         return tensor
     if isinstance(shape, list) and len(shape) in (1, 2) and all(type(n) is int and n >= 0 for n in shape):
-        count, width = (*shape, 1)[:2]
+        count, width = shape[0], shape[1] if len(shape) == 2 else 1
         _check_count(count)
         if len(cells) == count and (width == 1 or all(isinstance(cell, list) for cell in cells)):
             return cells

@@ -3,4 +3,3 @@
 
 from monitor.decode.readers import StreamReader as StreamReader  # MOVED
 from monitor.decode.readers import TimeBounds as TimeBounds  # MOVED
-from monitor.decode.readers import fault as fault  # MOVED

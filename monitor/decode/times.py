@@ -34,6 +34,7 @@ _DATE_LIKE = (
     51_136_000,
     *(k * 10**n for n in (7, 9, 10) for k in (19, 21)),
 )
+# A date such as 1/2/2025 has three readings, which are the rows of an array.
 _READING = {None: 0, "day_first": 1, "month_first": 2}
 _ZEROED = str.maketrans("123456789", "0" * 9)
 _NUMBER = re.compile(r"\s*(?!.?0{1,3},000\s*$)[+-]?0{1,40}(?:[.,]0{1,40})?(?:[eE][+-]?00?)?\s*")
@@ -60,13 +61,17 @@ _LAYOUT = re.compile(
 
 def parse_time(text: str) -> int:
     """Milliseconds since the epoch. Raises ValueError with the cause."""
-    if (time := int(TimeReader().read([text])[0][0])) == UNREAD:
+    time = int(TimeReader().read([text])[0][0])
+    if time == UNREAD:
         raise ValueError(TimeReader().cause(text))
     return time
 
 
 class TimeReader:
-    """Remembers what the field's values have shown, since that settles how to read the doubtful ones."""
+    """Reads one field's times, in milliseconds. No value raises: `cause` says why one was not read.
+
+    It remembers what the field's values have shown, since that settles how to read the ambiguous ones.
+    """
 
     def __init__(self, order: DateOrder | None = None) -> None:
         self.order = order
@@ -76,8 +81,11 @@ class TimeReader:
     def read(self, column: Column) -> tuple[Ints, Mask]:
         """The times, UNREAD where there is none, and which rows hold nothing at all."""
         readings, missing, numeric = _readings(column)
-        times = readings[0 if len(readings) == 1 else _READING[self.order or self._order(readings, column)]]
-        if (small := numeric & (times >= 0) & (times < _SMALL)).any():
+        times = readings[0]
+        if len(readings) > 1:
+            times = readings[_READING[self.order or self._order(readings, column)]]
+        small = numeric & (times >= 0) & (times < _SMALL)
+        if small.any():
             date_like = small & (np.searchsorted(_DATE_LIKE, times, "right") % 2 == 1)
             self.date_like_lead += 2 * int(date_like.sum()) - int(small.sum())
             times[date_like & self._numbers_are_dates(date_like, column)] = UNREAD
@@ -103,7 +111,8 @@ class TimeReader:
 
     def _order(self, readings: Ints, column: Column) -> str | None:
         for order, unfit in (("day_first", readings[2]), ("month_first", readings[1])):
-            if (rows := (unfit == UNREAD) & (readings[0] != UNREAD)).any():
+            rows = (unfit == UNREAD) & (readings[0] != UNREAD)
+            if rows.any():
                 self.shown.setdefault(order, as_list(column)[rows.argmax()])
         return next(iter(self.shown)) if len(self.shown) == 1 else None
 
@@ -121,7 +130,8 @@ def _readings(column: Column) -> tuple[Ints, Mask, Mask]:
     else:
         values = as_list(column)
         types, missing = set(map(type, values)), np.zeros(len(values), np.bool_)
-        if (numbers := _numbers(values, types)) is not None:
+        numbers = _numbers(values, types)
+        if numbers is not None:
             readings, numeric = _from_epochs(numbers)[None], ~missing
         elif int in types and len(types) > 1:  # so that one odd value does not slow the others
             whole = np.array([type(value) is int for value in values])
@@ -156,7 +166,8 @@ def _from_epochs(numbers: NDArray[Any]) -> Ints:
     times = np.full(len(numbers), UNREAD)
     size, floor = np.abs(numbers.astype(np.float64)), 0.0
     for limit, per_second in EPOCH_UNITS:
-        if (rows := (size >= floor) & (size < float(limit))).any():
+        rows = (size >= floor) & (size < float(limit))
+        if rows.any():
             chosen = numbers[rows]
             if numbers.dtype.kind == "f":
                 # Through microseconds, since the float nearest to x.123 may lie just under it.
@@ -185,7 +196,8 @@ def _as_text(value: Any) -> str:
 def _from_texts(texts: list[str]) -> tuple[Ints, Mask]:
     """Splits the texts by length, and then by shape, until each group has one shape."""
     groups = np.fromiter(map(len, texts), np.int64, len(texts))
-    if (groups == (length := len(texts[0]))).all():
+    length = len(texts[0])
+    if (groups == length).all():
         joined = "".join(texts)
         shapes = joined.translate(_ZEROED)
         if shapes == shapes[:length] * len(texts):
@@ -205,10 +217,11 @@ def _from_texts(texts: list[str]) -> tuple[Ints, Mask]:
 
 def _of_one_shape(shape: str, texts: list[str], joined: str) -> tuple[Ints, Mask]:
     readings = np.full((1, len(texts)), UNREAD)
-    if number := _NUMBER.fullmatch(shape):
+    number, wrapped = _NUMBER.fullmatch(shape), _DOT_NET.fullmatch(shape)
+    if number:
         exact = int if shape.isdigit() else Fraction
         readings[0] = _from_epochs(np.array([exact(text.replace(",", ".")) for text in texts], object))
-    elif wrapped := _DOT_NET.fullmatch(shape):
+    elif wrapped:
         readings[0] = [int(text[slice(*wrapped.span(1))]) for text in texts]
     else:
         with suppress(ValueError):
@@ -258,9 +271,9 @@ def _read_alike(shape: str, joined: str) -> Ints:
             time_of_day[amount >= (24 if abs(unit) == HOUR else 60)] = UNREAD
     if layout["part"]:
         time_of_day += number("part", most=3) * 10 ** max(3 - len(layout["part"]), 0)
-    times: Ints = (
-        table[: 1 if (table[1] == table[2]).all() else 3].take(dates.searchsorted(days), axis=1) + time_of_day
-    )
+    if (table[1] == table[2]).all():
+        table = table[:1]  # the order of day and month changes nothing
+    times: Ints = table.take(dates.searchsorted(days), axis=1) + time_of_day
     return times
 
 
@@ -268,11 +281,17 @@ def _read_alike(shape: str, joined: str) -> Ints:
 def _midnights(shape: str, digits: int) -> bytes:
     """The date where its order is not known, where the day comes first, and where the month does."""
     text = shape.replace("%", "%%").replace("0", "%s") % tuple(str(digits).zfill(shape.count("0")))
-    if not (parts := re.fullmatch(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})", text)):
+    parts = re.fullmatch(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})", text)
+    if not parts:
         return np.int64(_midnight(text)).tobytes() * 3
     one, mark, other, year = parts.groups()
     both = [_midnight(f"{year}-{month:0>2}-{day:0>2}") for day, month in ((one, other), (other, one))]
-    plain = max(both) if UNREAD in both else both[0] if mark == "." or both[0] == both[1] else UNREAD
+    if UNREAD in both:
+        plain = max(both)  # the one that is on the calendar, if either is
+    elif mark == "." or both[0] == both[1]:
+        plain = both[0]
+    else:
+        plain = UNREAD
     return np.array([plain, *both]).tobytes()
 
 

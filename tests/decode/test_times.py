@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from monitor.decode import parse_time
+from monitor.events import Partition, Records
 from monitor.units import DAY, EPOCH, MAX_AHEAD
 from tests.decode.feed import NOW, Feed
 
@@ -197,3 +198,12 @@ def test_the_record_time_stands_in_for_a_missing_field() -> None:
     events = feed.labels(label, label | {"timestamp": NOW}, label, timestamps=[2024, 5, -1])
     assert events.time.tolist() == [2024, NOW]
     assert feed.rejected == {"bad_time": 1}
+
+
+def test_a_record_lends_its_time_across_gaps_in_the_offsets():
+    feed, label = Feed(), b'{"id": 1, "label": 1}'
+    values, stamps = [None, label, b"{", label, label], [1, NOW - 5, 2, 2**62, NOW]
+    records = Records(Partition("labels", 0), [3, 4, 9, 20, 21], stamps, values)
+    [labels] = feed.decoder.decode_records(records, now=NOW, late_before=0)
+    assert labels.time.tolist() == [NOW - 5, NOW]
+    assert feed.intake.explain()[1].endswith("offset 20: the record's own time is after the year 9999")

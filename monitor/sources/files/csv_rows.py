@@ -154,11 +154,13 @@ def _find_header(lines: Sequence[str], fields: Collection[Field]) -> CsvHeader:
             raise FileFault(f"line {number} has over {MAX_COLUMNS:,} columns or {MAX_RECORD_BYTES >> 20} MiB")
         for separator in " " if _QUOTED_AND_SPACED.fullmatch(line) else SEPARATORS:
             names = _cells(line, separator)
-            if filled := [fold(name) for name in names if name.strip()]:
+            filled = [fold(name) for name in names if name.strip()]
+            if filled:
                 named = len(wanted.intersection(filled))
                 rank = (named, -number, len(filled)) if named else (0, len(filled), -number)
                 candidates.setdefault(rank, CsvHeader(number, separator, names))
-        if (size := size + len(line)) > _MAX_TITLE_SIZE:
+        size += len(line)
+        if size > _MAX_TITLE_SIZE:
             break
     if not candidates:
         raise FileFault(f"no header in the first {MAX_TITLE_LINES} lines")

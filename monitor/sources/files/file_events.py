@@ -272,7 +272,7 @@ def _check_times(predictions: EventFile, labels: EventFile) -> None:
 def decide_times_by_file(
     path: Input, readers: Sequence[StreamReader], sizes: ReadSizes = DEFAULT_SIZES
 ) -> None:
-    """From now on, `read` of these readers raises InputError where the file leaves its dates in doubt."""
+    """From now on, `read` of these readers raises InputError where the file leaves its dates ambiguous."""
     peers: list[_FileTimes] = []
     for reader in readers:
         own = {field: _FileTimes(path, reader, field, peers, sizes) for field in reader.times}
@@ -307,9 +307,11 @@ class _FileTimes(TimeReader):
     def _order(self, readings: Ints, column: Column) -> str | None:
         super()._order(readings, column)
         shown = {order: date for peer in self._peers for order, date in peer.shown.items()}
-        if not shown and (either := readings[1] != readings[2]).any():
+        either = readings[1] != readings[2]
+        if not shown and either.any():
             shown = {order: date for peer in self._peers for order, date in peer._whole.shown.items()}
-            if not shown and (rows := either & (readings[0] == UNREAD)).any():
+            rows = either & (readings[0] == UNREAD)
+            if not shown and rows.any():
                 self._refuse(f"{show(as_list(column)[rows.argmax()])} could be day first or month first")
             self._dotted = "" if shown else show(as_list(column)[either.argmax()])
         self.shown |= shown

@@ -17,7 +17,7 @@ from monitor.decode.values import MAX_RECORD_BYTES
 from monitor.sources.files.reading import FileFault, ReadSizes, as_bytes, line_batches
 
 _SAMPLED_RECORDS = 20
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_RECORD_START = re.compile(r"[^\s,\[\]]")
 
 _TOO_LARGE_A_TABLE = (
     f"{TOO_LARGE[1]}; if it is a whole table in one JSON object, write an object for each row, "
@@ -63,10 +63,11 @@ def _records(blocks: Iterable[str], sizes: ReadSizes) -> Iterator[tuple[list[byt
     text, line, size = "", 1, 0
     unparsed = 0
     for block in chain(blocks, [None]):
-        text, at = text + (block or ""), 0
+        text += block or ""
         if block is not None and len(text) < min(2 * unparsed, MAX_RECORD_BYTES):
             continue  # a long record is not parsed again for every block
-        while (at := _BETWEEN_RECORDS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        at = _next_record(text, 0)
+        while at < len(text):
             try:
                 end = LENIENT_JSON.raw_decode(text, at)[1]
             except (ValueError, RecursionError) as error:
@@ -74,12 +75,17 @@ def _records(blocks: Iterable[str], sizes: ReadSizes) -> Iterator[tuple[list[byt
                     break  # the next block may complete it
                 raise FileFault(_fault(error, text, at, line)) from None
             records.append(as_bytes(text[at:end]))
-            at = end
+            at = _next_record(text, end)
         text, line, size = text[at:], line + text.count("\n", 0, at), size + at
         unparsed = len(text)
         if block is None or len(records) >= sizes.batch_rows or size >= sizes.batch_bytes:
             yield records, block is None
             records, size = [], 0
+
+
+def _next_record(text: str, at: int) -> int:
+    start = _RECORD_START.search(text, at)
+    return start.start() if start else len(text)
 
 
 def _fault(error: Exception, text: str, start: int, first_line: int) -> str:
