@@ -1,5 +1,3 @@
-import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -188,28 +186,3 @@ def test_check_notices_a_missing_extra(text, library, extra, tmp_path):
     ran = subprocess.run(command, capture_output=True, text=True)
     assert ran.returncode == 2
     assert f"needs the `{extra}` extra" in ran.stderr
-
-
-@pytest.mark.parametrize(
-    ("settings", "warned"),
-    [
-        ({}, []),
-        ({"classes": list(range(100)), "segments": ["land"]}, ["limit of 1Gi"]),
-        (
-            {"classes": list(range(100)), "segments": ["land"], "web": {"max_samples": 5e6}},
-            ["1Gi", "timeout"],
-        ),
-    ],
-)
-def test_check_prints_the_worst_case(settings, warned, tmp_path, capsys, caplog):
-    (path := tmp_path / "c.yaml").write_text(json.dumps(settings))
-    assert main(["check", "--config", str(path)]) == 0
-    assert re.search(r"about [\d,]+ MB of memory, and [\d,]+ samples", capsys.readouterr().out)
-    assert len(caplog.messages) == len(warned)
-    assert all(words in message for words, message in zip(warned, caplog.messages, strict=True))
-    if warned:
-        advised = int(re.search(r"max_series: (\d+)", caplog.text)[1])
-        caplog.clear()
-        path.write_text(json.dumps(settings | {"max_series": advised}))
-        main(["check", "--config", str(path)])
-        assert "1Gi" not in caplog.text

@@ -43,7 +43,8 @@ def test_score_bins_are_exact_on_both_sides_of_every_edge():
         ([1, 2, 3], [4, 4, 6], [[3, 3], [4, 6]]),
     ],
 )
-@pytest.mark.parametrize("few_rows", [0, 10])
-def test_net_of_rows_that_are_already_in_order(counts, keys, expected, few_rows, monkeypatch):
-    monkeypatch.setattr("monitor.engine.arrays._FEW_ROWS", few_rows)
-    assert [column.tolist() for column in net(np.array(counts), np.array(keys))] == expected
+@pytest.mark.parametrize("padding", [0, 2000], ids=["few rows", "enough rows to pack"])
+def test_net_of_rows_that_are_already_in_order(counts, keys, expected, padding):
+    more = [[1] * padding, list(range(10, 10 + padding))]
+    netted = net(np.array(counts + more[0]), np.array(keys + more[1]))
+    assert [column.tolist() for column in netted] == [expected[0] + more[0], expected[1] + more[1]]

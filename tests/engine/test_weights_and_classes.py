@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 from monitor.config import Config
-from monitor.engine.metrics.confusion import ConfusionMatrix, Counts
+from monitor.engine.metrics.confusion import Cells, ConfusionMatrix, Counts
 from monitor.events import Labels, Predictions, SeriesKey
 from monitor.replay import Replay
 from monitor.units import HOUR, MINUTE
@@ -143,3 +143,11 @@ def test_a_fall_in_money_pages_while_the_count_holds_and_one_large_miss_does_not
     [alert] = play(121, 180, 300)
     assert alert["tp"] == 24 * alert["fn"]
     assert alert["figure"] < 0.7
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_true_negatives_weigh_exactly_nothing(seed):
+    weight = np.random.default_rng(seed).lognormal(size=3)
+    cells = Cells(*np.array([[1, 1, 1], [0, 1, 1], [1, 0, 1], [5, 10, 60]]), weight, weight**2)
+    matrix = cells.one_vs_rest(Config().label_space)[1][1]
+    assert (matrix.sums.tn, matrix.squares.tn) == (0, 0)

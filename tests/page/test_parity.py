@@ -27,6 +27,7 @@ CASES = {
     "perfect": ([2] * 25, [], [], [3] * 25),
     "flags_nothing": ([], [], [4] * 6, [2] * 30),
     "flags_everything": ([0.1, 0.7] * 10, [0.3] * 7, [], []),
+    "no_negatives_uneven": ([0.137, 2.71, 0.93] * 20, [1.9, 0.31] * 5, [], []),
     "always_wrong": ([], [2] * 5, [3] * 5, []),
     "only_true_positives": ([2, 3] * 4, [], [], []),
     "only_false_positives": ([], [2] * 3, [], []),

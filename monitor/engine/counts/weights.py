@@ -42,7 +42,7 @@ def weighted(tally: Tally, power: int = 1) -> Tally:
         return outcomes if power == 1 else outcomes.without_bins()
     sums = weighted_deltas(Deltas(np.zeros(len(tally), np.int64), tally.keys, tally.counts), power)
     distinct, rows = np.unique(sums.key, return_inverse=True)
-    return Tally(distinct, np.bincount(rows, sums.count, len(distinct)).clip(0))
+    return Tally(distinct, np.bincount(rows, sums.count, len(distinct)).astype(np.float64).clip(0))
 
 
 def weighted_deltas(deltas: Deltas, power: int = 1) -> Deltas:

@@ -1,4 +1,4 @@
-"""Holds deltas until the watermark reaches their time. After a long `wait` they are many, so they use disk."""
+"""Holds deltas until the watermark reaches their time. They go to disk, as a long `wait` makes many."""
 
 from collections.abc import Iterator
 

@@ -158,19 +158,23 @@ class Cells(NamedTuple):
         _, group_of = np.unique(keys.pack(Kind.OUTCOME, series, groups), return_inverse=True)
         right = self.predicted == self.truth
 
-        def counted(column: Ints | Floats) -> tuple[list[Counts], list[int]]:
+        def counted(
+            column: Ints | Floats, any_negatives: Mask | bool = True
+        ) -> tuple[list[Counts], list[int]]:
             tp, fp, fn, in_group = np.zeros((4, len(classes)), column.dtype)
             np.add.at(tp, as_truth, column * right)
             np.add.at(fp, as_predicted, column * ~right)
             np.add.at(fn, as_truth, column * ~right)
             np.add.at(in_group, group_of, tp + fn)
             total = in_group[group_of]
-            tn = np.maximum(total - tp - fp - fn, 0)
+            tn = np.maximum(total - tp - fp - fn, 0) * any_negatives
             return list(map(Counts, tp.tolist(), fp.tolist(), fn.tolist(), tn.tolist())), total.tolist()
 
         layers = [counted(self.outcomes)] * 3
         if self.weight.dtype != self.outcomes.dtype:  # else they are the counts again
-            layers[1:] = counted(self.weight), counted(self.square)
+            # Where there is no true negative, the subtraction would leave a rounding error.
+            any_negatives = np.array([counts.tn > 0 for counts in layers[0][0]], bool)
+            layers[1:] = counted(self.weight, any_negatives), counted(self.square, any_negatives)
         matrices = map(ConfusionMatrix, *(counts for counts, _ in layers))
         totals = zip(*(total for _, total in layers), strict=True)
         found: defaultdict[int, ClassMatrices] = defaultdict(lambda: ClassMatrices(space.group_bits))
