@@ -16,7 +16,7 @@ from benchmarks.alerts import diagnosis, floor
 from benchmarks.alerts.others import Adwin, FixedThreshold
 from benchmarks.alerts.ours import Ours, Weighted
 from benchmarks.alerts.runs import Falls, Method, Result, play
-from benchmarks.alerts.streams import DAY, HOUR, Streams, Traffic
+from benchmarks.alerts.streams import DAY, HOUR, Traffic
 
 DAYS, SETTLED = 44, 14 * DAY
 MINUTES_TO_PAGE = {"steady": 18, "daily": 18, "weekly": 20, "wandering": 35, "busy": 10, "bursts": 20}
@@ -54,13 +54,13 @@ def measure(
     return play(make(len(seeds)), traffic.streams(days, seeds), falls, seeds.start)
 
 
-def measure_release(traffics: list[Traffic], seeds: range, falls: Falls) -> list[Result]:
-    """All kinds side by side, since its cost is by the minute."""
-    streams = Streams(*map(np.hstack, zip(*(each.streams(DAYS, seeds) for each in traffics), strict=True)))
+def measure_release(traffic: Traffic, seeds: range, falls: Falls) -> Result:
     command = [*release.python(), "-m", "benchmarks.alerts.released"]
-    task = pickle.dumps((streams, falls, seeds.start))
-    result = pickle.loads(subprocess.run(command, input=task, stdout=subprocess.PIPE, check=True).stdout)
-    return [result.of(range(n * len(seeds), (n + 1) * len(seeds))) for n in range(len(traffics))]
+    job = pickle.dumps((traffic.streams(DAYS, seeds), falls, seeds.start))
+    result: Result = pickle.loads(
+        subprocess.run(command, input=job, stdout=subprocess.PIPE, check=True).stdout
+    )
+    return result
 
 
 def swings(pool: Executor, seeds: range, targets: Targets) -> None:
@@ -79,7 +79,7 @@ def swings(pool: Executor, seeds: range, targets: Targets) -> None:
 
 def others(pool: Executor, seeds: range, _: Targets) -> None:
     traffics, falls = list(map(Traffic, MINUTES_TO_PAGE)), Falls((0.1,), FALL_TIMES)
-    released = pool.submit(measure_release, traffics, seeds[:_FEW], falls)
+    release.python()  # unpacks it once, before the workers need it
     methods = {
         name: pool.map(partial(measure, make, seeds=some, falls=falls), traffics)
         for name, make, some in (
@@ -87,7 +87,9 @@ def others(pool: Executor, seeds: range, _: Targets) -> None:
             ("River's ADWIN, defaults", Adwin, seeds[:_FEW]),
             ("The last hour under 0.85", FixedThreshold, seeds),
         )
-    } | {"The last release": released.result()}
+    } | {
+        "The last release": pool.map(partial(measure_release, seeds=seeds[: 4 * _FEW], falls=falls), traffics)
+    }
     head("False pages a month / minutes to page 0.10", *MINUTES_TO_PAGE)
     for name, results in methods.items():
         row(name, *(f"{each.pages_a_month(SETTLED):.1f} / {each.medians()[0]:g}" for each in results))

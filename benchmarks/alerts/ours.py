@@ -1,4 +1,4 @@
-"""The product's engine as a method. Each run is a model."""
+"""The product's engine as a method. Each run is a model. The release runs this module too."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

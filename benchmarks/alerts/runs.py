@@ -42,10 +42,6 @@ class Result(NamedTuple):
     minutes: int
     runs: int
 
-    def of(self, runs: range) -> "Result":
-        pages = [page._replace(run=page.run - runs.start) for page in self.pages if page.run in runs]
-        return Result(pages, self.delays[..., runs], self.minutes, len(runs))
-
     def medians(self) -> list[float]:
         return [float(np.nanmedian(delays)) for delays in self.delays]
 

@@ -12,14 +12,14 @@ from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, model_
 from monitor.config.base import Duration, Ratio, Section, Text
 from monitor.units import DAY, EPOCH, format_time
 
-Metric = Literal["precision", "recall", "f1", "flag_rate"]
+RuleMetric = Literal["precision", "recall", "f1", "flag_rate"]
 EACH = "*"  # as a segment's value: every value of that field, each on its own
 
 
 class Rule(Section):
     model_config = ConfigDict(populate_by_name=True)  # a dump spells `class` as `class_`
 
-    metric: Metric
+    metric: RuleMetric
     below: Annotated[float, Field(gt=0, lt=1)] | None = None
     drop: Annotated[float, Field(ge=0, lt=1)] | None = None
     change: Annotated[float, Field(gt=1, le=1000)] | None = None
@@ -50,7 +50,7 @@ class Rule(Section):
 
     @property
     def history_needed(self) -> int:
-        """To learn from, or to look back on."""
+        """To fit a baseline to, or to look back on."""
         return (28 if self.learns else 32) * DAY
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from monitor.units import MINUTE
 from tests.driver import START, confusion, pairs
 
 GOOD, BAD = confusion(tp=18, fp=2, fn=2, tn=18), confusion(tp=18, fp=14, fn=2, tn=6)
-_EDGE_MINUTES = 5
+_EDGE_MINUTES = 2
 
 
 class Run:
@@ -18,7 +18,7 @@ class Run:
 
     def __init__(self, driver):
         self.driver, self.now, self.events = driver, START, []
-        self.batch_minutes = 10
+        self.batch_minutes = 30
 
     def play(self, minutes, outcomes=(), step=MINUTE, keep=lambda event: True, caught_up=True, **fields):
         batch = []

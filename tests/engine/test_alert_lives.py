@@ -59,21 +59,21 @@ def test_a_daily_swing_is_learned_and_a_fall_at_its_peak_still_pages(drive):
     assert [alert["resolved_at"] for alert in driver.report()["alerts"]] == [None]
 
 
-@pytest.mark.parametrize("batch", [700, 9000])
-def test_a_rebuild_ends_with_the_incidents_and_baseline_of_an_unbroken_run(batch, drive):
+def test_a_rebuild_ends_with_the_incidents_and_baseline_of_an_unbroken_run(drive):
     falls, end = [(200, 260), (3000, 3600), (7000, 7030), (8600, 8640)], 8640
-    counts, unbroken, rebuilt = swinging(2, 6, falls), drive(alerts=[PRECISION]), drive(alerts=[PRECISION])
-    near_a_fall = {minute for span in falls for edge in span for minute in range(edge, min(edge + 12, end))}
-    cuts = sorted({*range(0, end, 97), *near_a_fall, end})
-    for start, stop in pairwise(cuts):
+    counts, unbroken = swinging(2, 6, falls), drive(alerts=[PRECISION])
+    near_a_fall = {minute for span in falls for edge in span for minute in range(edge, min(edge + 6, end))}
+    for start, stop in pairwise(sorted({*range(0, end, 197), *near_a_fall, end})):
         feed_counts(unbroken, *counts, start, stop)
-    for start in range(0, end, batch):
-        feed_counts(rebuilt, *counts, start, min(start + batch, end), caught_up=False)
-        assert rebuilt.restart().report()["alerts"] == []
-    report = rebuilt.feed(watermark=START + end * MINUTE).report()
-    assert [alert["resolution"] for alert in report["alerts"]] == ["recovered"] * 3 + [None]
-    for part in ("alerts", "rules"):
-        assert rounded(report[part]) == rounded(unbroken.report()[part])
+    for batch in (700, 9000):
+        rebuilt = drive(alerts=[PRECISION])
+        for start in range(0, end, batch):
+            feed_counts(rebuilt, *counts, start, min(start + batch, end), caught_up=False)
+            assert rebuilt.restart().report()["alerts"] == []
+        report = rebuilt.feed(watermark=START + end * MINUTE).report()
+        assert [alert["resolution"] for alert in report["alerts"]] == ["recovered"] * 3 + [None]
+        for part in ("alerts", "rules"):
+            assert rounded(report[part]) == rounded(unbroken.report()[part])
 
 
 def test_a_large_fall_resolves_within_minutes_of_its_end(run):
@@ -154,7 +154,7 @@ def test_a_new_normal_can_be_accepted_before_it_begins(run):
 
 
 def test_an_incident_that_outlasts_history_keeps_its_baseline(run):
-    story = run(alerts=[PRECISION]).play(8, GOOD * 9, step=HOUR).play(40, BAD * 9, step=DAY)
+    story = run(alerts=[PRECISION]).play(8, GOOD * 9, step=HOUR).play(10, BAD * 9, step=4 * DAY)
     story.driver.restart()
     assert story.play(1, BAD * 9).states == [("", "firing")]
     assert story.play(2, GOOD * 9).states == [("", "resolved")]

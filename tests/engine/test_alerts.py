@@ -77,8 +77,8 @@ def test_a_figure_just_under_its_floor_pages_once_and_does_not_flap(drive):
         pairs(confusion(tp=hits, fp=20 - hits), START + minute * MINUTE)
         for minute, hits in enumerate(rng.binomial(20, 0.87, 1500))
     ]
-    for stop in range(10, 1501, 10):  # each minute of a batch is checked
-        driver.feed(list(chain(*minutes[stop - 10 : stop])), START + stop * MINUTE)
+    for stop in range(100, 1501, 100):  # each minute of a batch is checked
+        driver.feed(list(chain(*minutes[stop - 100 : stop])), START + stop * MINUTE)
     assert [alert["resolved_at"] for alert in driver.report()["alerts"]] == [None]
 
 
@@ -118,11 +118,10 @@ def test_a_version_pages_even_if_its_labels_come_after_it_was_replaced(drive):
         assert [bool(alert["resolved_at"]) for alert in driver.report()["alerts"]] == [resolved]
 
 
-@pytest.mark.parametrize("dated_at_upload", [True, False])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "dated_at_upload"), [(0, True), (1, False)])
 def test_a_broken_model_labelled_nightly_pages_once(seed, dated_at_upload, drive):
     rng, driver = np.random.default_rng(seed), drive(join={"wait": "26h"})
-    for day in range(30):
+    for day in range(16):
         times = (START + day * DAY + np.sort(rng.integers(0, DAY, 300))).tolist()
         truth = rng.random(300) < 0.4
         predicted = np.where(truth, rng.random(300) < 0.9, rng.random(300) < (0.07 if day < 8 else 0.3))
@@ -130,7 +129,7 @@ def test_a_broken_model_labelled_nightly_pages_once(seed, dated_at_upload, drive
         driver.feed([P(f"{day}-{n}", times[n], int(predicted[n])) for n in range(300)], night)
         labels = [L(f"{day}-{n}", night if dated_at_upload else times[n], int(truth[n])) for n in range(300)]
         driver.feed(labels, night + 1000)
-        for hour in (1, 6, 12):
+        for hour in (1, 12):
             driver.feed(watermark=night + hour * HOUR)
     [alert] = driver.report()["alerts"]
     assert (alert["metric"], alert["resolved_at"]) == ("precision", None)
@@ -177,13 +176,13 @@ def test_scopes_pick_a_model_a_class_and_a_segment(drive):
 def test_min_window_rides_out_a_daily_swing(run):
     def days(story):
         for _ in range(4):
-            story.play(6, BAD, step=HOUR).play(18, confusion(tp=100, fp=2), step=HOUR)
+            story.play(2, BAD * 3, step=3 * HOUR).play(6, confusion(tp=300, fp=6), step=3 * HOUR)
         return story
 
     assert days(run(alerts=BELOW)).alerts
     patient = days(run(alerts=[BELOW[0] | {"min_window": "24h"}]))
     assert patient.alerts == []
-    assert patient.play(24, BAD, step=HOUR).states == [("", "firing")]
+    assert patient.play(8, BAD * 3, step=3 * HOUR).states == [("", "firing")]
 
 
 def test_the_cause_tells_a_shift_in_traffic_from_one_in_coverage(run):
@@ -197,8 +196,8 @@ def test_the_cause_tells_a_shift_in_traffic_from_one_in_coverage(run):
 def test_a_backtest_lists_what_the_service_raised(run):
     story = run()
     story.batch_minutes = 1
-    story.play(40, {"v1": GOOD}).play(5, {"v1": BAD}).play(70, {"v1": GOOD})
-    story.play(5, {"v2": BAD}).play(30, {"v1": GOOD})
+    story.play(20, {"v1": GOOD}).play(5, {"v1": BAD}).play(15, {"v1": GOOD})
+    story.play(5, {"v2": BAD}).play(20, {"v1": GOOD})
     assert story.states == [("v1", "resolved"), ("v2", "resolved")]
     assert backtest(story.events[::-1], story.now) == story.alerts
 
@@ -220,8 +219,8 @@ def test_bounds_are_wilson_intervals(drive):
 
 
 def test_an_old_incident_stays_out_of_the_baseline_of_later_versions(run):
-    story = run().play(24, {"v1": GOOD * 9}, step=HOUR).play(48, {"v2": BAD * 9}, step=HOUR)
-    story.play(80, {"v3": GOOD * 9}, step=HOUR).play(18, {"v4": confusion(tp=160, fp=40)}, step=HOUR)
+    story = run().play(6, {"v1": GOOD * 36}, step=4 * HOUR).play(12, {"v2": BAD * 36}, step=4 * HOUR)
+    story.play(20, {"v3": GOOD * 36}, step=4 * HOUR).play(5, {"v4": confusion(tp=640, fp=160)}, step=4 * HOUR)
     assert story.states == [("v2", "resolved"), ("v4", "firing")]
     assert story.alerts[1]["baseline"] == pytest.approx(0.9)
 

@@ -7,10 +7,15 @@ from tests.oracle import P
 GOOD, BAD = confusion(tp=18, fp=1, fn=1, tn=18), confusion(tp=18, fp=18, fn=1, tn=18)
 
 
-def play(driver, minutes, events_at, caught_up=True):
+def play(driver, minutes, events_at):
     for minute in minutes:
         time = START + minute * MINUTE
-        driver.feed(events_at(minute, time), time + 1000, caught_up)
+        driver.feed(events_at(minute, time), time + 1000)
+
+
+def read_backlog(driver, minutes, events_at):
+    events = [event for minute in minutes for event in events_at(minute, START + minute * MINUTE)]
+    driver.feed(events, START + minutes[-1] * MINUTE + 1000, caught_up=False)
 
 
 def firing(driver):
@@ -23,8 +28,11 @@ def test_a_version_that_was_rolled_back_long_ago_pages_only_if_it_returns(drive)
         return pairs(BAD, time, version="v2") if deployed else pairs(GOOD, time, version="v1")
 
     driver = drive()
-    for minute in range(320):
-        play(driver, [minute], traffic, caught_up=minute >= 300)
+    for start in range(0, 300, 20):
+        read_backlog(driver, range(start, start + 20), traffic)
+        assert firing(driver) == []
+    for minute in range(300, 320):
+        play(driver, [minute], traffic)
         assert firing(driver) == []
     assert [alert["resolution"] for alert in driver.report()["alerts"]] == ["retired"]
     play(driver, range(320, 330), traffic)
@@ -36,7 +44,7 @@ def test_a_version_that_is_still_bad_pages_at_once(drive):
         return pairs(BAD, time, version="v2") if minute >= 120 else pairs(GOOD, time, version="v1")
 
     driver = drive()
-    play(driver, range(300), traffic, caught_up=False)
+    read_backlog(driver, range(300), traffic)
     play(driver, [300], traffic)
     assert firing(driver) == ["v2"]
 
@@ -49,8 +57,7 @@ def test_rules_show_as_held_until_they_have_been_checked(drive):
     driver = drive(
         join={"wait": "10m", "unlabelled": "negative"}, alerts=[{"metric": "precision", "below": 0.9}]
     )
-    backlog = [e for n in range(120) for e in labels_four_minutes_late(n, START + n * MINUTE)]
-    driver.feed(backlog, START + 119 * MINUTE, caught_up=False)
+    read_backlog(driver, range(120), labels_four_minutes_late)
     for minute in range(120, 160):
         play(driver, [minute], labels_four_minutes_late)
         assert firing(driver) or values_of(driver.metrics(), "alerts_held") == [1]

@@ -25,7 +25,7 @@ CHARGEBACKS = {"topic": "chargebacks", "value": 1}
 
 
 class Topics:
-    """Sends records to a driver's engine, and moves its clock."""
+    """Sends records to a driver's engine, and moves its watermark."""
 
     def __init__(self, driver):
         self.driver, self.now, self._offsets = driver, max(START, driver.engine.watermark), Counter()

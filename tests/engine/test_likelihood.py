@@ -49,11 +49,10 @@ def test_the_llr_never_exceeds_its_bound(seed):
         assert (found <= bound).all()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_backtest_finds_what_the_service_finds_by_testing_every_minute_in_full(seed, run, monkeypatch):
-    rng, story = np.random.default_rng(seed), run(alerts=RULES)
+def test_a_backtest_finds_what_the_service_finds_by_testing_every_minute_in_full(run, monkeypatch):
+    rng, story = np.random.default_rng(0), run(alerts=RULES)
     # The changes are gradual, so that the LLR passes its level by little.
-    drift = np.interp(np.arange(170), [60, 110, 120], [0, 1, 0])
+    drift = np.interp(np.arange(110), [30, 80, 90], [0, 1, 0])
     with monkeypatch.context() as patch:
         patch.setattr(likelihood, "llr_bound", lambda *_: np.inf)
         for amount in drift:

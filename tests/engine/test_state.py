@@ -33,9 +33,9 @@ def test_a_folder_in_use_is_refused(drive):
 
 def test_files_stay_few_and_go_when_their_rows_expire(drive):
     driver = drive(join={"wait": "1h"})
-    for step in range(64):
+    for step in range(32):
         driver.feed(pairs(confusion(tp=10), START + step), START + step).engine.checkpoint(None)
-    assert 1 <= len(list(driver.path.glob("pending/*"))) <= 6
+    assert 1 <= len(list(driver.path.glob("pending/*"))) <= 5
     driver.feed(watermark=START + 4 * HOUR).engine.checkpoint(None)
     assert list(driver.path.glob("*/*.run")) == []
 
@@ -77,13 +77,13 @@ def test_retired_versions_leave_the_windows_and_then_free_their_series(drive):
 @pytest.mark.parametrize("field", ["version", "model"])
 def test_series_stay_bounded_as_names_and_segments_come_and_go(field, drive):
     driver = drive(join={"wait": "1m"}, windows=["5m"], max_series=30, segments=["s"])
-    for day in range(60):
+    for day in range(20):
         now = START + day * 24 * HOUR
-        for n in range(10):
-            driver.feed(
-                pairs([(1, 1)], now, str(n), segment=(f"{day}-{n}",), **{field: str(day)}), now + n * MINUTE
-            )
+        events = [
+            pairs([(1, 1)], now, str(n), segment=(f"{day}-{n}",), **{field: str(day)}) for n in range(10)
+        ]
+        driver.feed(events[0], now).feed([event for pair in events[1:] for event in pair], now + MINUTE)
     report = driver.report()
     assert len(driver.engine.snapshot().series) <= 40
-    assert sum(row["tp"] for row in report["series"] if row["window"] == "all" and not row["segment"]) == 600
+    assert sum(row["tp"] for row in report["series"] if row["window"] == "all" and not row["segment"]) == 200
     assert report["events"]["folded"] == 0

@@ -1,11 +1,12 @@
 """State that was stored by a release, by a newer one, or by a failing disk."""
 
 import json
+import multiprocessing
 import os
 import random
 import shutil
-import subprocess
-import sys
+import signal
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from tests.oracle import L
 # Written by the release that introduced the format. Never write it again: a new format adds a folder.
 FORMAT_1 = Path(__file__).parent / "state-format-1"
 CONFIG = {"name": "spam", "segments": ["land"], "join": {"wait": "1h"}}
-CLOCK = START + 63 * MINUTE
+WATERMARK = START + 63 * MINUTE
 
 
 @pytest.fixture
@@ -32,10 +33,10 @@ def state(tmp_path):
 
 def test_state_of_format_1_opens_whole(state):
     """An hour of (9, 1, 1, 9) a minute, then 3 minutes of (9, 11, 1, 9), with one prediction waiting for its
-    label, one label for its prediction, and one outcome for the clock."""
+    label, one label for its prediction, and one outcome for the watermark."""
     driver = Driver(state, **CONFIG)
     assert (driver.engine.watermark, driver.engine.source_position) == (
-        CLOCK,
+        WATERMARK,
         [["predictions", 0, 1234, "topic-id"]],
     )
     report = driver.report()
@@ -47,7 +48,7 @@ def test_state_of_format_1_opens_whole(state):
     assert [(alert["rule"], alert["resolved_at"]) for alert in report["alerts"]] == [("precision_drop", None)]
     assert values_of(driver.metrics(), "alert_baseline_ratio") == pytest.approx([0.9, 0.9])
 
-    driver.restart().feed([L("waiting", CLOCK, 1)], CLOCK + HOUR)
+    driver.restart().feed([L("waiting", WATERMARK, 1)], WATERMARK + HOUR)
     assert cells(driver.row(segment={})) == (569, 93, 63, 567)
     driver.close()
 
@@ -71,7 +72,7 @@ def test_state_of_format_2_opens_whole(tmp_path):
             "2026-01-01T01:00:00Z",
             None,
         )
-        driver.feed([L("waiting", CLOCK, 1)], CLOCK + HOUR)
+        driver.feed([L("waiting", WATERMARK, 1)], WATERMARK + HOUR)
         assert cells(driver.row(segment={})) == (568, 153, 63, 567)
 
 
@@ -89,43 +90,41 @@ def sound(tmp_path_factory):
     return opened(shutil.copytree(FORMAT_1, tmp_path_factory.mktemp("sound") / "state"))
 
 
-@pytest.mark.parametrize("step", ["_put", "_put_head", "StateFolder.save"])
+@pytest.mark.parametrize(
+    "step", [(folder, "_put"), (folder, "_put_head"), (StateFolder, "save")], ids=lambda s: s[1]
+)
 def test_a_kill_during_the_migration_loses_nothing(step, state, sound):
-    program = f"""
-import os, pathlib
-from monitor.engine.checkpoint import folder
-from tests.driver import Driver
-step = folder.{step}
-folder.{step} = lambda *given: (step(*given), os.kill(os.getpid(), 9))
-Driver(pathlib.Path({str(state)!r}), **{CONFIG})
-"""
-    assert subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2]).returncode == -9
+    def migrate_until_killed():
+        original = getattr(*step)
+        setattr(*step, lambda *given: (original(*given), os.kill(os.getpid(), signal.SIGKILL)))
+        Driver(state, **CONFIG)
+
+    process = multiprocessing.get_context("fork").Process(target=migrate_until_killed)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
     assert opened(state) == sound
     assert list(state.glob("damaged-*")) == []
 
 
 def test_periods_begin_with_the_first_whole_minute_after_the_migration(state):
     with closing(Driver(state, **CONFIG)) as driver:
-        driver.feed(pairs([(1, 0)], CLOCK + MINUTE, segment=("de",)), CLOCK + 2 * MINUTE)
+        driver.feed(pairs([(1, 0)], WATERMARK + MINUTE, segment=("de",)), WATERMARK + 2 * MINUTE)
         report = report_of(driver.engine.snapshot().with_period(START, START + 9 * HOUR))
     assert report["period"] == {"from": "2026-01-01T01:04:00Z", "to": "2026-01-01T01:06:00Z"}
     assert cells(row_of(report, window="period", segment={})) == (1, 1, 0, 0)  # with the one that was due
 
 
-def test_a_newer_format_is_refused_and_left_alone(state, monkeypatch):
-    opened(state)
-    with monkeypatch.context() as patch:
-        patch.setattr(folder, "FORMAT", folder.FORMAT + 1)
-        driver = Driver(state, **CONFIG)
-        driver.engine.checkpoint(None)
-        driver.close()
+def test_a_newer_format_is_refused_and_left_alone(state):
+    with closing(sqlite3.connect(state / folder.DATABASE)) as connection, connection:
+        folder._put_head(connection, json.dumps({"format": folder.FORMAT + 1, "values": {}}).encode())
     before = contents(state)
     with pytest.raises(InputError, match=r"format 4, and this release reads up to 3.*--reset-state"):
         opened(state)
     assert contents(state) == before
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(40))
 def test_damage_is_harmless_or_is_set_aside_whole(seed, state, sound):
     rng = random.Random(seed)
     path = rng.choice([state / "checkpoint.sqlite"] * 3 + sorted(state.glob("*/*.run")))

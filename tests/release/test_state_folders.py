@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from monitor.config import load_config
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
+from monitor.units import MINUTE, NEVER
+from tests.driver import START, Driver, confusion, pairs
 from tests.release.scenarios import SCENARIOS, STAGES, report_of
 
 STORED = Path(__file__).parent / "stored"
@@ -110,25 +113,38 @@ def assert_carried_on(upgraded, stage):
         assert counterpart(report["rules"], alert)["firing"] == still_bad, (stage, found)
 
 
-def test_it_opens_with_all_that_the_release_reported(upgraded):
+@pytest.mark.parametrize("path", sorted(STORED.glob("config/*.yaml")), ids=lambda path: path.stem)
+def test_a_released_config_loads(path):
+    assert load_config(path, environ={}).topics
+
+
+def test_it_opens_with_all_that_the_release_reported_and_the_same_again(upgraded):
     assert_as_stored(upgraded)
+    for checkpoint in (False, True):
+        upgraded.restart(checkpoint)
+        assert_as_stored(upgraded)
 
 
-@pytest.mark.parametrize("checkpoint", [True, False], ids=["checkpointed", "not checkpointed"])
-def test_it_opens_the_same_a_second_time(upgraded, checkpoint):
-    upgraded.restart(checkpoint)
-    assert_as_stored(upgraded)
-
-
-def test_it_carries_on_as_the_release_did(upgraded):
-    for stage in STAGES:
-        upgraded.scenario.carry_on(upgraded.engine, stage)
-        assert_carried_on(upgraded, stage)
-
-
-def test_it_carries_on_the_same_through_restarts(upgraded):
-    upgraded.restart()
+def test_it_carries_on_as_the_release_did_through_restarts(upgraded):
     for stage in STAGES:
         upgraded.scenario.carry_on(upgraded.engine, stage)
         upgraded.restart()
         assert_carried_on(upgraded, stage)
+
+
+def test_the_losses_of_format_2_move_into_the_counts(tmp_path):
+    """Written by 98bb8af: 10 good minutes, then 5 bad ones that each lost 80 labels."""
+    with tarfile.open(STORED / "losses.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    with closing(Driver(tmp_path, alerts=[{"metric": "precision", "below": 0.8}])) as driver:
+        engine = driver.restart().engine
+        [(cause, lost)] = engine.counts.losses().by_cause(NEVER, START).items()
+        assert cause == ("labels", "bad_label")
+        assert (lost.time.tolist(), lost.count.tolist()) == (
+            [START + n * MINUTE for n in range(10, 15)],
+            [80] * 5,
+        )
+        view = engine.snapshot().alerts
+        assert (view.alerts, view.feed_holds) == ([], [(*cause, START + 20 * MINUTE)])
+        driver.feed(pairs(confusion(tp=1, fp=10), START + 15 * MINUTE), START + 16 * MINUTE)
+        assert [alert["since"] for alert in driver.report()["alerts"]] == ["2026-01-01T00:15:00Z"]
