@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from operator import countOf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,8 +103,6 @@ class RowBatch:
         """The same rows, with this time for any that has none of its own."""
         return replace(self, record_times=lambda places: np.full(len(places), time))
 
-    lines = property(lambda self: self.place)  # MOVED: now `place`
-
     def locate(self, row: int) -> str:
         item = "" if self.positions is None else f", item {self.positions[row]}"
         return self.describe(int(self.place[row])) + item
@@ -173,12 +171,4 @@ from monitor.decode.values import bytes_text as bytes_text  # noqa  # MOVED
 from monitor.decode.values import encodable as encodable  # noqa  # MOVED
 
 Kind = FieldKind  # MOVED: now FieldKind
-RECORD_TIME = Field("", FieldKind.TIME)  # MOVED: now RowBatch.dated
-
-
-Batch = RowBatch  # MOVED: now RowBatch, with `within` and `dated`
-if not TYPE_CHECKING:  # MOVED: the whole block
-
-    def Batch(columns, place, describe):
-        batch, times = RowBatch(columns, place, describe), columns.get(RECORD_TIME)
-        return batch.dated(int(times.values[0].astype(np.int64))) if times and len(place) else batch
+Batch = RowBatch  # MOVED: now RowBatch

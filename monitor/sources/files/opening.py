@@ -213,12 +213,3 @@ def _as_part(batch: RowBatch, part: Path, fields: Collection[Field]) -> RowBatch
         # Writers of JSON leave out nulls, so a whole part may lack a key.
         settled=batch.settled and "json" not in part.name,
     )
-
-
-Table = MemoryTable  # MOVED: now MemoryTable
-
-
-def read_chunks(
-    path: Input, fields: Collection[Field]
-) -> Iterator[tuple[RowBatch, float]]:  # MOVED: read_batches
-    return ((batch, batch.progress) for batch in read_batches(path, fields))
