@@ -55,8 +55,9 @@ class OAuthBearer(WithFiles):
     @model_validator(mode="after")
     def _one_way_to_a_token(self) -> Self:
         if not self.token_endpoint_url:
-            if used := next(filter(self.has, ("client_id", "client_secret", "scope", "ca")), None):
-                refuse("token_endpoint_url", f"set it with `{used}`")
+            for key in ("client_id", "client_secret", "scope", "ca"):
+                if self.has(key):
+                    refuse("token_endpoint_url", f"set it with `{key}`")
         elif self.has("token"):
             refuse("token_endpoint_url", "set either this or `token` or `token_file`")
         elif not self.client_id:
@@ -76,8 +77,9 @@ class Sasl(WithFiles):
     @model_validator(mode="after")
     def _keys_fit_the_mechanism(self) -> Self:
         if self.mechanism == "OAUTHBEARER":
-            if unused := next(filter(self.has, ("username", "password")), None):
-                refuse(unused, "OAUTHBEARER does not use it; see `oauthbearer`")
+            for key in ("username", "password"):
+                if self.has(key):
+                    refuse(key, "OAUTHBEARER does not use it; see `oauthbearer`")
         elif self.oauthbearer != OAuthBearer():
             refuse("oauthbearer", f"{self.mechanism} does not use it")
         elif not self.username:
@@ -114,7 +116,8 @@ def _dotted(options: dict[str, SecretStr]) -> dict[str, SecretStr]:
     for name in dotted:
         if name in _RESERVED:
             refuse(name, f"cannot be set: {_RESERVED[name]}")
-        if (section := name.partition(".")[0]) in ("ssl", "sasl"):
+        section = name.partition(".")[0]
+        if section in ("ssl", "sasl"):
             refuse(name, f"cannot be set: use kafka.{section}")
     return dotted
 
@@ -157,7 +160,9 @@ class Kafka(Section):
         """Credentials travel unencrypted only where the config says so."""
         if self.security_protocol:
             return self.security_protocol
-        return "SASL_SSL" if self.sasl else "SSL" if self.ssl != Ssl() else "PLAINTEXT"
+        if self.sasl:
+            return "SASL_SSL"
+        return "PLAINTEXT" if self.ssl == Ssl() else "SSL"
 
     @property
     def uses_tls(self) -> bool:

@@ -61,7 +61,8 @@ def read(section: WithFiles, prefix: str, key: str) -> str:
     name = f"{prefix}.{key}"
     if secret := getattr(section, key):
         return revealed(secret, name)
-    if not (path := getattr(section, f"{key}_file")):
+    path = getattr(section, f"{key}_file")
+    if not path:
         variable = "MONITOR_" + name.upper().replace(".", "__")
         raise InputError(f"{name}: set it, or `{key}_file`, or {variable}")
     try:

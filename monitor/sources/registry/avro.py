@@ -18,16 +18,9 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from monitor.decode.formats.decimals import connect_scale
+from monitor.sources.registry import values
 from monitor.sources.registry.rest_api import Schema
-from monitor.sources.registry.values import (
-    SizeBudget,
-    Unreadable,
-    json_date,
-    json_decimal,
-    json_double,
-    json_float,
-    json_time,
-)
+from monitor.sources.registry.values import SizeBudget, Unreadable
 
 Hook = Callable[[Any], Any]
 
@@ -47,6 +40,8 @@ LOGICAL_READERS.update({f"{kind}-{_HOOK}": _call_hook for kind in _HOOKED})
 
 
 class AvroReader:
+    """Gives a payload's JSON. A bad one raises `Unreadable`, or any of fastavro's errors."""
+
     def __init__(self, schema: Schema) -> None:
         self._budget = SizeBudget()
         self._named: dict[str, Any] = {}
@@ -74,7 +69,8 @@ class AvroReader:
             node = {"type": node} if node in _PRIMITIVES else self._named[node]
         kind = node["type"]
         if kind in _PRIMITIVES:
-            return _hooked({"type": kind}, hook) if (hook := _conversion(node)) else kind
+            hook = _conversion(node)
+            return _hooked({"type": kind}, hook) if hook else kind
         if kind == "array":
             return _hooked({"type": kind, "items": self._item(node["items"])}, self._count)
         if kind == "map":
@@ -129,13 +125,14 @@ def _conversion(node: dict[str, Any]) -> Hook | None:
     kind, logical = node["type"], str(node.get(_LOGICAL))
     family, _, unit = logical.removeprefix("local-").partition("-")
     if kind in ("float", "double"):
-        return json_float if kind == "float" else json_double
+        return values.json_float if kind == "float" else values.json_double
     if (kind, family) == ("long", "timestamp") and unit in _TICKS:
-        return partial(json_time, per_second=_TICKS[unit])
+        return partial(values.json_time, per_second=_TICKS[unit])
     if (kind, logical) == ("int", "date"):
-        return json_date
-    if kind in ("bytes", "fixed") and (scale := _scale(node)) is not None:
-        return partial(json_decimal, scale=scale)
+        return values.json_date
+    scale = _scale(node) if kind in ("bytes", "fixed") else None
+    if scale is not None:
+        return partial(values.json_decimal, scale=scale)
     if (kind, logical, node.get("size")) == ("fixed", "uuid", 16):
         return lambda raw: UUID(bytes=raw)
     return None
@@ -143,7 +140,8 @@ def _conversion(node: dict[str, Any]) -> Hook | None:
 
 def _scale(node: dict[str, Any]) -> int | None:
     """None for what is no valid decimal: the specification has it read as its underlying type."""
-    if (scale := connect_scale(node.get("connect.name"), node.get("connect.parameters"))) is not None:
+    scale = connect_scale(node.get("connect.name"), node.get("connect.parameters"))
+    if scale is not None:
         return scale
     most = math.floor(math.log10(2) * (8 * node["size"] - 1)) if node["type"] == "fixed" else sys.maxsize
     scale, precision = node.get("scale", 0), node.get("precision") or most  # reading needs no precision

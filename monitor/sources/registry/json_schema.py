@@ -43,25 +43,29 @@ def _find_decimals(schema: Schema) -> Iterator[DecimalField]:
     for node, document, steps, followed in pending:
         if not isinstance(node, dict):
             continue
-        if (scale := connect_scale(node.get("title"), node.get("connect.parameters"))) is not None:
+        scale = connect_scale(node.get("title"), node.get("connect.parameters"))
+        if scale is not None:
             yield DecimalField(steps, scale)
         elif len(pending) < _MAX_NODES:
             pending += [(part, document, steps + step, followed) for part, step in _parts(node)]
-            if isinstance(reference := node.get("$ref"), str):
-                name, _, pointer = reference.partition("#")
+            if isinstance(node.get("$ref"), str):
+                name, _, pointer = node["$ref"].partition("#")
                 name = name or document
-                if (target := f"{name}#{pointer}") not in followed:
+                target = f"{name}#{pointer}"
+                if target not in followed:
                     pending.append((_at(documents.get(name), pointer), name, steps, (*followed, target)))
 
 
 def _parts(node: dict[str, Any]) -> Iterator[tuple[Any, Steps]]:
-    if isinstance(properties := node.get("properties"), dict) and properties:
+    properties = node.get("properties")
+    if isinstance(properties, dict) and properties:
         yield from ((part, (name,)) for name, part in properties.items())
     elif "additionalProperties" in node:
         yield node["additionalProperties"], (dict,)
     if "items" in node:
         yield node["items"], (list,)
-    if isinstance(branches := node.get("oneOf", node.get("anyOf")), list):
+    branches = node.get("oneOf", node.get("anyOf"))
+    if isinstance(branches, list):
         present = [branch for branch in branches if isinstance(branch, dict) and branch.get("type") != "null"]
         if len(present) == 1:  # an optional field; among more branches, a text could be either
             yield present[0], ()

@@ -13,35 +13,28 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
+from monitor.sources.registry import values
 from monitor.sources.registry.rest_api import Schema
-from monitor.sources.registry.values import (
-    MAX_DEPTH,
-    SizeBudget,
-    Unreadable,
-    json_decimal,
-    json_double,
-    json_float,
-    json_time,
-)
+from monitor.sources.registry.values import MAX_DEPTH, SizeBudget, Unreadable
 
 Convert = Callable[[Any], Any]
 
 _NANOS = 10**9
 _SAFE_SLOTS = 10_000_000  # bytes times fields; at about 8 bytes each, parsing cannot take much
 _SCALARS: dict[int, Convert] = {
-    FieldDescriptor.TYPE_FLOAT: json_float,
-    FieldDescriptor.TYPE_DOUBLE: json_double,
+    FieldDescriptor.TYPE_FLOAT: values.json_float,
+    FieldDescriptor.TYPE_DOUBLE: values.json_double,
 }
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 # These stand for one value, made from their fields.
 _WELL_KNOWN: dict[str, Convert] = {
     **{f"google.protobuf.{kind}Value": lambda m: m["value"] for kind in _WRAPPED},
-    "google.protobuf.Timestamp": lambda m: json_time(m["seconds"] * _NANOS + m["nanos"], _NANOS),
+    "google.protobuf.Timestamp": lambda m: values.json_time(m["seconds"] * _NANOS + m["nanos"], _NANOS),
     "google.protobuf.Duration": lambda m: m["seconds"] + m["nanos"] / _NANOS,
     "google.protobuf.Struct": lambda m: m["fields"],
     "google.protobuf.ListValue": lambda m: m["values"],
     "google.protobuf.Value": lambda m: None if "null_value" in m else next(iter(m.values()), None),
-    "confluent.type.Decimal": lambda m: json_decimal(m["value"], m["scale"]),
+    "confluent.type.Decimal": lambda m: values.json_decimal(m["value"], m["scale"]),
 }
 _VARINT, _FIXED64, _DELIMITED, _GROUP, _GROUP_END = range(5)
 _ROOT = "(root)"
@@ -63,6 +56,8 @@ _CONFLUENT = {
 
 
 class ProtobufReader:
+    """Gives the JSON of a payload that starts with message indexes. A bad one may raise any error."""
+
     def __init__(self, schema: Schema) -> None:
         self._budget = SizeBudget()
         self._plans: dict[str, list[tuple[str, bool, Convert | None]]] = {}
@@ -72,12 +67,12 @@ class ProtobufReader:
         self._widest = max(map(len, self._plans.values()), default=0)
 
     def __call__(self, payload: bytes) -> bytes:
-        indexes, start = message_indexes(payload)
+        indexes, start = _message_indexes(payload)
         if indexes not in self._classes:
             raise Unreadable("that schema has no message at the index it gives")
         if len(payload) * self._widest > _SAFE_SLOTS:
             self._budget.reset(payload)
-            weigh(payload, start, len(payload), self._classes[indexes].DESCRIPTOR, self._budget)
+            _weigh(payload, start, len(payload), self._classes[indexes].DESCRIPTOR, self._budget)
         self._budget.reset(payload)
         message = self._classes[indexes].FromString(payload[start:])
         if not message.IsInitialized():
@@ -142,7 +137,7 @@ def _key(key: str | int) -> str:
     return str(key).lower() if isinstance(key, bool) else str(key)
 
 
-def message_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
+def _message_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
     """The path to the message in its file, and where the message starts. A count of 0 is short for [0]."""
     count, at = _index(payload, 0)
     indexes = []
@@ -152,7 +147,7 @@ def message_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
     return tuple(indexes) or (0,), at
 
 
-def weigh(payload: bytes, at: int, end: int, descriptor: Any, budget: SizeBudget) -> int:
+def _weigh(payload: bytes, at: int, end: int, descriptor: Any, budget: SizeBudget) -> int:
     """Charges for each nested message: two bytes on the wire make the parser allocate all its fields."""
     fields = descriptor.fields_by_number if descriptor else {}
     budget.enter(len(fields))
@@ -165,10 +160,10 @@ def weigh(payload: bytes, at: int, end: int, descriptor: Any, budget: SizeBudget
         elif kind == _DELIMITED:
             length, at = _varint(payload, at)
             if nested:
-                weigh(payload, at, min(at + length, end), nested, budget)
+                _weigh(payload, at, min(at + length, end), nested, budget)
             at += length
         elif kind == _GROUP:
-            at = weigh(payload, at, end, nested, budget)
+            at = _weigh(payload, at, end, nested, budget)
         elif kind == _GROUP_END:
             break
         else:

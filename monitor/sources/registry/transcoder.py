@@ -51,7 +51,8 @@ class Framing:
     def frame(self, raw: bytes | None, headers: Headers) -> Frame | None:
         if raw is None:
             return None
-        if headers and (header := dict(headers).get(self._header)):
+        header = dict(headers).get(self._header) if headers else None
+        if header:
             size = _GUID_FRAME_BYTES if header[0] else FRAME_BYTES
             if header[0] <= 1 and len(header) >= size:
                 # Protobuf's message indexes follow the id, wherever that is.

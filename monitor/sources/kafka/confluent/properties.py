@@ -72,7 +72,8 @@ def _options(settings: Kafka) -> dict[str, Any]:
         for reserved, why in _RESERVED.items():
             if f"{name}.".startswith(f"{reserved}."):
                 raise InputError(f"kafka.options.{name}: cannot be set: {why}")
-    if options and (fault := _fault(options)):
+    fault = _fault(options) if options else None
+    if fault:
         # The library's message may quote a value, so the culprit is found by leaving each out.
         others = {name: {key: options[key] for key in options if key != name} for name in options}
         name = next((name for name in options if _fault(others[name]) != fault), next(iter(options)))
