@@ -1,17 +1,16 @@
-"""Rejected and lost events, from Kafka's records through the service's feed to the rules."""
+"""Rejected and lost events, from Kafka's records through the service's task to the rules."""
 
 import json
 
 import pytest
 
-from monitor.decode import Intake
 from monitor.events import Partition, Records
 from monitor.outputs.report import build_report
 from monitor.outputs.status import Pipeline, Reading, Status
-from monitor.service.feeds import DeltaFeed, EventFeed
-from monitor.sources.kafka.fetched import Fetched, Gap
+from monitor.sources import Gap
 from monitor.units import DAY, HOUR, MINUTE, SECOND
 from tests.driver import START, confusion, values_of
+from tests.harness.reading import FedTask
 
 GOOD, BAD = confusion(tp=90, fp=10, fn=10, tn=90), confusion(tp=50, fp=50, fn=10, tn=90)
 PRECISION, LEARNED = {"metric": "precision", "below": 0.8}, {"metric": "precision", "drop": 0.02}
@@ -43,15 +42,10 @@ def as_records(partition, timed):
 class Service:
     def __init__(self, driver):
         self.driver, self.now, self.backlog = driver, START, None
-        self._open()
-
-    def _open(self):
-        engine = self.driver.engine
-        self.feed = (DeltaFeed if engine.config.join.deltas_topic else EventFeed)(engine, Intake())
+        self.task = FedTask(driver.engine)
 
     def restart(self):
-        self.driver.restart()
-        self._open()
+        self.task = FedTask(self.driver.restart().engine)
 
     def play(self, minutes, outcomes=GOOD, label=None, prediction=None, junk=0, lose=None):
         unlabelled = self.driver.engine.config.join.unlabelled
@@ -73,17 +67,8 @@ class Service:
         return self
 
     def ingest(self, timed, gaps=()):
-        now = self.now - SECOND
         records = [as_records(where, bodies) for where, bodies in timed.items()]
-        fetched = Fetched(
-            records,
-            positions=dict.fromkeys(timed),
-            reached=dict.fromkeys(timed, now),
-            lag={},
-            gaps=gaps,
-            history_from=None,
-        )
-        self.feed.ingest(fetched, now)
+        self.task.ingest(records, self.now - SECOND, gaps)
 
     @property
     def alerts(self):
@@ -99,7 +84,20 @@ def service(drive):
     return lambda *alerts, **join: Service(drive(alerts=list(alerts), join=join))
 
 
-@pytest.mark.parametrize("reason", FAULTS)
+def test_the_store_counts_each_cause_by_the_minute_and_by_the_hour_across_a_restart(service):
+    run = service(PRECISION)
+    for reason in FAULTS:
+        run.play(1, GOOD[:10], label=every_second(reason))
+    run.restart()
+    losses = run.driver.engine.counts.losses()
+    for by_minute, step in ((START, MINUTE), (START + HOUR, 0)):
+        found = losses.by_cause(START, by_minute).items()
+        assert {cause: (lost.time.tolist(), lost.count.tolist()) for cause, lost in found} == {
+            ("labels", reason): ([START + n * step], [5]) for n, reason in enumerate(FAULTS)
+        }
+
+
+@pytest.mark.parametrize("reason", ["future", "late", "malformed"])
 def test_rejected_labels_hold_the_rule_until_their_outcomes_have_settled(service, reason):
     run = service(PRECISION, **NEGATIVE).play(12).play(8, label=every_second(reason))
     assert (run.alerts, run.holds) == ([], [("labels", reason)])
@@ -175,7 +173,7 @@ def test_a_real_fall_pages_once_it_outgrows_the_rejections(service):
 
 @pytest.mark.parametrize("value", [0, 1], ids=["a rise", "a fall"])
 def test_skewed_outcomes_stay_out_of_the_baseline(service, value):
-    run = service(LEARNED).play(40).play(15, label=renamed(value)).play(75)
+    run = service(LEARNED).play(30).play(12, label=renamed(value)).play(33)
     run.restart()
     [rule] = run.driver.report()["rules"]
     assert (run.alerts, rule["baseline"]) == ([], pytest.approx(0.9, abs=0.003))

@@ -6,14 +6,12 @@ from pathlib import Path
 import pytest
 
 from monitor.config import Config
-from monitor.decode import Intake
 from monitor.engine import engine as engine_module
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
 from monitor.engine.engine import Engine
-from monitor.service.feeds import EventFeed
-from monitor.sources.kafka import Fetched, Position
+from tests.harness.reading import FedTask
 from tests.release.respelled import CONFIGS, LABELLED, MESSAGES, MINUTE, PREDICTED, SPLIT, START, records
 
 
@@ -31,9 +29,7 @@ class Upgraded:
         self.engine = Engine(self._config, StateFolder(self._path))
 
     def send(self, topic, ids, minute, **fields):
-        sent, now = records(topic, ids, minute, **fields), START + minute * MINUTE
-        fetched = Fetched([sent], {sent.partition: Position(0, None)}, {sent.partition: now}, {}, [], None)
-        EventFeed(self.engine, Intake()).ingest(fetched, now)
+        FedTask(self.engine).ingest([records(topic, ids, minute, **fields)], START + minute * MINUTE)
 
     @property
     def counts(self):
