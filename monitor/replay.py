@@ -160,16 +160,15 @@ class Replay:
         )
 
     def finish(self, watermark: int, on_progress: Callable[[float], None] = lambda _: None) -> Snapshot:
-        engine, alerting = self._engine, self._engine.alerting
+        engine = self._engine
         for deltas, labels, until in self.join.steps(watermark, engine.counts, on_progress):
             engine.apply(deltas, [(Stream.LABELS, labels)], until)
-        alerting.check_early(watermark)
-        alerting.explain()
+        engine.finish()
         if engine.sampler:
-            self.join.fill(engine.sampler, watermark, alerting.incident_periods())
+            self.join.fill(engine.sampler, watermark, engine.incident_periods())
         snapshot, delays = engine.snapshot(), self.join.activity
         activity = replace(snapshot.activity, delay_counts=delays.delay_counts, delay_sum=delays.delay_sum)
-        held = alerting.feeds.share_untrusted(watermark) > _NOTABLE_SHARE
+        held = engine.paused_share() > _NOTABLE_SHARE
         return replace(
             snapshot, config=self._config, activity=activity, alerts=replace(snapshot.alerts, held=held)
         )

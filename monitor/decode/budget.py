@@ -8,8 +8,8 @@ import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.config.streams import LabelStream, PredictionStream, alternatives, names_message
-from monitor.decode.columns import Batch, Field, Kind, as_list
-from monitor.decode.limits import MAX_ID_LENGTH, MAX_ITEMS
+from monitor.decode.columns import Field, FieldKind, RowBatch, as_list
+from monitor.decode.values import MAX_ID_LENGTH, MAX_ITEMS
 from monitor.events import Ints, Partition, Records
 from monitor.packed import Packed
 
@@ -61,7 +61,7 @@ class Budget:
         parsed = values * VALUE_BYTES + lengths * self._text_bytes
         return parsed + self._rows_cost([values] * len(self._lists), lengths)
 
-    def cut_batch(self, batch: Batch) -> Iterator[Batch]:
+    def cut_batch(self, batch: RowBatch) -> Iterator[RowBatch]:
         """Pieces of a file's rows, which are already parsed but for any text that holds items."""
         if self._a_row_each or not len(batch):
             yield batch
@@ -166,10 +166,10 @@ def _count_marks(text: bytes) -> int:
     return sum(int(np.count_nonzero(block == mark)) for block in blocks for mark in _MARKS)
 
 
-def _values_at(batch: Batch, path: str) -> Ints:
+def _values_at(batch: RowBatch, path: str) -> Ints:
     values = np.ones(len(batch), np.int64)
     for part in alternatives(path):
-        if (column := batch.columns.get(Field(part, Kind.NESTED))) is not None:
+        if (column := batch.columns.get(Field(part, FieldKind.NESTED))) is not None:
             values += np.fromiter(map(_values_in, as_list(column)), np.int64, len(batch))
     return values
 

@@ -8,7 +8,7 @@ from monitor.config import Config
 from monitor.decode import Intake
 from monitor.events import Labels
 from monitor.replay import read_topics
-from monitor.sending.label_file import Label, LabelFile, each_label
+from monitor.send import Label, LabelFile, each_label
 from monitor.units import MAX_AHEAD, NEVER
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from monitor.config import Config, ProcessConfig, TaskConfig, load_config
 from monitor.config.loading import given_keys
-from monitor.engine.checkpoint.settings import accept_edit, settings_of
+from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
 from monitor.errors import InputError
 from monitor.outputs.status import Status
 from monitor.service.memory import tidy
@@ -133,7 +133,7 @@ class Reloader:
         self._requested = False
         try:
             edited = self._load()
-            _require_no_restart(accept_edit(edited, settings_of(running)).keys)
+            _require_no_restart(accept_edit(edited, fingerprint_of(running)).keys)
         except InputError as error:
             log.error("The config was not reloaded, and the old one stays: %s", error)
             self.succeeded = False

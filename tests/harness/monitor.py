@@ -5,14 +5,10 @@ import signal
 import sys
 from pathlib import Path
 from typing import Any
-from urllib.request import ProxyHandler, build_opener
 
 from tests import oracle
 from tests.driver import values_of
-from tests.harness.server import Server
-from tests.harness.waiting import free_port, wait_until
-
-_http = build_opener(ProxyHandler({}))
+from tests.harness.server import Server, free_port, http, wait_until
 
 
 class Monitor(Server):
@@ -47,7 +43,7 @@ class Monitor(Server):
         self._signal(signal.SIGHUP)
 
     def get(self, path: str) -> str:
-        with _http.open(f"http://{self.address}{path}", timeout=10) as response:
+        with http.open(f"http://{self.address}{path}", timeout=10) as response:
             return str(response.read().decode())
 
     def report(self) -> Any:

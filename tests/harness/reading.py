@@ -14,7 +14,7 @@ from monitor.sources.kafka.positions import KafkaFetch, Positions, to_json
 from monitor.sources.kafka.reader import ReaderLimits
 from monitor.sources.kafka.source import Committer, KafkaSource
 from monitor.units import SECOND, wall_clock
-from tests.harness.waiting import wait_until
+from tests.harness.server import wait_until
 
 IMPATIENT = ReaderLimits(
     probe_every=100, reconnect_after=3 * SECOND, stall_after=300, pause_when_refused=100, log_change_after=0
@@ -46,7 +46,6 @@ class Reading:
         )
         self._limits = limits
         self.fetched: list[KafkaFetch] = []
-        self.reader = self  # MOVED
 
     def __enter__(self) -> Self:
         self.source = KafkaSource(self._settings, self._subscription, self._limits)

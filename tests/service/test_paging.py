@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from monitor.outputs.prometheus.rules.availability import EVENTS_LOST, SILENT
-from monitor.outputs.prometheus.rules.model_quality import FLAG_RATE, QUALITY
+from monitor.outputs.prometheus.rules.alerts import EVENTS_LOST, FLAG_RATE, QUALITY, SILENT
 from monitor.units import MINUTE, SECOND, wall_clock
 from tests.driver import confusion, pairs
 from tests.faults.launcher import fast_time

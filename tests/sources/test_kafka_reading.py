@@ -14,7 +14,7 @@ from monitor.sources.kafka.positions import EndOffsets, KafkaFetch, Position, fr
 from monitor.sources.kafka.reader import KafkaReader, ReaderLimits, Stalls
 from monitor.sources.kafka.writer import KafkaWriter
 from monitor.units import HOUR, SECOND, wall_clock
-from tests.harness import Broker, free_port, wait_until
+from tests.harness import Broker, free_port
 from tests.harness.reading import Reading
 
 ONLY = Partition("events", 0)
