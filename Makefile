@@ -47,7 +47,7 @@ bench-alerts: .venv/.bench ## Compare how fast, and how rarely falsely, alert me
 	$(BIN)/python -m benchmarks.alerts $(ARGS)
 
 bench-series: .venv/.runtime ## Measure memory, disk and speed with many series or classes
-	$(BIN)/python benchmarks/series.py $(ARGS)
+	$(BIN)/python -m benchmarks.series $(ARGS)
 
 bench-scale: .venv/.dev ## Measure long waits, light load, replay and floods; ARGS="--only steady" runs one part
 	$(BIN)/python -m benchmarks.scale $(ARGS)
@@ -56,7 +56,7 @@ bench-flink: .venv/.dev ## Compare the Flink job's CPU with the release's job an
 	$(BIN)/python -m benchmarks.flink $(ARGS)
 
 generated: .venv/.dev ## Rewrite the files that are generated from the source
-	$(BIN)/python -m tests.generated
+	$(BIN)/python -m config.generate
 
 lock: $(BIN)/python ## Regenerate the lock files; ARGS=--upgrade moves the pins
 	$(INSTALL) uv

@@ -20,6 +20,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 
+from benchmarks.measure import cpu_seconds, disk_bytes, megabytes
 from monitor.addresses import Address
 from monitor.config import Config
 from monitor.decode import parse_time
@@ -28,8 +29,8 @@ from monitor.engine.engine import Engine
 from monitor.events import Ints, Labels, Partition, Predictions, Published, Records, SeriesKey, Stream
 from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.outputs.web import WebServer
-from monitor.service import Service, collect_rarely
-from monitor.sources.kafka import Fetched, Position
+from monitor.service import Service, SteadyClock, Task, collect_rarely
+from monitor.sources import Fetch, Health
 from monitor.units import DAY, HOUR, MINUTE, SECOND, wall_clock
 
 SHAPES = {
@@ -75,15 +76,13 @@ def config_of(keys: list[SeriesKey]) -> Config:
 
 
 class PairSource:
-    """Stands where Kafka would. Once a second it gives `pairs(second)`, and moves the clock."""
-
-    connected = True
+    """Stands where Kafka would. Once a second it gives `pairs(second)`, and moves the watermark."""
 
     def __init__(self, pairs: Callable[[int], Pairs]) -> None:
         self._pairs, self._seconds, self._offset = pairs, count(), 0
 
-    def take(self, timeout: float) -> Fetched:
-        time.sleep(timeout)
+    def poll(self, timeout: int) -> Fetch:
+        time.sleep(timeout / SECOND)
         pairs, now = self._pairs(next(self._seconds)), wall_clock()
         offsets = range(self._offset, self._offset + len(pairs))
         self._offset = offsets.stop
@@ -95,12 +94,12 @@ class PairSource:
         for partition, rows in bodies.items():
             values = [json.dumps({"id": f"{now}-{n}", **row}).encode() for n, row in enumerate(rows)]
             records += [Records(partition, offsets, [now] * len(rows), values)] if rows else []
-        positions = dict.fromkeys(bodies, Position(self._offset))
-        return Fetched(records, positions, dict.fromkeys(bodies, now), dict.fromkeys(bodies, 0), [], None)
+        return Fetch(records, dict.fromkeys(bodies, now))
 
-    def start(self) -> None: ...
-    def commit(self, positions: object) -> None: ...
-    def stop(self) -> None: ...
+    def health(self) -> Health:
+        return Health()
+
+    def close(self) -> None: ...
 
 
 def serve(config: Config, path: Path, pairs: Callable[[int], Pairs], ready: Connection, stop: Event) -> None:
@@ -113,7 +112,9 @@ def serve(config: Config, path: Path, pairs: Callable[[int], Pairs], ready: Conn
                 ready.send(server.url)
                 ready.close()
 
-        service = Service(Engine(config, folder), publish, PairSource(pairs))
+        clock = SteadyClock()
+        task = Task(Engine(config, folder), config, clock)
+        service = Service(task, PairSource(pairs), publish, config, clock)
         collect_rarely()
         service.run(stop)
 
@@ -140,18 +141,13 @@ class Running(NamedTuple):
 
     def peak_megabytes(self) -> float:
         """Resident memory, mapped files included."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return megabytes(self.pid, "VmHWM")
 
     def with_cpu_percent(self, action: Callable[[], Any]) -> tuple[Any, float]:
         """The action's result, and the share of a core that the service used meanwhile."""
-        started, before = time.perf_counter(), self.cpu_seconds()
+        started, before = time.perf_counter(), cpu_seconds(self.pid)
         result = action()
-        return result, 100 * (self.cpu_seconds() - before) / (time.perf_counter() - started)
-
-    def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
+        return result, 100 * (cpu_seconds(self.pid) - before) / (time.perf_counter() - started)
 
 
 @contextmanager
@@ -175,12 +171,12 @@ def full_windows(shape: str, path: Path) -> list[Figure]:
         np.linspace(-a, -b, batches_a_span, endpoint=False)
         for a, b in ((DAY, HOUR), (HOUR, 5 * MINUTE), (5 * MINUTE, 0))
     ]
-    clocks = (now + np.concatenate([*edges, [0]])).astype(np.int64).tolist()
+    watermarks = (now + np.concatenate([*edges, [0]])).astype(np.int64).tolist()
     engine = Engine(config_of(keys), StateFolder(path))
     collect_rarely()  # as the service does
-    for step, watermark in enumerate(clocks[1:]):
+    for step, watermark in enumerate(watermarks[1:]):
         ids, places = [f"{step}-{n}" for n in range(size)], np.arange(size)
-        times, scores = random.integers(clocks[step], watermark, size), random.beta(0.4, 0.6, size)
+        times, scores = random.integers(watermarks[step], watermark, size), random.beta(0.4, 0.6, size)
         series, truth = random.integers(0, len(keys), size), (random.random(size) < scores) * 1
         made = Predictions(ids, times, places, (scores >= 0.5) * 1, scores, series, keys)
         engine.process([made, Labels(ids, times, places, truth)], watermark)
@@ -318,8 +314,7 @@ def full_history(shape: str, args: Namespace, path: Path) -> list[Figure]:
             Figure("Size of that report", len(body) / 1e6, "MB"),
             Figure("Series with wrong counts in it", wrong, under=1),
         ]
-    disk = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
-    return [*figures, Figure("Disk", disk / 1e6, "MB", under=1000)]
+    return [*figures, Figure("Disk", disk_bytes(path) / 1e6, "MB", under=1000)]
 
 
 def one_pair_a_segment(classes: int, segments: int, second: int) -> Pairs:
@@ -330,7 +325,7 @@ def one_pair_a_segment(classes: int, segments: int, second: int) -> Pairs:
 
 
 def many_classes(
-    classes: int, segments: int, megabytes: float, percent: float | None, args: Namespace, path: Path
+    classes: int, segments: int, most_mb: float, percent: float | None, args: Namespace, path: Path
 ) -> list[Figure]:
     """A service gets one pair in each segment, then idles and is scraped."""
     names = [f"c{n}" for n in range(classes)]
@@ -343,7 +338,7 @@ def many_classes(
     counted = {row["segment"]["s"] for row in rows if row["segment"] and row["tp"] + row["fn"] == 1}
     return [
         *figures,
-        Figure("Peak memory", peak, "MB", under=megabytes),
+        Figure("Peak memory", peak, "MB", under=most_mb),
         Figure("Idle CPU, with no scrapes", unscraped, "% of a core", under=percent),
         Figure("Idle CPU, scrapes included", scraped, "% of a core", under=percent),
         Figure("Segments without their pair", segments - len(counted), under=1),

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
+from config.generate import ROOT
 from tests.api.frames import predictions_and_labels
-from tests.generated import ROOT
 
 pytestmark = pytest.mark.system
 

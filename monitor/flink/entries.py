@@ -11,7 +11,7 @@ from monitor.config import Config
 from monitor.config.classes import canonical
 from monitor.config.streams import LabelStream, PredictionStream, alternatives
 from monitor.decode.decoder import HEADER, KEY
-from monitor.decode.limits import MAX_ID_LENGTH, MAX_NAME_LENGTH
+from monitor.decode.values import MAX_ID_LENGTH, MAX_NAME_LENGTH
 from monitor.events import Reason, Stream
 from monitor.flink import sql
 from monitor.flink.connector import source_options

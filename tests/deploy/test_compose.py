@@ -8,9 +8,9 @@ import sys
 import pytest
 import yaml
 
+from config.generate import CONFIG
 from monitor.config import load_config
 from monitor.sources import simulator
-from tests.deploy.generated import CONFIG
 from tests.harness import programs
 
 TEXT = (CONFIG / "compose.yaml").read_text()

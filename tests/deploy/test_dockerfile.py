@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.generated import ROOT
+from config.generate import ROOT
 from tests.harness.monitor import Monitor
 
 _LINES = re.findall(r"^([A-Z]+) (.*)", (ROOT / "Dockerfile").read_text().replace("\\\n", ""), re.MULTILINE)

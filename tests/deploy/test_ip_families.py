@@ -7,9 +7,9 @@ from http.client import HTTPConnection
 import pytest
 import yaml
 
+from config.generate import CONFIG
 from monitor.addresses import parse_address
 from monitor.outputs.web.server import WebServer
-from tests.deploy.generated import CONFIG
 
 
 def listen_flag(manifest):

@@ -10,9 +10,9 @@ import pytest
 import yaml
 from cloudcoil.models.prometheus_operator import v1 as operator
 
+from config.generate import CONFIG
 from monitor.config import Config, load_config
 from monitor.outputs.prometheus.rules import rule_groups
-from tests.deploy.generated import CONFIG
 from tests.harness import programs
 from tests.harness.monitor import Monitor
 

@@ -4,34 +4,29 @@ import json
 
 import pytest
 
-from monitor.decode import Intake
 from monitor.errors import MonitorError
 from monitor.events import Partition, Records
-from monitor.service.feeds import DeltaFeed
-from monitor.sources.kafka import Fetched, Position
 from monitor.units import HOUR, MINUTE
 from tests.driver import START, cells, row_of, values_of
+from tests.harness.reading import FedTask
 
 PARTITION = Partition("deltas", 0)
 
 
 @pytest.fixture
 def fed(drive):
-    driver, intake = (
-        drive(join={"deltas_topic": "deltas"}, alerts=[{"metric": "precision", "below": 0.9}]),
-        Intake(),
-    )
-    feed = DeltaFeed(driver.engine, intake)
+    driver = drive(join={"deltas_topic": "deltas"}, alerts=[{"metric": "precision", "below": 0.9}])
+    task = FedTask(driver.engine)
 
     def publish(*deltas, now=START + MINUTE):
         values = [
             d if isinstance(d, bytes) else json.dumps({"v": 1, "time": START} | d).encode() for d in deltas
         ]
         records = Records(PARTITION, range(len(values)), [now] * len(values), values)
-        feed.ingest(Fetched([records], {PARTITION: Position(0)}, {PARTITION: now}, {}, [], None), now)
+        task.ingest([records], now)
         return driver
 
-    publish.intake = intake
+    publish.intake = task.intake
     return publish
 
 
@@ -52,7 +47,7 @@ def test_deltas_fill_windows_and_curves_and_a_correction_is_taken_back(fed):
     assert values_of(driver.metrics(), "outcomes_retracted_total") == [2, 0, 0, 0]
 
 
-def test_a_lagging_job_holds_the_clock_and_the_rules(fed):
+def test_a_lagging_job_holds_the_watermark_and_the_rules(fed):
     driver = fed(outcome(1, 0, 500), progress(START + MINUTE), now=START + HOUR)
     assert (driver.engine.watermark, driver.report()["alerts"]) == (START + MINUTE, [])
     assert values_of(driver.metrics(), "alerts_held") == [1]
