@@ -5,6 +5,7 @@ import json
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
@@ -35,8 +36,8 @@ def columns(events):
     ]
 
 
-def replayed(events, watermark, chunk=1 << 30, **config):
-    with Replay(Config.model_validate(config)) as replay:
+def replayed(events, watermark, chunk=1 << 30, limits=ENGINE_LIMITS, **config):
+    with Replay(Config.model_validate(config), limits) as replay:
         replay.add(batch for n in range(0, len(events), chunk) for batch in columns(events[n : n + chunk]))
         return replay.finish(watermark)
 
@@ -71,8 +72,8 @@ def values_of(text, name, **labels):
 
 
 class Driver:
-    def __init__(self, path, **config):
-        self.path, self._settings = path, config
+    def __init__(self, path, limits=ENGINE_LIMITS, **config):
+        self.path, self._limits, self._settings = path, limits, config
         self._open()
 
     def feed(self, events=(), watermark=START, caught_up=True):
@@ -104,7 +105,7 @@ class Driver:
 
     def _open(self):
         self._folder = StateFolder(self.path)
-        self.engine = Engine(Config.model_validate(self._settings), self._folder)
+        self.engine = Engine(Config.model_validate(self._settings), self._folder, self._limits)
 
 
 def pairs(pairs, time=START, prefix="", **fields):

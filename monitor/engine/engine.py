@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config import TaskConfig
 from monitor.engine.alerts.alerting import Alerting
 from monitor.engine.alerts.completeness import Origin
@@ -27,7 +28,6 @@ from monitor.engine.snapshot import Snapshot
 from monitor.events import Events, Ints, Labels, Lost, Mask, Published, Stream, none_awaited
 from monitor.units import DAY, MINUTE, NEVER, round_up
 
-MAX_UNWRITTEN_ROWS = 200_000
 _REPLACED_FOR = 7 * DAY
 
 
@@ -49,16 +49,16 @@ class Engine:
     `source_position` is whatever the caller saved with that.
     """
 
-    def __init__(self, config: TaskConfig, folder: StateFolder) -> None:
+    def __init__(self, config: TaskConfig, folder: StateFolder, limits: EngineLimits = ENGINE_LIMITS) -> None:
         checkpoint = folder.load()
         stored = checkpoint.values
         edit = accept_edit(config, stored_fingerprint(checkpoint) if stored else fingerprint_of(config))
         config = edit.config
-        self.config, self.folder = config, folder
+        self.config, self.folder, self.limits = config, folder, limits
         weighted = stored.get("counts", {}).get("weighted")
         # Runs are verified first, so that damaged state is set aside as it was found.
         self._pending, self._scheduled = (
-            RunStore(folder.path / name, dtype, config.join.retention, stored.get(name, ()))
+            RunStore(folder.path / name, dtype, config.join.retention, stored.get(name, ()), limits)
             for name, dtype in ((PENDING, WEIGHTED_ROW if weighted else ROW), (SCHEDULED, schedule.SCHEDULED))
         )
         if stored and checkpoint.format < FORMAT:
@@ -70,7 +70,7 @@ class Engine:
         self._adopt_until: int = stored.get("adopt_until", NEVER)  # while rows of format 1 may be waiting
         self.series = SeriesTable(config.max_series, stored.get("series"))
         self.series.rearrange_segments(edit.segments)
-        self.counts = CountStore(config, self.watermark, stored.get("counts", {}), folder.blob)
+        self.counts = CountStore(config, self.watermark, stored.get("counts", {}), folder.blob, limits)
         self.alerting = Alerting(config, self.series, self.counts, stored.get("alerts", {}))
         if stored:
             self.alerting.completeness.note_edit(edit.label_sources, edit.new_classes, self.watermark)
@@ -162,7 +162,7 @@ class Engine:
             self.alerting.catch_up(self.watermark, until)
             before, self.watermark = self.watermark, until
             self.counts.advance(until)
-            for due in schedule.release(self._scheduled, before, until):
+            for due in schedule.release(self._scheduled, before, until, self.limits.released_deltas):
                 self._count(due)
             if until == watermark:
                 break
@@ -231,7 +231,7 @@ class Engine:
     def _join(self, batch: Sequence[Events], tables: Sequence[RowTable]) -> tuple[Deltas, list[Excess]]:
         adopting = self.watermark < self._adopt_until
         adopted = adopt_rows(batch, self._pending, self.config, self.watermark) if adopting else NO_DELTAS
-        joined = join_batch(RowTable.concat(tables), self._pending, self.config)
+        joined = join_batch(RowTable.concat(tables), self._pending, self.config, self.limits)
         self._activity = self._activity.with_delays(joined.label_delays)
         if self.sampler:
             self.sampler.offer(joined.rows, joined.matches, joined.changed)
@@ -253,7 +253,7 @@ class Engine:
         self._scheduled.expire(self.watermark + 1)
         self._pending.expire(self.watermark - self.config.join.retention)
         for store in (self._pending, self._scheduled):
-            if store.unwritten_rows > MAX_UNWRITTEN_ROWS:
+            if store.unwritten_rows > self.limits.unwritten_rows:
                 store.spill()
         if self.watermark // MINUTE != minute:
             self._fold_retired_versions()
@@ -278,7 +278,9 @@ class Engine:
             self.alerting.forget_series(np.flatnonzero(mapping != np.arange(len(mapping))))
             if self.sampler:
                 self.sampler.forget(mapping)
-        self.counts.cut_history(self.series.free_retired(self.counts.history_start() - join.wait) + join.wait)
+        unused_before = self.counts.history_start() - join.wait
+        freed_before = self.series.free_retired(unused_before, self.limits.retired_series)
+        self.counts.cut_history(freed_before + join.wait)
 
     def _make_room_for_weights(self) -> None:
         """Once, when the first weight is configured. Rows that already wait weigh 1."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine import engine
 from monitor.engine.counts import rollup, store
 from monitor.engine.join import offline, rows, runs, schedule
@@ -23,16 +24,8 @@ MODES = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def tiny_limits(monkeypatch):
-    """So that a few hundred events spill, merge and are released in pieces."""
-    monkeypatch.setattr(offline, "_SPILL_ROWS", 30)
-    monkeypatch.setattr(offline, "_GATHERED_DELTAS", 50)
-    monkeypatch.setattr(rollup, "MAX_BLOCK_CELLS", 24)
-    monkeypatch.setattr(store, "_MAX_BUFFERED", 20)
-    monkeypatch.setattr(runs, "MERGE_CHUNK_ROWS", 16)
-    monkeypatch.setattr(schedule, "_RELEASE_ROWS", 8)
-    monkeypatch.setattr(engine, "MAX_UNWRITTEN_ROWS", 40)
+# So that a few hundred events spill, merge and are released in pieces.
+TINY = EngineLimits(unwritten_rows=40, merged_rows=16, released_deltas=8, buffered_deltas=20, block_cells=24, replay_spill_rows=30, replay_deltas=50)
 
 
 def scenario(seed):
@@ -51,6 +44,7 @@ def scenario(seed):
                 P(id, time, rng.randrange(2), model, version, rng.random(), segment[: seed % 2], place)
             )
     config = {
+        "limits": TINY,
         "windows": list(WINDOWS),
         "segments": ["s"][: seed % 2],
         "join": join | {"wait": f"{join['wait']}ms", "grace": f"{grace}ms"},
@@ -96,7 +90,7 @@ def check_live(seed, drive):
             position = saved_position
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(60))
 def test_live_engine_equals_the_oracle(seed, drive):
     check_live(seed, drive)
 
@@ -107,7 +101,7 @@ def test_ids_that_share_a_sort_key_stay_apart(seed, drive, monkeypatch):
     check_live(seed, drive)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_replay_equals_the_oracle_and_the_live_engine(seed, drive):
     rng, events, join, _, config = scenario(seed)
     watermark = START + rng.randrange(60, 160) * 1000

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from monitor.decode import parse_time
-from monitor.engine.counts import rollup, series
+from monitor.engine.limits import EngineLimits
 from monitor.engine.join import streaming
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.report.periods import build_history
@@ -21,9 +21,7 @@ from tests.oracle import L, P
 JOINS = [{}, {"settle": "after_wait"}, {"settle": "after_wait", "unlabelled": "negative"}]
 
 
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(rollup, "MAX_BLOCK_CELLS", 40)
+SMALL_BLOCKS = EngineLimits(block_cells=40)
 
 
 def period_of(snapshot, start=None, stop=None):
@@ -159,16 +157,14 @@ def test_a_period_names_versions_that_have_since_retired(drive):
     assert "__retired__" in [row["version"] for row in driver.report()["series"]]
 
 
-def test_history_is_cut_short_rather_than_keep_endless_retired_names(drive, monkeypatch):
-    monkeypatch.setattr(series, "MAX_RETIRED", 4)
-    found = deploy_often(drive(join={"wait": "1m"}, windows=["5m"], max_series=3), 20)
+def test_history_is_cut_short_rather_than_keep_endless_retired_names(drive):
+    found = deploy_often(drive(join={"wait": "1m"}, windows=["5m"], max_series=3, limits=EngineLimits(retired_series=4)), 20)
     assert 4 < len(found) < 8
     assert found == {f"v{n}": n + 1 for n in range(20 - len(found), 20)}
 
 
-def test_an_id_past_its_limit_is_left_out_and_costs_its_neighbours_nothing(drive, monkeypatch):
-    monkeypatch.setattr(streaming, "MAX_EVENTS_AN_ID", 50)
-    driver, left_out = drive(), Counter()
+def test_an_id_past_its_limit_is_left_out_and_costs_its_neighbours_nothing(drive):
+    driver, left_out = drive(limits=EngineLimits(events_an_id=50)), Counter()
     for n in range(10):
         events = [P("unknown", START + n, 1, model=f"m{n}-{k}") for k in range(12)] + pairs(
             [(1, 1)], START + n

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.arrays import changes
 from monitor.engine.counts.chunks import Blob, Chunk
 from monitor.engine.counts.tally import Deltas
 from monitor.units import NEVER
 
-MAX_BLOCK_CELLS = 1 << 16  # a fuller block is split, unless it is one slot
 _PILED_CHUNKS, _PILED_BLOCKS = 32, 3
 
 Block = tuple[Chunk, ...]  # the counts of a range of slots: the sum of a few chunks, largest first
@@ -35,6 +35,7 @@ class Rollup:
     start: int = NEVER
     blocks: tuple[Block, ...] = ()
     read_once: bool = False  # then merging saves only memory, and chunks may pile up first
+    block_cells: int = ENGINE_LIMITS.block_cells
 
     @staticmethod
     def spanning(span: int, step: int) -> "Rollup":
@@ -116,13 +117,13 @@ class Rollup:
     def _compacted(self, block: Block) -> list[Block]:
         """Chunks of a like size are merged, so that a count is rewritten only a few times."""
         sizes = [chunk.size for chunk in block]
-        if self.read_once and len(block) <= _PILED_CHUNKS and sum(sizes) <= _PILED_BLOCKS * MAX_BLOCK_CELLS:
+        if self.read_once and len(block) <= _PILED_CHUNKS and sum(sizes) <= _PILED_BLOCKS * self.block_cells:
             return [block]
         kept = len(block) - 1
         while kept and sizes[kept - 1] <= 2 * sum(sizes[kept:]):
             kept -= 1
-        if sum(sizes) > MAX_BLOCK_CELLS and _first(block) < _last(block):
-            return [(Chunk.of(part),) for part in _split(self._merged(block))]
+        if sum(sizes) > self.block_cells and _first(block) < _last(block):
+            return [(Chunk.of(part),) for part in _split(self._merged(block), self.block_cells // 2)]
         if kept < len(block) - 1:
             merged = self._merged(block[kept:])
             block = block[:kept] + ((Chunk.of(merged),) if merged else ())
@@ -141,12 +142,12 @@ def _last(block: Block) -> int:
     return max(chunk.last for chunk in block)
 
 
-def _split(cells: Deltas) -> Iterator[Deltas]:
-    """Halves between two slots, until each part has room to grow or is one slot."""
-    if len(cells) > MAX_BLOCK_CELLS // 2 and cells.time[0] < cells.time[-1]:
+def _split(cells: Deltas, most: int) -> Iterator[Deltas]:
+    """Halves between two slots, until each part has at most so many cells or is one slot."""
+    if len(cells) > most and cells.time[0] < cells.time[-1]:
         boundaries = np.flatnonzero(changes(cells.time))[1:]
         middle = int(boundaries[np.abs(boundaries - len(cells) // 2).argmin()])
-        yield from _split(cells[:middle])
-        yield from _split(cells[middle:])
+        yield from _split(cells[:middle], most)
+        yield from _split(cells[middle:], most)
     elif cells:
         yield cells

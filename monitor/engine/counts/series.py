@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Ints, SeriesKey
 from monitor.units import NEVER
 
 OTHER = "__other__"
 RETIRED = "__retired__"
-MAX_RETIRED = 20_000
 _CROWDED_SHARE = 0.8
 _LAST_TIME = np.iinfo(np.int64).max
 
@@ -127,13 +127,13 @@ class SeriesTable:
         self._reindex()
         return mapping
 
-    def free_retired(self, before: int) -> int:
-        """Free the numbers of those last seen before a time, or before a later one if too many would stay.
+    def free_retired(self, before: int, most: int) -> int:
+        """Free the numbers of those last seen before a time, or before a later one if over `most` would stay.
 
         Gives the time that was used.
         """
         last_seen = sorted((series.last_seen for series in self.retired.values()), reverse=True)
-        before = max([before, *(seen + 1 for seen in last_seen[MAX_RETIRED : MAX_RETIRED + 1])])
+        before = max([before, *(seen + 1 for seen in last_seen[most : most + 1])])
         if last_seen and last_seen[-1] < before:
             self.retired = {n: series for n, series in self.retired.items() if series.last_seen >= before}
             self._reindex()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config import TaskConfig
 from monitor.engine.counts import keys
 from monitor.engine.counts.chunks import Blob
@@ -24,18 +25,17 @@ LOSSES = ("losses by minute", "losses by hour")
 ALERTS_NEED = {MINUTE: 4 * DAY, HOUR: 35 * DAY}  # of counts by each step, however short `history` is
 _WAITING_SLOT_LENGTHS = (SECOND, 5 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 30 * DAY)
 _MAX_WAITING_SLOTS = 300
-_MAX_BUFFERED = 1 << 16
 
 LossCause = tuple[Stream, str]  # a `Reason`, or the cause of a gap
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """Counts by key over some span of time. A rolling window also has them by slot, in `level`."""
+    """Counts by key over some span of time. A rolling window also has them by slot, in `rollup`."""
 
     total: Tally
     since: int = NEVER
-    level: Rollup | None = None
+    rollup: Rollup | None = None
 
 
 class LossHistory(NamedTuple):
@@ -62,29 +62,30 @@ class CountStore:
     """
 
     def __init__(
-        self, config: TaskConfig, watermark: int, stored: Mapping[str, Any], blob: Callable[[str], Blob]
+        self, config: TaskConfig, watermark: int, stored: Mapping[str, Any], blob: Callable[[str], Blob], limits: EngineLimits = ENGINE_LIMITS
     ) -> None:
         self._watermark, self._segmented = watermark, bool(config.segments)
-        self._space = config.label_space
+        self._space, self._limits = config.label_space, limits
         self.weighted: bool = stored.get("weighted", False) or config.weighted  # whether any count may be
         self._earliest: int = stored.get("earliest", FOREVER)
         self._loss_causes = [(Stream(stream), reason) for stream, reason in stored.get("loss_causes", ())]
-        blank, saved = blank_rollups(config), stored.get("rollups", {})
+        blank = {name: replace(each, block_cells=limits.block_cells) for name, each in blank_rollups(config).items()}
+        saved = stored.get("rollups", {})
         kept = {
-            name: (blank.get(name) or Rollup(int(name), SLOTS)).restored(level, blob).advance(watermark)
-            for name, level in saved.items()
+            name: (blank.get(name) or Rollup(int(name), SLOTS)).restored(rollup, blob).advance(watermark)
+            for name, rollup in saved.items()
         }
-        donors = [level for name, level in kept.items() if name.isdigit()]
+        donors = [rollup for name, rollup in kept.items() if name.isdigit()]
         self._rollups = {
-            name: kept.get(name) or (_new_window(level, watermark, donors) if saved else level)
-            for name, level in blank.items()
+            name: kept.get(name) or (_new_window(rollup, watermark, donors) if saved else rollup)
+            for name, rollup in blank.items()
         }
         self._totals = {
-            name: Tally.sum(level.query(NEVER, FOREVER))
-            for name, level in self._rollups.items()
+            name: Tally.sum(rollup.query(NEVER, FOREVER))
+            for name, rollup in self._rollups.items()
             if name not in (*COUNTS, *SCORES, *LOSSES)
         }
-        self.resolution = math.gcd(*(level.resolution for level in self._rollups.values()))
+        self.resolution = math.gcd(*(rollup.resolution for rollup in self._rollups.values()))
         self._buffer: list[Deltas] = []
         self._buffered = 0
 
@@ -98,7 +99,7 @@ class CountStore:
             deltas = _with_totals(deltas, parents).netted(self.resolution)
         self._buffer.append(deltas)
         self._buffered += len(deltas)
-        if self._buffered > _MAX_BUFFERED:
+        if self._buffered > self._limits.buffered_deltas:
             self._flush()
         return deltas
 
@@ -117,9 +118,9 @@ class CountStore:
 
     def window(self, length: int | str) -> Window:
         self._flush()
-        level = self._rollups[str(length)]
+        rollup = self._rollups[str(length)]
         return Window(
-            self._totals[str(length)].at_least_zero(), level.since, None if length == ALL else level
+            self._totals[str(length)].at_least_zero(), rollup.since, None if length == ALL else rollup
         )
 
     def history(self) -> History:
@@ -130,7 +131,7 @@ class CountStore:
     def coarsened(self, time: Ints, watermark: int) -> Ints:
         """Times rounded down as far as they can be without changing any count at this watermark."""
         fine = [
-            level.advance(watermark).start for level in self._rollups.values() if level.resolution % MINUTE
+            rollup.advance(watermark).start for rollup in self._rollups.values() if rollup.resolution % MINUTE
         ]
         rounded, recent = time // MINUTE * MINUTE, np.flatnonzero(time >= min(fine, default=FOREVER))
         rounded[recent] = time[recent] // self.resolution * self.resolution
@@ -155,15 +156,15 @@ class CountStore:
             "earliest": self._earliest,
             "weighted": self.weighted,
             "loss_causes": self._loss_causes,
-            "rollups": {n: level.stored() for n, level in self._rollups.items()},
+            "rollups": {n: rollup.stored() for n, rollup in self._rollups.items()},
         }
 
     def _flush(self) -> None:
         """Many small additions cost little more than one, as long as nothing is read between them."""
-        for name, level in self._rollups.items():
-            self._rollups[name] = moved = level.advance(self._watermark)
-            if name in self._totals and moved is not level:
-                self._totals[name] += -Tally.sum(level.query(level.start, moved.start))
+        for name, rollup in self._rollups.items():
+            self._rollups[name] = moved = rollup.advance(self._watermark)
+            if name in self._totals and moved is not rollup:
+                self._totals[name] += -Tally.sum(rollup.query(rollup.start, moved.start))
         deltas = Deltas.concat(self._buffer)
         deltas = deltas.netted(self.resolution) if len(self._buffer) > 1 else deltas
         self._buffer, self._buffered = [], 0
@@ -181,10 +182,10 @@ class CountStore:
                 self._add_to(name, parts.get(name, deltas))
 
     def _add_to(self, name: str, deltas: Deltas) -> None:
-        level = self._rollups[name]
-        deltas = deltas[int(deltas.time.searchsorted(level.start)) :]
+        rollup = self._rollups[name]
+        deltas = deltas[int(deltas.time.searchsorted(rollup.start)) :]
         if deltas:
-            self._rollups[name] = level.add(deltas)
+            self._rollups[name] = rollup.add(deltas)
             if name in self._totals:
                 self._totals[name] += Tally.of(deltas.key, deltas.count)
 
@@ -231,7 +232,7 @@ def _new_window(blank: Rollup, watermark: int, stored: list[Rollup]) -> Rollup:
     donor = min(
         (each for each in stored if blank.length % each.length == 0), key=lambda d: d.start, default=None
     )
-    level = blank.starting_at(donor.start if donor else watermark + 1)
+    rollup = blank.starting_at(donor.start if donor else watermark + 1)
     for piece in donor.query(NEVER, FOREVER) if donor else ():
-        level = level.add(piece)
-    return replace(level, since=level.start)
+        rollup = rollup.add(piece)
+    return replace(rollup, since=rollup.start)

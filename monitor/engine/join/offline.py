@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import msgpack
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config import TaskConfig
 from monitor.engine.arrays import NO_INTS, net
 from monitor.engine.counts.activity import Activity
@@ -17,7 +18,7 @@ from monitor.engine.counts.series import Series, SeriesTable
 from monitor.engine.counts.store import CountStore
 from monitor.engine.counts.tally import Deltas, gathered
 from monitor.engine.join.examples import Incident, Sampler
-from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, group_rows, match
+from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, group_rows, match
 from monitor.engine.join.outcomes import corrections, count_predictions, count_unmatched_labels, with_truth
 from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, to_rows
 from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
@@ -25,9 +26,7 @@ from monitor.events import Events, Floats, Ints, Stream
 from monitor.prefetch import prefetched
 from monitor.units import FOREVER, MINUTE, NEVER, SECOND, round_down
 
-_SPILL_ROWS = 1 << 18
 _HASHED_AT_ONCE = 1 << 12  # no other thread runs meanwhile, and more would leave the processor's cache
-_GATHERED_DELTAS = 1 << 19
 MAX_STEPS = 2000  # where corrections come in more minutes than this, each is taken to be known a little early
 
 
@@ -56,11 +55,12 @@ class Outcomes(NamedTuple):
 class OfflineJoin:
     """Sorts rows by id through a scratch folder, then joins each id once, with all its rows at hand."""
 
-    def __init__(self, config: TaskConfig, series: SeriesTable, scratch: Path) -> None:
+    def __init__(self, config: TaskConfig, series: SeriesTable, scratch: Path, limits: EngineLimits = ENGINE_LIMITS) -> None:
         self.latest = NEVER
         self.activity = Activity()  # only its label delays are counted
         self.series: Mapping[int, Series] = {}  # as the rows number them, whatever the engine retires later
         self._config, self._series, self._scratch = config, series, scratch
+        self._limits = limits
         self._dtype = WEIGHTED_ROW if config.weighted else ROW
         self._runs: list[Run] = []
         scratch.mkdir(exist_ok=True)
@@ -81,10 +81,10 @@ class OfflineJoin:
     ) -> Iterator[Step]:
         """The deltas up to the watermark, in the order in which a service would have learned of them."""
         # It compresses what waits for its step.
-        on_time = replace(Rollup.spanning(FOREVER, counts.resolution), read_once=True)
+        on_time = replace(Rollup.spanning(FOREVER, counts.resolution), read_once=True, block_cells=self._limits.block_cells)
         moves = [[NO_INTS] * 4]
         for deltas in prefetched(
-            gathered(self._joined(watermark, counts, moves, on_progress), _GATHERED_DELTAS)
+            gathered(self._joined(watermark, counts, moves, on_progress), self._limits.replay_deltas)
         ):
             on_time = on_time.add(deltas.netted(counts.resolution))
         count, minute, time, key = net(*map(np.concatenate, zip(*moves, strict=True)))
@@ -101,7 +101,7 @@ class OfflineJoin:
     def fill(self, sampler: Sampler, watermark: int, incidents: Sequence[Incident]) -> None:
         """A second pass over the rows, since the incidents are known only once all have been counted."""
         parents = self._series.parents()
-        for rows in prefetched(map(group_rows, merged(self._runs))):
+        for rows in self._grouped():
             sampler.offer(rows, match(rows, self._config.join), np.ones(len(rows.predictions), bool))
             sampler.thin(watermark, parents, incidents)
         for path in self._id_files:
@@ -111,7 +111,7 @@ class OfflineJoin:
     def outcomes(self, start: int, stop: int) -> Iterator[Outcomes]:
         """Another pass, for the outcomes from `start` and before `stop`. No id spans two batches."""
         join = self._config.join
-        for rows in prefetched(map(group_rows, merged(self._runs))):
+        for rows in self._grouped():
             matches, body = match(rows, join), rows.table.body
             numbers, truth, time, _ = with_truth(rows, matches, np.ones(len(rows.predictions), bool), join)
             label = matches.last_label[matches.truth != NO_TRUTH]
@@ -123,12 +123,15 @@ class OfflineJoin:
             kept = (start <= time) & (time < stop)
             yield Outcomes(case[kept], series[kept], predicted[kept], truth[kept], weight[kept])
 
+    def _grouped(self) -> Iterator[Grouped]:
+        return prefetched(map(group_rows, merged(self._runs, self._limits.merged_rows)))
+
     def _tables(self, chunks: Iterable[Events]) -> Iterator[RowTable]:
         held: list[RowTable] = []
         for events in chunks:
             if len(events.time):
                 held.append(self._to_rows(events))
-            if sum(map(len, held)) >= _SPILL_ROWS:
+            if sum(map(len, held)) >= self._limits.replay_spill_rows:
                 yield RowTable.concat(held)
                 held = []
         if held:
@@ -156,7 +159,7 @@ class OfflineJoin:
     ) -> Iterator[Deltas]:
         """The deltas before any correction. Those go into `moves`, with the minute in which each came."""
         config, done, total = self._config, 0, sum(map(len, self._runs))
-        for rows in prefetched(map(group_rows, merged(self._runs))):
+        for rows in self._grouped():
             matches = match(rows, config.join)
             moved, known_at = corrections(rows, matches, config.join)
             moved, known_at = moved[known_at <= watermark], known_at[known_at <= watermark]

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.join.runs import RowTable, Run, checksum, memory_run, merged, open_run, sync, write_run
 from monitor.errors import DamagedStateError
 from monitor.events import Ints
@@ -20,9 +22,10 @@ class RunStore:
     """Runs merge by size, and only within a time bucket, so that they stay few and expiry is an unlink."""
 
     def __init__(
-        self, folder: Path, dtype: np.dtype[Any], lifetime: int, stored: Sequence[Sequence[Any]] = ()
+        self, folder: Path, dtype: np.dtype[Any], lifetime: int, stored: Sequence[Sequence[Any]] = (), limits: EngineLimits = ENGINE_LIMITS
     ) -> None:
         self._folder, self.dtype = folder, dtype
+        self._merged = partial(merged, chunk_rows=limits.merged_rows)
         self._bucket_length = max(1, lifetime // TIME_BUCKETS)
         self._checksums = {folder / name: digest for name, _, _, digest in stored}
         self._verify(self._checksums)
@@ -43,7 +46,7 @@ class RunStore:
         """The table must be sorted, and not empty."""
         self._unwritten.append(memory_run(table, newest))
         if len(self._unwritten) > 2 * FAN_IN and (group := _similar_sizes(self._unwritten)):
-            combined = memory_run(RowTable.concat(list(merged(group))), max(run.newest for run in group))
+            combined = memory_run(RowTable.concat(list(self._merged(group))), max(run.newest for run in group))
             self._unwritten = [run for run in self._unwritten if run not in group] + [combined]
 
     def find(self, keys: Ints) -> list[RowTable]:
@@ -63,7 +66,7 @@ class RunStore:
         """Rewrite every row. The old files stay until a checkpoint has named the new ones."""
         self._verify(run.path for run in self._written if run.path and run.path in self._checksums)
         self.dtype = dtype
-        self._written = [self._write([run], map(converted, merged([run]))) for run in self.runs]
+        self._written = [self._write([run], map(converted, self._merged([run]))) for run in self.runs]
         self._unwritten = []
 
     def prepare_checkpoint(self) -> list[Any]:
@@ -107,7 +110,7 @@ class RunStore:
         path = self._folder / f"{self._next_number:012}.run"
         self._next_number += 1
         rows = sum(map(len, runs))
-        write_run(path, chunks or (merged(runs) if len(runs) > 1 else [runs[0].table]), rows)
+        write_run(path, chunks or (self._merged(runs) if len(runs) > 1 else [runs[0].table]), rows)
         return open_run(path, self.dtype, rows, max(run.newest for run in runs))
 
 

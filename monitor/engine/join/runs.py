@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.arrays import ranges, sort_order
 from monitor.events import Ints
 
@@ -46,7 +47,6 @@ class RowTable:
         return self.take(sort_order(self.keys))
 
 
-MERGE_CHUNK_ROWS = 1 << 15
 _MAX_NARROW_MERGE = 16  # with more runs, chunks grow rather than reads shrinking
 _KEY_BYTES = 8
 _BLOCK_BYTES = 1 << 20
@@ -145,12 +145,12 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def merged(runs: Sequence[Run]) -> Iterator[RowTable]:
+def merged(runs: Sequence[Run], chunk_rows: int) -> Iterator[RowTable]:
     """All rows in key order, in chunks of bounded size that never split a key."""
-    if sum(map(len, runs)) <= MERGE_CHUNK_ROWS:
+    if sum(map(len, runs)) <= chunk_rows:
         yield from [RowTable.concat([run.read(0, len(run)) for run in runs]).sorted()] if runs else []
         return
-    stride = max(MERGE_CHUNK_ROWS // len(runs), MERGE_CHUNK_ROWS // _MAX_NARROW_MERGE, 1)
+    stride = max(chunk_rows // len(runs), chunk_rows // _MAX_NARROW_MERGE, 1)
     samples = np.sort(np.concatenate([_sample(run, stride) for run in runs]))
     pivots = np.unique(samples[len(runs) :: len(runs)])
     cuts = [_cuts(run, pivots) for run in runs]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Deltas
@@ -12,7 +13,6 @@ from monitor.engine.join.runs import RowTable
 from monitor.units import FOREVER
 
 SCHEDULED = np.dtype([("key", "<i8"), ("count", "<i8")])
-_RELEASE_ROWS = 1 << 17
 
 
 def hold(store: RunStore, deltas: Deltas) -> None:
@@ -27,16 +27,16 @@ def next_time(store: RunStore, after: int) -> int:
     return min((int(times[0]) for times in later if len(times)), default=FOREVER)
 
 
-def release(store: RunStore, after: int, until: int) -> Iterator[Deltas]:
+def release(store: RunStore, after: int, until: int, most: int) -> Iterator[Deltas]:
     """What falls due between two watermarks, in pieces of bounded size that never split an instant."""
     spans = [
         run.table.slice(*run.table.keys.searchsorted([after, until], side="right")) for run in store.runs
     ]
     due = [span for span in spans if span]
-    if sum(map(len, due)) > _RELEASE_ROWS and until - after > 1:
+    if sum(map(len, due)) > most and until - after > 1:
         middle = (after + until) // 2
-        yield from release(store, after, middle)
-        yield from release(store, middle, until)
+        yield from release(store, after, middle, most)
+        yield from release(store, middle, until, most)
     elif due:
         table = RowTable.concat(due)
         deltas = Deltas(table.keys, table.body["key"], table.body["count"])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config.model import TaskConfig
 from monitor.engine.arrays import changes, sort_order
 from monitor.engine.counts.tally import Deltas
@@ -14,7 +15,7 @@ from monitor.engine.join.run_store import RunStore
 from monitor.engine.join.runs import RowTable
 from monitor.events import Ints, Mask
 
-MAX_EVENTS_AN_ID = 10_000  # each event is joined with all the others, so an endless id would slow every batch
+
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,16 +25,16 @@ class Joined:
     rows: Grouped
     matches: Matches
     changed: Mask
-    excess: Mask  # rows of the batch that were left out, past MAX_EVENTS_AN_ID
+    excess: Mask  # rows of the batch that were left out, past the limit for one id
 
 
-def join_batch(batch: RowTable, pending: RunStore, config: TaskConfig) -> Joined:
+def join_batch(batch: RowTable, pending: RunStore, config: TaskConfig, limits: EngineLimits = ENGINE_LIMITS) -> Joined:
     join = config.join
     arrival = sort_order(batch.keys)
     new = batch.take(arrival)
     old = pending.find(new.keys[changes(new.keys)])
     excess = np.zeros(len(batch), bool)
-    if (over := _past_the_limit(new, old, MAX_EVENTS_AN_ID * rows_an_event(config))).any():
+    if (over := _past_the_limit(new, old, limits.events_an_id * rows_an_event(config))).any():
         excess[arrival[over]] = True
         new = new.take(np.flatnonzero(~over))
         old = [table.take(np.flatnonzero(np.isin(table.keys, new.keys))) for table in old]

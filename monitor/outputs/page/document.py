@@ -156,7 +156,7 @@ def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
     since = max(window.since, NEVER if snapshot.complete_since is None else snapshot.complete_since)
     ranking = [rank for rank in report.ranking if rank.window == name]
     partial = since > (starts[0] if starts and name != ALL else NEVER)
-    period = Period(starts[0], FOREVER) if starts and window.level else _ALL_TIME
+    period = Period(starts[0], FOREVER) if starts and window.rollup else _ALL_TIME
     if name == PERIOD and snapshot.period:
         period = snapshot.period
     return WindowPage(

@@ -60,7 +60,7 @@ def model_pages(
 
 def slots_of(snapshot: Snapshot, window: str) -> tuple[Ints, Query]:
     """When each point of a window's chart starts, and its counts. `all` shows as much as history holds."""
-    rollup, history = snapshot.windows[window].level, snapshot.history
+    rollup, history = snapshot.windows[window].rollup, snapshot.history
     if history is None or snapshot.watermark == NEVER:
         return NO_INTS, tuple
     if rollup:

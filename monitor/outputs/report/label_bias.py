@@ -109,10 +109,10 @@ def _label_horizon(snapshot: Snapshot) -> int:
 
 def _unlabelled_within(snapshot: Snapshot, age: int) -> Tally:
     """Has at least the unlabelled predictions that are younger than `age`."""
-    levels = (window.level for window in snapshot.windows.values() if window.level)
-    reaching = [level for level in levels if level.start <= snapshot.watermark - age]
+    levels = (window.rollup for window in snapshot.windows.values() if window.rollup)
+    reaching = [rollup for rollup in levels if rollup.start <= snapshot.watermark - age]
     if not reaching:
         return snapshot.waiting_counts
-    level = min(reaching, key=lambda each: each.length)
-    first_slot = level.start_of(level.slot_of(snapshot.watermark - age))
-    return Tally.sum(piece.only(Kind.UNLABELLED) for piece in level.query(first_slot, FOREVER))
+    rollup = min(reaching, key=lambda each: each.length)
+    first_slot = rollup.start_of(rollup.slot_of(snapshot.watermark - age))
+    return Tally.sum(piece.only(Kind.UNLABELLED) for piece in rollup.query(first_slot, FOREVER))

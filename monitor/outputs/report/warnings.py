@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from monitor.engine.alerts import expectation
-from monitor.engine.alerts.baselines import LEARNED_FROM
+from monitor.engine.alerts.baseline import FITTED_FROM, LEARNING, MIN_TRIALS
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import Snapshot
@@ -40,7 +39,7 @@ def data_warnings(status: Status) -> Iterator[Warning]:
         span = snapshot.watermark - _first_prediction(snapshot)
         if is_replay:
             yield from _windows_too_short(snapshot, span)
-        if span > (expectation.LEARNING if is_replay else LEARNED_FROM) * MINUTE:
+        if span > (LEARNING if is_replay else FITTED_FROM):
             yield from _rules_not_armed(snapshot)
 
 
@@ -167,6 +166,6 @@ def _rules_not_armed(snapshot: Snapshot) -> Iterator[Warning]:
         yield Warning(
             RULES_NOT_ARMED,
             f"These rules are not armed, so they cannot fire: {', '.join(names)}. A learned baseline needs "
-            f"{expectation.MIN_TRIALS} trials in the last {LEARNED_FROM // expectation.DAY} days, and there "
+            f"{MIN_TRIALS} trials in the last {FITTED_FROM // DAY} days, and there "
             "are fewer. Under `alerts` in the config, give each a fixed `baseline`, or use `below`.",
         )
