@@ -10,7 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from config.grafana.source import pipeline, quality
 from monitor.config import Config
 from monitor.config.base import _duration, _listed
-from monitor.config.kafka_security import upper
+from monitor.config.kafka import upper
 from monitor.config.rules import _instant
 from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
 from monitor.outputs.prometheus.rules import rule_groups, rules_yaml

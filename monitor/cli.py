@@ -70,6 +70,13 @@ def _flink(args: Namespace) -> None:
         logging.getLogger(__name__).warning("%s", UNLISTED_CLASSES)
 
 
+def _rules(args: Namespace) -> None:
+    from monitor.config import load_config
+    from monitor.outputs.prometheus.rules import rule_groups, rules_yaml
+
+    sys.stdout.write(rules_yaml(rule_groups(load_config(args.config), args.runbook_url, args.ignore_task)))
+
+
 def _with_bounds_attached(argv: Sequence[str]) -> list[str]:
     """argparse would take the `-6h` of `--from -6h` for a flag."""
     words: list[str] = []
@@ -116,7 +123,7 @@ def _parser() -> ArgumentParser:
     command("flink", "print the Flink SQL job that takes over the join at scale", _flink)
     command("check", "validate a config")
     command("doctor", "sample the topics, explain what will not join, and print a config that works", _doctor)
-    _add_rules_flags(command("rules", "print the Prometheus alerting rules"))
+    _add_rules_flags(command("rules", "print the Prometheus alerting rules", _rules))
     return parser
 
 

@@ -11,7 +11,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from monitor.config import Config
+from monitor.config import Config, TaskConfig
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.decode import Decoder, Intake
 from monitor.decode.budget import pieces_to_decode
 from monitor.engine.checkpoint import StateFolder
@@ -113,7 +114,7 @@ def read_topics(
     It leaves no trace on the cluster. Any fault is a `MonitorError`.
     """
     decoder = Decoder(config, intake, registry=config.schema_registry)
-    transcoder = transcoder_for(config, intake)
+    transcoder = transcoder_for(config, config.schema_registry, intake)
     wanted = Subscription(topics, since, keys=decoder.needs_keys, headers=decoder.needs_headers)
     read = 0
     with faults_explained(config.kafka), closing(KafkaReader(config.kafka, wanted)) as reader:
@@ -130,13 +131,13 @@ def read_topics(
 class Replay:
     """The engine, on a scratch folder, behind a join that takes events in any order."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: TaskConfig, limits: EngineLimits = ENGINE_LIMITS) -> None:
         self._config, self._scratch = config, TemporaryDirectory(prefix="monitor-replay-")
         endless = config.history.model_copy(update={"by_minute": FOREVER})
         self._engine = Engine(
-            config.model_copy(update={"history": endless}), StateFolder(Path(self._scratch.name))
+            config.model_copy(update={"history": endless}), StateFolder(Path(self._scratch.name)), limits
         )
-        self.join = OfflineJoin(config, self._engine.series, self._engine.folder.path / "rows")
+        self.join = OfflineJoin(config, self._engine.series, self._engine.folder.path / "rows", limits)
         self.add = self.join.add
 
     def __enter__(self) -> Self:

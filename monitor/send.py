@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -17,10 +18,11 @@ from monitor.decode.readers import LabelReader, TimeBounds
 from monitor.decode.values import as_text
 from monitor.errors import InputError
 from monitor.events import Labels, Partition, Records, Skip, Stream
+from monitor.replay import read_topics
 from monitor.sources.files.file_events import decide_times_by_file, list_columns
 from monitor.sources.files.opening import display_name, read_batches
 from monitor.sources.kafka.client import Message
-from monitor.units import NEVER, format_time
+from monitor.units import MAX_AHEAD, NEVER, format_time
 
 _PLAIN_NAMES = {"id": "id", "time": "timestamp", "label": "label", "weight": "weight"}
 _SMALL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -274,3 +276,34 @@ def _scalar(text: str) -> str | int | bool:
 
 def _bytes(value: Any) -> bytes:
     return (value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))).encode()
+
+
+class AlreadySent(NamedTuple):
+    labels: set[Label]
+    corrected: set[Label]  # those of them that a different label has followed
+
+
+def already_sent(
+    config: Config, source: int, file: LabelFile, on_progress: Callable[[float], None]
+) -> AlreadySent:
+    """A row with no time is the same as a label of any time that has its id, class and weight."""
+    ids = {row.label.id for row in file.rows}
+    since = min(row.label.time for row in file.rows) - MAX_AHEAD if file.timed else NEVER
+    held: defaultdict[str, dict[Label, int]] = defaultdict(dict)  # each label's last place, by id
+    for events in read_topics(config, Intake(), config.label_sources[source].topic, since, on_progress):
+        if isinstance(events, Labels):
+            for label, place in zip(each_label(events), events.place.tolist(), strict=True):
+                if label.id in ids:
+                    held[label.id][label] = max(place, held[label.id].get(label, place))
+    sent = AlreadySent(set(), set())
+    for label in (row.label for row in file.rows):
+        places = held.get(label.id, {})
+        if label in places if file.timed else any(_agree(label, other) for other in places):
+            sent.labels.add(label)
+            if not _agree(label, max(places, key=lambda other: (other.time, places[other]))):
+                sent.corrected.add(label)
+    return sent
+
+
+def _agree(one: Label, other: Label) -> bool:
+    return (one.value, one.weight) == (other.value, other.weight)

@@ -5,10 +5,10 @@ import json
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
+from monitor.engine.limits import ENGINE_LIMITS
 from monitor.events import Labels, Predictions, SeriesKey
 from monitor.outputs.prometheus import render_metrics
 from monitor.outputs.report import build_report, report_json

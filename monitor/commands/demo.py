@@ -16,7 +16,7 @@ from monitor.errors import InputError
 from monitor.outputs.web import WebServer
 from monitor.service import Service, SteadyClock, Task
 from monitor.sources import simulator
-from monitor.sources.kafka.writer import KafkaWriter
+from monitor.sources.kafka.libraries import KafkaWriter
 from monitor.units import HOUR, SECOND, format_duration, wall_clock
 
 log = logging.getLogger(__name__)

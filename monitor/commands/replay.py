@@ -18,10 +18,9 @@ from monitor.errors import InputError
 from monitor.options import config_overrides
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.terminal import print_report
-from monitor.replay import EventSource, FileSource, replay_source
+from monitor.replay import EventSource, FileSource, TopicSource, replay_source
 from monitor.sources.files.opening import STANDARD_INPUT, find_parts
 from monitor.sources.files.reading import FileFault
-from monitor.sources.kafka.history import KafkaSource
 from monitor.units import SECOND, wall_clock
 
 _LONG_WORK = SECOND
@@ -67,7 +66,7 @@ def source_of(args: Namespace) -> EventSource:
     as_of = _as_of(args)
     watermark = wall_clock() if as_of is None else as_of
     period = parse_bounds(args.start, args.stop, prefix="--").at(watermark)
-    return KafkaSource(config_of(args), watermark, period.start)
+    return TopicSource(config_of(args), watermark, period.start)
 
 
 def _as_of(args: Namespace) -> int | None:

@@ -7,10 +7,9 @@ from contextlib import closing
 from monitor.commands.replay import progress_bar
 from monitor.config import Config, load_config
 from monitor.errors import InputError
-from monitor.send import LabelEncoder, LabelFile, read_label_file
-from monitor.sending.resending import already_sent
+from monitor.send import LabelEncoder, LabelFile, already_sent, read_label_file
 from monitor.sources.kafka.client import Message
-from monitor.sources.kafka.writer import KafkaWriter
+from monitor.sources.kafka.libraries import KafkaWriter
 from monitor.units import format_duration, wall_clock
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,8 @@ from pydantic import AfterValidator, Field, TypeAdapter, WrapValidator, model_va
 
 from monitor.config.base import MAX_DURATION, Duration, OneOrMore, Ratio, Section, Text
 from monitor.config.classes import LabelSpace, canonical
-from monitor.config.kafka import Kafka
+from monitor.config.kafka import Kafka, SchemaRegistry
 from monitor.config.outputs import PageSection, TradeoffSection, Web
-from monitor.config.registry import SchemaRegistry
 from monitor.config.rules import DEFAULT_RULES, Accepted, Rule, named
 from monitor.config.streams import (
     LabelSources,

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from monitor.config.base import OneOrMore, Ratio, Section, Text
-from monitor.config.kafka_security import Secret, WithFiles, http_url, refuse
+from monitor.config.secrets import Secret, WithFiles, http_url, refuse
 from monitor.scores import EDGES
 
 

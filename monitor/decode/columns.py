@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.decode.values import as_text as as_text  # MOVED: only the `as`
+from monitor.decode.values import as_text
 from monitor.events import Ints, Mask, Reason
 
 
@@ -157,18 +157,3 @@ def as_coded(column: Column | None, size: int) -> Coded:
         return Coded(distinct, np.zeros(size, np.int64))
     codes = {value: code for code, value in enumerate(distinct)}
     return Coded(distinct, np.fromiter(map(codes.__getitem__, values), np.int64, size))
-
-
-from monitor.decode.values import narrow_number as narrow_number  # noqa  # MOVED
-from monitor.decode.values import is_null as is_null  # noqa  # MOVED
-from monitor.decode.values import ROUNDED as ROUNDED  # noqa  # MOVED
-from monitor.decode.values import MAX_SHOWN as MAX_SHOWN  # noqa  # MOVED
-from monitor.decode.values import Number as Number  # noqa  # MOVED
-from monitor.decode.values import show as show  # noqa  # MOVED
-from monitor.decode.values import is_blank as is_blank  # noqa  # MOVED
-from monitor.decode.values import NULL_MARKERS as NULL_MARKERS  # noqa  # MOVED
-from monitor.decode.values import bytes_text as bytes_text  # noqa  # MOVED
-from monitor.decode.values import encodable as encodable  # noqa  # MOVED
-
-Kind = FieldKind  # MOVED: now FieldKind
-Batch = RowBatch  # MOVED: now RowBatch

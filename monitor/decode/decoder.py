@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from monitor.config import TaskConfig
-from monitor.config.registry import SchemaRegistry
+from monitor.config.kafka import SchemaRegistry
 from monitor.decode.columns import Column, Field, FieldKind, RowBatch
 from monitor.decode.confidence import ENOUGH_ROWS, SCORE_IS_CONFIDENCE, ConfidenceCheck
 from monitor.decode.ids import id_text

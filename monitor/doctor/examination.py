@@ -13,7 +13,7 @@ from monitor.doctor import arrival, ids
 from monitor.doctor.classes import check_classes
 from monitor.doctor.fields import check_fields, id_candidates
 from monitor.doctor.findings import Draft, Finding, Level, render, without_secrets
-from monitor.doctor.sampling import Budget, Extent, Overlap, Sampler, count, value_bytes
+from monitor.doctor.sampling import Extent, Overlap, SampleBudget, TopicSampler, count, value_bytes
 from monitor.doctor.survey import Survey
 from monitor.doctor.topics import (
     DecodedSample,
@@ -29,8 +29,8 @@ from monitor.doctor.topics import (
     visible_topics,
 )
 from monitor.events import Events, Partition, Records, Stream
-from monitor.sources.kafka.history import faults_explained
 from monitor.sources.kafka.libraries import open_client
+from monitor.sources.kafka.reader import faults_explained
 from monitor.sources.registry import transcoder_for
 from monitor.units import DAY, wall_clock
 
@@ -47,15 +47,15 @@ def propose_config(path: Path | None) -> str:
     logging.getLogger("monitor.decode").setLevel(logging.ERROR)  # rejections are findings here
     log.info("sampling the topics on %s", ", ".join(config.kafka.bootstrap_servers))
     with faults_explained(config.kafka):
-        findings = examine(draft, Budget())
+        findings = examine(draft, SampleBudget())
     return render(findings, *without_secrets(draft.tree, draft.config))
 
 
-def examine(draft: Draft, budget: Budget) -> list[Finding]:
+def examine(draft: Draft, budget: SampleBudget) -> list[Finding]:
     """Samples Kafka, and edits the draft. May raise `Unavailable` and `RegistryUnavailable`."""
     config, unframed = draft.config, Intake()
     with closing(open_client(config.kafka, keys=False, headers=False)) as client:
-        sampler = Sampler(client, config.kafka, transcoder_for(config, unframed).transcode, budget)
+        sampler = TopicSampler(client, config.kafka, transcoder_for(config, config.schema_registry, unframed).transcode, budget)
         return Examination(draft, visible_topics(client, config), sampler, unframed).findings()
 
 
@@ -65,7 +65,7 @@ class Examination:
     `unframed` counts the records that the sampler could not decode by their schemas.
     """
 
-    def __init__(self, draft: Draft, topics: VisibleTopics, sampler: Sampler, unframed: Intake) -> None:
+    def __init__(self, draft: Draft, topics: VisibleTopics, sampler: TopicSampler, unframed: Intake) -> None:
         self._draft = draft
         self._topics = topics
         self._sampler = sampler

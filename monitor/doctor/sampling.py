@@ -212,7 +212,3 @@ def _last(ranges: Ranges, most: int) -> Ranges:
         return ranges
     # Two at least, since the last offset may be a transaction's marker.
     return {at: held[-max(2, len(held) * most // total) :] for at, held in ranges.items()}
-
-
-Budget = SampleBudget  # MOVED
-Sampler = TopicSampler  # MOVED

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config import TaskConfig
 from monitor.engine.alerts.alerting import Alerting
 from monitor.engine.alerts.completeness import Origin
@@ -21,9 +20,9 @@ from monitor.engine.join import schedule
 from monitor.engine.join.examples import NO_SAMPLE, Sampler
 from monitor.engine.join.outcomes import published_deltas
 from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, rows_an_event, to_rows, with_unit_weights
-from monitor.engine.join.run_store import RunStore
-from monitor.engine.join.runs import RowTable
+from monitor.engine.join.runs import RowTable, RunStore
 from monitor.engine.join.streaming import join_batch
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Events, Ints, Labels, Lost, Mask, Published, Stream, none_awaited
 from monitor.units import DAY, MINUTE, NEVER, round_up

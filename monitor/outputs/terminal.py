@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from monitor.engine.alerts.causes import CAUSE_TEXT, Cause
+from monitor.engine.alerts.records import CAUSE_TEXT, Cause
 from monitor.outputs.report.model import AlertRecord, Report
 from monitor.outputs.report.warnings import RULES_NOT_ARMED
 

@@ -1,7 +1,14 @@
 """The service: a loop that gives a source's records to a task, and publishes what the task has counted."""
 
-from monitor.service.loop import SERVICE_LIMITS, Reloader, Service, ServiceLimits, load_again
-from monitor.service.memory import collect_rarely, reuse_memory
+from monitor.service.loop import (
+    SERVICE_LIMITS,
+    Reloader,
+    Service,
+    ServiceLimits,
+    collect_rarely,
+    load_again,
+    reuse_memory,
+)
 from monitor.service.task import Task, open_engine
 from monitor.service.watermark import SteadyClock
 

@@ -1,5 +1,7 @@
 """The service's loop: reload, checkpoint, publish, and count the next piece of what was fetched."""
 
+import ctypes
+import gc
 import logging
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +14,6 @@ from monitor.config.loading import given_keys
 from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
 from monitor.errors import InputError
 from monitor.outputs.status import Status
-from monitor.service.memory import tidy
 from monitor.service.task import Task, disk_faults_explained
 from monitor.service.watermark import SteadyClock
 from monitor.sources import Source
@@ -157,3 +158,31 @@ def _require_no_restart(edited: list[str]) -> None:
     """The rest of the file may rest on such an edit, as a rule does on a new class, so none of it applies."""
     if keys := [key for key in edited if key not in _DECODED_ANEW]:
         raise InputError(f"{', '.join(keys)} changed, which takes a restart; the state is kept through it")
+
+
+_malloc_trim, _mallopt = (getattr(ctypes.CDLL(None), name, None) for name in ("malloc_trim", "mallopt"))
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+
+
+def collect_rarely() -> None:
+    """Batches hold no cycles, and scanning them for some at the default pace costs a tenth of the CPU."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+def reuse_memory() -> None:
+    """Call it before any thread starts. What one thread frees then serves the next batch of any other.
+
+    By default each thread has a heap of its own, and large arrays go back to the kernel to be zeroed again.
+    """
+    if _malloc_trim and _mallopt:  # only glibc has both
+        _mallopt(_M_ARENA_MAX, 1)
+        _mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        _mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+
+
+def tidy() -> None:
+    """A broken connection leaves cycles that hold fetched bytes, and glibc keeps what a backlog needed."""
+    gc.collect()
+    if _malloc_trim:
+        _malloc_trim(0)

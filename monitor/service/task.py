@@ -16,7 +16,6 @@ from monitor.decode.deltas import DeltaDecoder
 from monitor.decode.intake import spread
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
-from monitor.engine.join.streaming import MAX_EVENTS_AN_ID
 from monitor.errors import DamagedStateError, MonitorError
 from monitor.events import Events, Partition, Reason, Records, Stream
 from monitor.outputs.status import Pipeline, Reading, Status
@@ -28,9 +27,6 @@ from monitor.units import MAX_AHEAD, MINUTE, NEVER, format_time, wall_clock
 log = logging.getLogger(__name__)
 
 _SCHEMA_WAIT_SECONDS = 1.0
-_TOO_MANY_EVENTS = (
-    f"it already has {MAX_EVENTS_AN_ID:,} events, the most that one id may; is it a placeholder?"
-)
 
 
 class Task:
@@ -49,9 +45,7 @@ class Task:
         self.lag: Mapping[Partition, int] = {}
         self._process, self._clock, self._piece_bytes = process, clock, piece_bytes
         self.intake.keep_lost()
-        self._transcoder = transcoder_for(
-            Config.model_construct(**(dict(self.config) | dict(process))), self.intake
-        )
+        self._transcoder = transcoder_for(self.config, process.schema_registry, self.intake)
         self._decoder = self._new_decoder()
         self._watermark = WatermarkTracker(follows_job=bool(self.config.join.deltas_topic))
         self._gaps: Counter[str] = Counter()
@@ -200,7 +194,9 @@ class Task:
             events += decoded
         watermark = max(engine.watermark, min(now, self._watermark.least(partitions)))
         for stream, count, id in engine.process(events, watermark, caught_up=is_caught_up(watermark, now)):
-            self.intake.reject(stream, Reason.BAD_ID, count, f"the id {id!r}", _TOO_MANY_EVENTS)
+            most = engine.limits.events_an_id
+            cause = f"it already has {most:,} events, the most that one id may; is it a placeholder?"
+            self.intake.reject(stream, Reason.BAD_ID, count, f"the id {id!r}", cause)
 
     def _count_deltas(
         self,

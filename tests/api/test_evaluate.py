@@ -17,12 +17,12 @@ import pytest
 import yaml
 
 import monitor
+from config.generate import ROOT
 from monitor.api import Keywords
 from monitor.cli import main
 from monitor.config import Config
 from monitor.options import OPTIONS
 from tests.api.frames import predictions_and_labels
-from tests.generated import ROOT
 
 CONFIG = {
     "join": {"wait": "10m"},

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from monitor.config import Config, load_config
-from monitor.engine.checkpoint.settings import accept_edit, settings_of
+from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
 from monitor.errors import InputError
 from monitor.events import Skip, Stream
 from tests.decode.feed import Feed
@@ -80,7 +80,7 @@ def test_a_sample_keeps_the_same_ids_on_both_streams():
 
 def test_editing_the_sample_changes_what_the_state_means():
     with pytest.raises(InputError, match="sample changed"):
-        accept_edit(Config(sample=0.5), settings_of(Config()))
+        accept_edit(Config(sample=0.5), fingerprint_of(Config()))
 
 
 @pytest.mark.parametrize(

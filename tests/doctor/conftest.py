@@ -7,7 +7,7 @@ from monitor.config import Config, load_config
 from monitor.decode import Intake
 from monitor.doctor.examination import Examination, examine
 from monitor.doctor.findings import Draft, Finding, Level, render
-from monitor.doctor.sampling import Budget, Extent, Overlap, count, only
+from monitor.doctor.sampling import Extent, Overlap, SampleBudget, count, only
 from monitor.doctor.topics import VisibleTopics
 from monitor.events import Partition, Records
 from monitor.units import wall_clock
@@ -47,7 +47,7 @@ class Clinic:
             for key, value in keys.items()
         }
         draft = Draft(tree, load_config(None, tree, environ={}))
-        findings = self._examine(draft, budget or Budget())
+        findings = self._examine(draft, budget or SampleBudget())
         printed = self._folder / "proposed.yaml"
         printed.write_text(render(findings, draft.tree, []))
         return Visit(findings, load_config(printed, environ={}))

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from kafka.admin import ConfigResource
 
-from monitor.doctor.sampling import Budget
+from monitor.doctor.sampling import SampleBudget
 from monitor.units import DAY, SECOND
 from tests.doctor.streams import cases, labels, predictions
 from tests.harness import free_port, wait_until
@@ -94,10 +94,10 @@ def test_busy_topics_with_delayed_labels_are_not_blamed(fill, doctor):
     some = cases(4000, 10 * SECOND, delay=0)
     due = [c._replace(labelled=c.made + delay) for c in some[:-1000]]
     fill(predictions(some), labels(due))
-    visit = doctor(Budget(latest=100, predictions=1200, labels=400))
+    visit = doctor(SampleBudget(latest=100, predictions=1200, labels=400))
     assert visit.faults == []
     assert "median is 2.8h" in visit.about("Labels come within")
-    visit = doctor(Budget(latest=100, predictions=120, labels=50))
+    visit = doctor(SampleBudget(latest=100, predictions=120, labels=50))
     assert visit.faults == []
     assert "too many labels" in visit.about("The sample is too small to tell")
 
@@ -109,7 +109,7 @@ def test_labels_that_are_rare_on_a_shared_topic_are_looked_for_further_back(fill
         "predictions": {"where": {"kind": "made"}},
         "labels": {"topic": topics[0], "where": {"kind": "told"}},
     }
-    visit = doctor(Budget(latest=30), **shared)
+    visit = doctor(SampleBudget(latest=30), **shared)
     assert visit.faults == []
     assert "accepts 50 of 50" in visit.about("Readable labels")
 

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine import engine
-from monitor.engine.counts import rollup, store
-from monitor.engine.join import offline, rows, runs, schedule
+from monitor.engine.join import rows
+from monitor.engine.limits import EngineLimits
 from tests import oracle
 from tests.driver import START, pairs, replayed, report_of, row_of, values_of
 from tests.oracle import L, P
@@ -25,7 +24,15 @@ MODES = [
 
 
 # So that a few hundred events spill, merge and are released in pieces.
-TINY = EngineLimits(unwritten_rows=40, merged_rows=16, released_deltas=8, buffered_deltas=20, block_cells=24, replay_spill_rows=30, replay_deltas=50)
+TINY = EngineLimits(
+    unwritten_rows=40,
+    merged_rows=16,
+    released_deltas=8,
+    buffered_deltas=20,
+    block_cells=24,
+    replay_spill_rows=30,
+    replay_deltas=50,
+)
 
 
 def scenario(seed):

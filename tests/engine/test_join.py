@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.events import Partition
-from monitor.service.feeds import Progress
+from monitor.service.watermark import WatermarkTracker
 from monitor.units import HOUR, MINUTE, NEVER
 from tests.driver import START, cells, columns, confusion, pairs, row_of, values_of
 from tests.oracle import L, P
@@ -42,7 +42,7 @@ def test_a_backlog_loses_no_pair_whichever_topic_is_read_first(order, drive):
         (Partition("predictions", 0), [P("a", START, 1), P("b", START + 5 * HOUR, 1)]),
         (Partition("labels", 0), [L("a", START + HOUR // 2, 1)]),
     ]
-    driver, progress = drive(join={"wait": "1h"}), Progress()
+    driver, progress = drive(join={"wait": "1h"}), WatermarkTracker()
     for partition, events in (backlog[index] for index in order):
         for event in events:
             assert event.time >= driver.engine.late_before
@@ -52,7 +52,7 @@ def test_a_backlog_loses_no_pair_whichever_topic_is_read_first(order, drive):
 
 
 def test_the_clock_waits_for_every_partition_and_ignores_a_wild_time():
-    first, second, progress = Partition("t", 0), Partition("t", 1), Progress()
+    first, second, progress = Partition("t", 0), Partition("t", 1), WatermarkTracker()
     progress.read(first, columns([L("a", 10, 1), L("b", 20, 1), L("c", START, 1)]))
     assert progress.least([first, second]) == NEVER
     progress.reached(second, START)

@@ -9,7 +9,6 @@ import pytest
 
 from monitor.decode import parse_time
 from monitor.engine.limits import EngineLimits
-from monitor.engine.join import streaming
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.report.periods import build_history
 from monitor.outputs.status import Reading, Status
@@ -158,7 +157,9 @@ def test_a_period_names_versions_that_have_since_retired(drive):
 
 
 def test_history_is_cut_short_rather_than_keep_endless_retired_names(drive):
-    found = deploy_often(drive(join={"wait": "1m"}, windows=["5m"], max_series=3, limits=EngineLimits(retired_series=4)), 20)
+    found = deploy_often(
+        drive(join={"wait": "1m"}, windows=["5m"], max_series=3, limits=EngineLimits(retired_series=4)), 20
+    )
     assert 4 < len(found) < 8
     assert found == {f"v{n}": n + 1 for n in range(20 - len(found), 20)}
 

@@ -17,7 +17,7 @@ from monitor import cli
 from monitor.commands import run
 from monitor.engine import engine
 from monitor.engine.checkpoint import folder
-from monitor.engine.join import run_store as store
+from monitor.engine.join import runs as store
 from monitor.service import ServiceLimits, SteadyClock
 from monitor.sources.kafka.reader import ReaderLimits
 from monitor.units import SECOND, wall_clock

@@ -18,8 +18,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
-
 from benchmarks.scale.probe import disk_bytes, megabytes
+
 from monitor.units import MINUTE, wall_clock
 from tests import oracle
 from tests.faults.rig import RULES, Hooked

@@ -4,9 +4,8 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from tests.harness import programs
-from tests.harness.jars import apicurio_jar
-from tests.harness.server import Server
-from tests.harness.waiting import free_port
+from tests.harness.programs import apicurio_jar
+from tests.harness.server import Server, free_port
 
 
 class Apicurio(Server):

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from kafka.admin import UserScramCredentialUpsertion
 
 from tests.harness.broker import Broker
-from tests.harness.waiting import free_port
+from tests.harness.server import free_port
 
 USER, PASSWORD, KEY_PASSWORD = "monitor", "right-pa55word", "key-pa55phrase"
 SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")

@@ -18,7 +18,7 @@ class Reading:
     def __init__(self, url, config=None, **section):
         self.intake = Intake()
         config = Config.model_validate({"schema_registry": {"url": url, **section}, **(config or {})})
-        self.transcoder = transcoder_for(config, self.intake)
+        self.transcoder = transcoder_for(config, config.schema_registry, self.intake)
 
     def __call__(self, *values):
         return [json.loads(value) for value in self.transcoder.transcode(records(values)).values]

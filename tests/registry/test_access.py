@@ -144,7 +144,7 @@ def test_without_the_extra_only_the_section_fails(registry, tmp_path):
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['fastavro', 'google', 'jsonschema', 'referencing']));"
         "from monitor.config import Config; from monitor.sources.registry import transcoder_for;"
-        "transcoder_for(Config(), None); from monitor.cli import main; sys.exit(main())"
+        "transcoder_for(Config(), None, None); from monitor.cli import main; sys.exit(main())"
     )
     flags = ["--config", config, "--state-dir", tmp_path / "state", "--listen", f"127.0.0.1:{free_port()}"]
     run = subprocess.run([sys.executable, "-c", program, "run", *flags], capture_output=True, timeout=60)

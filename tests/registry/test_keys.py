@@ -29,7 +29,7 @@ class Ids:
         config = Config.model_validate({"labels": {"fields": {"id": path}, "value": 1}, **section})
         self.intake = Intake()
         self._transcoder, self._decoder = (
-            transcoder_for(config, self.intake),
+            transcoder_for(config, config.schema_registry, self.intake),
             Decoder(config, self.intake, registry=config.schema_registry),
         )
 

@@ -13,7 +13,7 @@ from monitor.engine.checkpoint import StateFolder
 from monitor.errors import MonitorError
 from monitor.events import Partition, Stream
 from monitor.service import Service, ServiceLimits, SteadyClock, Task, open_engine
-from monitor.service.memory import tidy
+from monitor.service.loop import tidy
 from monitor.sources import simulator
 from monitor.units import HOUR, SECOND
 from tests.driver import START, report_of, row_of

@@ -11,9 +11,8 @@ from monitor.config.kafka import Kafka
 from monitor.errors import MonitorError
 from monitor.events import Partition, Records
 from monitor.sources import Gap, Health, Subscription
-from monitor.sources.kafka.libraries import open_admin, open_client
+from monitor.sources.kafka.libraries import KafkaWriter, open_admin, open_client
 from monitor.sources.kafka.reader import KafkaReader
-from monitor.sources.kafka.writer import KafkaWriter
 from monitor.units import HOUR, NEVER, wall_clock
 from tests.harness import wait_until
 from tests.harness.reading import IMPATIENT, Reading

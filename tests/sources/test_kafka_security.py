@@ -12,8 +12,7 @@ import trustme
 from monitor.config.kafka import Kafka
 from monitor.events import Partition
 from monitor.sources.kafka.client import Refused, Unavailable
-from monitor.sources.kafka.libraries import open_client, open_group_client
-from monitor.sources.kafka.writer import KafkaWriter
+from monitor.sources.kafka.libraries import KafkaWriter, open_client, open_group_client
 from tests.harness import wait_until
 from tests.harness.monitor import Monitor
 from tests.harness.secured import KEY_PASSWORD, PASSWORD, USER, identity

@@ -356,13 +356,3 @@ class Alerting:
         self._scopes = Scopes([target.scope for target in self._targets.values()], self._config.label_space)
         self._untested = np.zeros((1, len(Column), len(self._targets)))  # counts of the open minute
         self._shown = (None, [], [])
-
-    def check_early(self, watermark: int) -> None:  # MOVED: Engine.finish
-        self.finish(watermark)
-
-    def explain(self) -> None:  # MOVED: Engine.finish
-        self._explain()
-
-    @property
-    def feeds(self) -> Completeness:  # MOVED: Engine.paused_share
-        return self.completeness

@@ -126,8 +126,6 @@ class Completeness:
                 shares.append(paused / max(now - spans[0][1], 1))
         return max(shares)
 
-    share_untrusted = paused_share  # MOVED: Engine.paused_share
-
     def _after_gap(self, now: int) -> bool:
         return self.silence_is_a_label and any(now < stop for _, stop in self._gaps)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from monitor.engine.counts.chunks import Blob
+from monitor.engine.counts.rollup import Blob
 from monitor.engine.join.runs import sync
 from monitor.errors import DamagedStateError, InputError, MonitorError
 

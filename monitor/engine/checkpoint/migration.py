@@ -31,8 +31,7 @@ from monitor.engine.counts.tally import NO_DELTAS, Deltas, Tally
 from monitor.engine.join.matching import group_rows, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
 from monitor.engine.join.rows import hash_ids
-from monitor.engine.join.run_store import RunStore
-from monitor.engine.join.runs import RowTable
+from monitor.engine.join.runs import RowTable, RunStore
 from monitor.engine.join.streaming import join_batch
 from monitor.events import Events, Mask, Respelled
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Ints, SeriesKey
 from monitor.units import NEVER
 

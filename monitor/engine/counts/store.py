@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config import TaskConfig
 from monitor.engine.counts import keys
-from monitor.engine.counts.chunks import Blob
 from monitor.engine.counts.history import History, Rollups
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
-from monitor.engine.counts.rollup import Rollup
+from monitor.engine.counts.rollup import Blob, Rollup
 from monitor.engine.counts.tally import Deltas, Tally
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Ints, Lost, Stream
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_up
 
@@ -62,14 +61,22 @@ class CountStore:
     """
 
     def __init__(
-        self, config: TaskConfig, watermark: int, stored: Mapping[str, Any], blob: Callable[[str], Blob], limits: EngineLimits = ENGINE_LIMITS
+        self,
+        config: TaskConfig,
+        watermark: int,
+        stored: Mapping[str, Any],
+        blob: Callable[[str], Blob],
+        limits: EngineLimits = ENGINE_LIMITS,
     ) -> None:
         self._watermark, self._segmented = watermark, bool(config.segments)
         self._space, self._limits = config.label_space, limits
         self.weighted: bool = stored.get("weighted", False) or config.weighted  # whether any count may be
         self._earliest: int = stored.get("earliest", FOREVER)
         self._loss_causes = [(Stream(stream), reason) for stream, reason in stored.get("loss_causes", ())]
-        blank = {name: replace(each, block_cells=limits.block_cells) for name, each in blank_rollups(config).items()}
+        blank = {
+            name: replace(each, block_cells=limits.block_cells)
+            for name, each in blank_rollups(config).items()
+        }
         saved = stored.get("rollups", {})
         kept = {
             name: (blank.get(name) or Rollup(int(name), SLOTS)).restored(rollup, blob).advance(watermark)

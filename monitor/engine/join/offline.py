@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import msgpack
 
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config import TaskConfig
 from monitor.engine.arrays import NO_INTS, net
 from monitor.engine.counts.activity import Activity
@@ -22,6 +21,7 @@ from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, group_rows
 from monitor.engine.join.outcomes import corrections, count_predictions, count_unmatched_labels, with_truth
 from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, to_rows
 from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Events, Floats, Ints, Stream
 from monitor.prefetch import prefetched
 from monitor.units import FOREVER, MINUTE, NEVER, SECOND, round_down
@@ -55,7 +55,9 @@ class Outcomes(NamedTuple):
 class OfflineJoin:
     """Sorts rows by id through a scratch folder, then joins each id once, with all its rows at hand."""
 
-    def __init__(self, config: TaskConfig, series: SeriesTable, scratch: Path, limits: EngineLimits = ENGINE_LIMITS) -> None:
+    def __init__(
+        self, config: TaskConfig, series: SeriesTable, scratch: Path, limits: EngineLimits = ENGINE_LIMITS
+    ) -> None:
         self.latest = NEVER
         self.activity = Activity()  # only its label delays are counted
         self.series: Mapping[int, Series] = {}  # as the rows number them, whatever the engine retires later
@@ -81,7 +83,9 @@ class OfflineJoin:
     ) -> Iterator[Step]:
         """The deltas up to the watermark, in the order in which a service would have learned of them."""
         # It compresses what waits for its step.
-        on_time = replace(Rollup.spanning(FOREVER, counts.resolution), read_once=True, block_cells=self._limits.block_cells)
+        on_time = replace(
+            Rollup.spanning(FOREVER, counts.resolution), read_once=True, block_cells=self._limits.block_cells
+        )
         moves = [[NO_INTS] * 4]
         for deltas in prefetched(
             gathered(self._joined(watermark, counts, moves, on_progress), self._limits.replay_deltas)

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Deltas
-from monitor.engine.join.run_store import RunStore
-from monitor.engine.join.runs import RowTable
+from monitor.engine.join.runs import RowTable, RunStore
 from monitor.units import FOREVER
 
 SCHEDULED = np.dtype([("key", "<i8"), ("count", "<i8")])

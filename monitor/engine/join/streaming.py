@@ -4,18 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.config.model import TaskConfig
 from monitor.engine.arrays import changes, sort_order
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.join.matching import NO_LABEL, Grouped, Matches, group_rows, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
 from monitor.engine.join.rows import rows_an_event
-from monitor.engine.join.run_store import RunStore
-from monitor.engine.join.runs import RowTable
+from monitor.engine.join.runs import RowTable, RunStore
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Ints, Mask
-
-
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +25,9 @@ class Joined:
     excess: Mask  # rows of the batch that were left out, past the limit for one id
 
 
-def join_batch(batch: RowTable, pending: RunStore, config: TaskConfig, limits: EngineLimits = ENGINE_LIMITS) -> Joined:
+def join_batch(
+    batch: RowTable, pending: RunStore, config: TaskConfig, limits: EngineLimits = ENGINE_LIMITS
+) -> Joined:
     join = config.join
     arrival = sort_order(batch.keys)
     new = batch.take(arrival)

@@ -243,16 +243,3 @@ def log_likelihood_ratio(share: Floats, null: Floats) -> Floats:
     share, null = np.clip(share, _TINY, 1 - _TINY), np.clip(null, _TINY, 1 - _TINY)
     ratio: Floats = share * np.log(share / null) + (1 - share) * np.log((1 - share) / (1 - null))
     return ratio
-
-
-FIGURES, Weighed = METRICS, ConfusionMatrix  # MOVED
-
-
-class ClassCounts(dict[int, Counts]):  # MOVED: use Cells.of(tally).one_vs_rest(space)[series][index].counts
-    def __missing__(self, index: int) -> Counts:
-        return Counts()
-
-
-def one_vs_rest(tally: Tally, space: LabelSpace) -> dict[int, ClassCounts]:  # MOVED
-    found = Cells.of(tally).one_vs_rest(space)
-    return {n: ClassCounts({i: each[i].counts for i in space.reported}) for n, each in found.items()}

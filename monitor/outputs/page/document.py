@@ -10,7 +10,7 @@ from string import Template
 
 import msgspec
 
-from monitor.engine.alerts.causes import CAUSE_TEXT
+from monitor.engine.alerts.records import CAUSE_TEXT
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import PERIOD, Snapshot
@@ -20,7 +20,7 @@ from monitor.outputs.page.model import BinaryClass, Focus, ModelPage, Page, Samp
 from monitor.outputs.page.notices import notices
 from monitor.outputs.page.stored import add_stored_counts
 from monitor.outputs.page.views import model_pages, slots_of
-from monitor.outputs.report.alerts import shown_id
+from monitor.outputs.report.build import shown_id
 from monitor.outputs.report.model import Report
 from monitor.outputs.status import Status
 from monitor.scores import EDGES

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from monitor.engine.alerts.causes import CAUSE_TEXT, Cause
-from monitor.engine.alerts.records import Alert
+from monitor.engine.alerts.records import CAUSE_TEXT, Alert, Cause
 from monitor.units import EPOCH, NEVER
 
 

@@ -16,7 +16,7 @@ from monitor.outputs.prometheus import rows
 from monitor.outputs.prometheus.alert_text import describe
 from monitor.outputs.prometheus.rows import Family, Firing, Scrape, Value
 from monitor.outputs.report.warnings import BIASED_LABELS, LABELS_UNMATCHED
-from monitor.sources.kafka.fetched import GAP_CAUSES
+from monitor.sources import GAP_CAUSES
 from monitor.units import NEVER, SECOND
 
 PREFIX = "classifier_"

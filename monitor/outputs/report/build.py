@@ -1,19 +1,20 @@
 """Puts the report together."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import msgspec
 
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
-from monitor.engine.snapshot import PERIOD
+from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Stream
-from monitor.outputs.report.alerts import alert_records, mistake_records, rule_statuses, rule_warnings
-from monitor.outputs.report.model import EventCounts, Report
+from monitor.outputs.report.model import AlertRecord, EventCounts, MistakeRecord, Report, RuleStatus, Warning
 from monitor.outputs.report.periods import covered_bounds, period_bounds, period_warnings
 from monitor.outputs.report.warnings import data_warnings
 from monitor.outputs.report.windows import WindowRows
 from monitor.outputs.status import Status
+from monitor.scores import EDGES, NO_SCORE
 from monitor.units import NEVER, format_time
 
 
@@ -64,3 +65,61 @@ def _event_counts(status: Status) -> EventCounts:
         expired={stream.value: snapshot.expired(stream) for stream in Stream},
         folded=snapshot.folded,
     )
+
+
+def alert_records(snapshot: Snapshot) -> Iterator[AlertRecord]:
+    def when(instant: int | None) -> str | None:
+        return None if instant is None or snapshot.watermark == NEVER else format_time(instant)
+
+    for alert in snapshot.alerts.alerts:
+        yield AlertRecord(
+            *(alert.rule, alert.metric, alert.model, alert.version, alert.class_name, alert.segment),
+            *(when(alert.fired_at), when(alert.resolved_at), when(alert.onset)),
+            *(alert.figure, alert.floor, alert.baseline),
+            *alert.counts,
+            causes=list(alert.causes),
+            id=alert.id,
+            resolution=alert.resolution,
+            ceiling=alert.ceiling,
+            predictions=alert.predictions,
+            flagged=alert.flagged,
+            began_at=when(alert.began_at),
+            ended_at=when(alert.ended_at),
+            segments=list(alert.segments),
+        )
+
+
+def rule_statuses(snapshot: Snapshot) -> Iterator[RuleStatus]:
+    for target, floor, ceiling, baseline, band, learning, firing in snapshot.alerts.states:
+        scope = (target.name, *target.subject[:4], target.segment)
+        yield RuleStatus(
+            *scope, target.rule.severity, floor, baseline, firing is not None, ceiling, band, learning
+        )
+
+
+def rule_warnings(snapshot: Snapshot) -> Iterator[Warning]:
+    """Before the first prediction there is nothing to match."""
+    for name, count in snapshot.alerts.target_counts.items() if snapshot.series else ():
+        if not count:
+            text = f"The rule {name!r} matches no series, so it cannot fire; check its scope."
+            yield Warning("rule_matches_nothing", text)
+
+
+_MADE_UP_ID = "\0"  # starts the id of a record that holds both sides and has none
+
+
+def shown_id(id: str) -> str:
+    return id.replace(_MADE_UP_ID, "row ", 1) if id.startswith(_MADE_UP_ID) else id
+
+
+def mistake_records(snapshot: Snapshot) -> Iterator[MistakeRecord]:
+    names = snapshot.config.label_space.names
+    for mistake in snapshot.mistakes:
+        model, version, values = snapshot.series[mistake.series].key
+        segment = dict(zip(snapshot.config.segments, values, strict=False))
+        time = None if snapshot.watermark == NEVER else format_time(mistake.time)
+        score = None if mistake.score_bin == NO_SCORE else float(EDGES[mistake.score_bin - 1])
+        id = shown_id(mistake.id)
+        yield MistakeRecord(
+            model, version, id, time, names[mistake.predicted], names[mistake.truth], score, segment
+        )

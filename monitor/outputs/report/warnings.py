@@ -11,7 +11,7 @@ from monitor.events import Stream
 from monitor.outputs.report.label_bias import find_label_bias
 from monitor.outputs.report.model import Warning
 from monitor.outputs.status import Status
-from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, format_duration, format_time, round_up
+from monitor.units import DAY, FOREVER, HOUR, NEVER, format_duration, format_time, round_up
 
 BIASED_LABELS = "biased_labels"
 LABELS_UNMATCHED = "labels_unmatched"

@@ -4,13 +4,10 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Sized
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from monitor.events import Ints, Partition, Records
 from monitor.packed import Packed
-from monitor.sources import GAP_CAUSES as GAP_CAUSES  # MOVED
-from monitor.sources import Fetch  # MOVED
-from monitor.sources import Gap as Gap  # MOVED
 from monitor.sources.kafka.client import CorruptBatch
 
 MAX_RECORDS = 16_000
@@ -18,12 +15,6 @@ MAX_BYTES = 16 << 20
 HEADER_OVERHEAD = 64  # bytes that even an empty one takes
 
 T = TypeVar("T")
-
-
-def Fetched(
-    records: Any, positions: Any, reached: Any, lag: Any, gaps: Any, history_from: Any
-) -> Fetch:  # MOVED
-    return Fetch(records, reached, lag, gaps, history_from)  # MOVED
 
 
 class PollBuffer:

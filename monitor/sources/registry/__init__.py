@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Protocol
 
-from monitor.config import Config
+from monitor.config import TaskConfig
+from monitor.config.kafka import SchemaRegistry
 from monitor.decode import Intake
 from monitor.errors import InputError
 from monitor.events import Records
@@ -36,14 +37,14 @@ class _Plain:
         return list(batch)
 
 
-def transcoder_for(config: Config, intake: Intake) -> Transcoder:
+def transcoder_for(config: TaskConfig, registry: SchemaRegistry | None, intake: Intake) -> Transcoder:
     """Without a `schema_registry` section it changes nothing, and needs no library."""
-    if config.schema_registry is None:
+    if registry is None:
         return _Plain()
     require_libraries()
     from monitor.sources.registry.transcoder import RegistryTranscoder
 
-    return RegistryTranscoder(config, config.schema_registry, intake)
+    return RegistryTranscoder(config, registry, intake)
 
 
 def require_libraries() -> None:

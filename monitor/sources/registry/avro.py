@@ -17,7 +17,7 @@ import fastavro
 import msgspec
 from fastavro.read import LOGICAL_READERS
 
-from monitor.decode.formats.decimals import connect_scale
+from monitor.decode.json_values import connect_scale
 from monitor.sources.registry import values
 from monitor.sources.registry.rest_api import Schema
 from monitor.sources.registry.values import SizeBudget, Unreadable

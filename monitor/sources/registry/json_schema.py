@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from monitor.decode.columns import Number
-from monitor.decode.formats.decimals import DecimalField, Steps, connect_scale, decode_decimals
-from monitor.decode.formats.json_paths import LENIENT_JSON
+from monitor.decode.json_values import LENIENT_JSON, DecimalField, Steps, connect_scale, decode_decimals
+from monitor.decode.values import Number
 from monitor.sources.registry.rest_api import Schema
 
 _MAX_NODES = 100_000  # a few references can unfold into any number

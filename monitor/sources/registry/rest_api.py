@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 from uuid import UUID
 
 from monitor.config import secrets
-from monitor.config.registry import SchemaRegistry
+from monitor.config.kafka import SchemaRegistry
 from monitor.errors import InputError, MonitorError
 from monitor.http_client import NoAnswer, basic_authorization, request
 from monitor.sources.registry.values import Unreadable

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from monitor.config.registry import SchemaRegistry
+from monitor.config.kafka import SchemaRegistry
 from monitor.http_client import in_background
 from monitor.sources.registry.avro import AvroReader
 from monitor.sources.registry.json_schema import JsonSchemaReader

@@ -9,11 +9,11 @@ from uuid import UUID
 
 import msgspec
 
-from monitor.config import Config
-from monitor.config.registry import SchemaRegistry
+from monitor.config import TaskConfig
+from monitor.config.kafka import SchemaRegistry
 from monitor.config.streams import LabelStream, PredictionStream, alternatives
 from monitor.decode import Intake
-from monitor.decode.fields.keys import (
+from monitor.decode.decoder import (
     FRAME_BYTES,
     INTEGER_BYTES,
     UUID_BYTES,
@@ -21,8 +21,8 @@ from monitor.decode.fields.keys import (
     RecordKey,
     has_likely_id,
 )
-from monitor.decode.formats.json_paths import embedded
-from monitor.decode.limits import MAX_RECORD_BYTES
+from monitor.decode.json_values import embedded
+from monitor.decode.values import MAX_RECORD_BYTES
 from monitor.events import Headers, Records, Stream
 from monitor.sources.registry.json_schema import JsonSchemaReader
 from monitor.sources.registry.rest_api import SchemaId
@@ -82,7 +82,7 @@ class _Framed(NamedTuple):
 class RegistryTranscoder:
     """The `Transcoder` of a config with a `schema_registry` section."""
 
-    def __init__(self, config: Config, section: SchemaRegistry, intake: Intake) -> None:
+    def __init__(self, config: TaskConfig, section: SchemaRegistry, intake: Intake) -> None:
         self._intake = intake
         self._schemas = SchemaCache(section)
         self._lookup = BackgroundLookup(self._schemas)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from msgspec import Raw
 
-from monitor.decode.columns import ROUNDED, narrow_number
-from monitor.decode.formats.decimals import decimal_value
+from monitor.decode.json_values import decimal_value
+from monitor.decode.values import ROUNDED, narrow_number
 from monitor.events import Reason
 
 MAX_DEPTH = 100

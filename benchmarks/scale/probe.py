@@ -1,1 +1,0 @@
-from benchmarks.measure import disk_bytes, megabytes  # noqa: F401  # MOVED

@@ -1,2 +1,0 @@
-"""Moved."""  # MOVED
-# ruff: noqa

@@ -1,4 +1,0 @@
-"""Moved."""
-# ruff: noqa
-
-from monitor.decode.readers import LabelReader as LabelReader  # MOVED

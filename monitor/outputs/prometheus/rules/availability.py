@@ -1,1 +1,0 @@
-from monitor.outputs.prometheus.rules.alerts import EVENTS_LOST, SILENT  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from monitor.outputs.prometheus.rules.alerts import FLAG_RATE, QUALITY  # noqa: F401  # MOVED

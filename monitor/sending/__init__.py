@@ -1,1 +1,0 @@
-"""Publishing a file of labels to the topic that the service reads."""

@@ -1,1 +1,0 @@
-from config.generate import CONFIG  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from config.generate import ROOT  # noqa: F401  # MOVED
