@@ -12,7 +12,6 @@ from typing import Protocol, Self
 import numpy as np
 
 from monitor.config import Config, TaskConfig
-from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.decode import Decoder, Intake
 from monitor.decode.budget import pieces_to_decode
 from monitor.engine.checkpoint import StateFolder
@@ -20,6 +19,7 @@ from monitor.engine.counts.store import ALL
 from monitor.engine.engine import Engine
 from monitor.engine.join.mismatch import FirstIds
 from monitor.engine.join.offline import OfflineJoin
+from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.events import Events, Stream

@@ -1,4 +1,4 @@
-"""Reads and checks a file of labels, and writes them as records in the shape that the config reads."""
+"""Reads and checks a file of labels, finds those not yet sent, and writes them as the config reads them."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The `kafka` and `schema_registry` sections. Its secrets and files are read on connecting, so other commands need neither."""
+"""The `kafka` and `schema_registry` sections."""
 
 import re
 from pathlib import Path

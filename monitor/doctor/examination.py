@@ -55,7 +55,9 @@ def examine(draft: Draft, budget: SampleBudget) -> list[Finding]:
     """Samples Kafka, and edits the draft. May raise `Unavailable` and `RegistryUnavailable`."""
     config, unframed = draft.config, Intake()
     with closing(open_client(config.kafka, keys=False, headers=False)) as client:
-        sampler = TopicSampler(client, config.kafka, transcoder_for(config, config.schema_registry, unframed).transcode, budget)
+        sampler = TopicSampler(
+            client, config.kafka, transcoder_for(config, config.schema_registry, unframed).transcode, budget
+        )
         return Examination(draft, visible_topics(client, config), sampler, unframed).findings()
 
 

@@ -14,7 +14,7 @@ from monitor.decode.decoder import HEADER, KEY
 from monitor.decode.values import MAX_ID_LENGTH, MAX_NAME_LENGTH
 from monitor.events import Reason, Stream
 from monitor.flink import sql
-from monitor.flink.job import source_options
+from monitor.flink.connector import source_options
 from monitor.flink.sql import Computed, options, quote, text, view
 from monitor.scores import EDGES
 from monitor.units import EARLIEST_TIME, MAX_AHEAD

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config import Config, ProcessConfig, TaskConfig
+from monitor.config import ProcessConfig, TaskConfig
 from monitor.decode import Decoder, Intake
 from monitor.decode.budget import PIECE_BYTES, Piece, pieces_to_decode, pieces_to_transcode
 from monitor.decode.deltas import DeltaDecoder

@@ -113,7 +113,6 @@ _RECEIVE_BUFFER_BYTES = 8192  # aiohttp parses all that one read brings, before 
 _CHUNK_BYTES = 1 << 16
 _PROBES = ("/-/healthy", "/-/ready")
 
-log = logging.getLogger(__name__)
 # A request that does not parse would be logged with its bytes, which may hold a password.
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
