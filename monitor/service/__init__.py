@@ -9,7 +9,8 @@ from monitor.service.loop import (
     load_again,
     reuse_memory,
 )
-from monitor.service.task import Task, open_engine
+from monitor.service.opening import open_engine
+from monitor.service.task import Task
 from monitor.service.watermark import SteadyClock
 
 __all__ = [

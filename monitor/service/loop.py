@@ -14,7 +14,8 @@ from monitor.config.loading import given_keys
 from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
 from monitor.errors import InputError
 from monitor.outputs.status import Status
-from monitor.service.task import Task, disk_faults_explained
+from monitor.service.opening import disk_faults_explained
+from monitor.service.task import Task
 from monitor.service.watermark import SteadyClock
 from monitor.sources import Source
 from monitor.units import MINUTE, NEVER, SECOND, wall_clock

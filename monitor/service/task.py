@@ -1,10 +1,7 @@
 """One classifier in the service: from fetched records to counts, alerts and checkpoints."""
 
-import logging
-import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,17 +11,13 @@ from monitor.decode import Decoder, Intake
 from monitor.decode.budget import PIECE_BYTES, Piece, pieces_to_decode, pieces_to_transcode
 from monitor.decode.deltas import DeltaDecoder
 from monitor.decode.intake import spread
-from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
-from monitor.errors import DamagedStateError, MonitorError
 from monitor.events import Events, Partition, Reason, Records, Stream
 from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.service.watermark import SteadyClock, WatermarkTracker, is_caught_up
 from monitor.sources import CORRUPT_BATCH, Fetch, Gap, Health, Subscription
 from monitor.sources.registry import transcoder_for
-from monitor.units import MAX_AHEAD, MINUTE, NEVER, format_time, wall_clock
-
-log = logging.getLogger(__name__)
+from monitor.units import MINUTE, NEVER
 
 _SCHEMA_WAIT_SECONDS = 1.0
 
@@ -218,43 +211,3 @@ class Task:
     def _note_rejections(self, batch: Sequence[Records], now: int) -> None:
         ends = [records.timestamps[at] for records in batch if len(records.timestamps) for at in (0, -1)]
         self.engine.note_lost(self.intake.take_lost(ends, now))
-
-
-@contextmanager
-def disk_faults_explained(folder: StateFolder) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, sqlite3.Error, DamagedStateError) as error:
-        gone = folder.displaced() or (error.filename if isinstance(error, FileNotFoundError) else None)
-        if gone:
-            raise MonitorError(
-                f"{gone} was deleted or replaced while the monitor ran. Start again: the monitor resumes if "
-                f"{folder.path} then holds a whole checkpoint, and otherwise rebuilds its state from Kafka."
-            ) from error
-        if isinstance(error, DamagedStateError):
-            raise MonitorError(f"{error}. Start again, and the state is set aside and rebuilt.") from error
-        raise MonitorError(
-            f"cannot write the state: {error}. The last checkpoint is whole: free or repair the disk, "
-            "then start again."
-        ) from error
-
-
-def open_engine(
-    config: TaskConfig, folder: StateFolder, *, reset: bool = False, now: Callable[[], int] = wall_clock
-) -> Engine:
-    """Damaged state is set aside. Raises `MonitorError` with advice for any other fault."""
-    with disk_faults_explained(folder):
-        if reset:
-            folder.erase()
-        try:
-            engine = Engine(config, folder)
-        except DamagedStateError as damage:
-            kept = folder.set_aside(now())
-            log.error("%s. The state was moved to %s, and is being rebuilt from Kafka.", damage, kept)
-            engine = Engine(config, folder)
-    if engine.watermark > now() + MAX_AHEAD:
-        raise MonitorError(
-            f"the state stands at {format_time(engine.watermark)}, but this machine says that it is "
-            f"{format_time(now())}. Set its clock; if that is right, rebuild with --reset-state."
-        )
-    return engine
