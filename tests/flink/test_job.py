@@ -11,7 +11,7 @@ import pytest
 from benchmarks import release
 from monitor.config import Config
 from monitor.flink import flink_job
-from monitor.flink.job import PASSWORD_VARIABLE
+from monitor.flink.connector import PASSWORD_VARIABLE
 from monitor.flink.join import MAX_EVENTS_AN_ID
 from monitor.units import MINUTE, SECOND, wall_clock
 from tests.flink.comparison import configs, equal_outcomes, job_keys, send
