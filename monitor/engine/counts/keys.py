@@ -10,8 +10,6 @@ as they are. Only a sum of weights has a place.
 
 from enum import IntEnum
 
-import numpy as np
-
 from monitor.events import Ints, Mask
 
 _TRUTH_SHIFT, _PREDICTED_SHIFT, _KIND_SHIFT, _SERIES_SHIFT = 8, 18, 28, 31
@@ -91,9 +89,11 @@ def with_kind(keys: Ints, kind: Kind) -> Ints:
 
 
 def of_kind(keys: Ints, *kinds: Kind) -> Mask:
-    wanted = np.zeros(_KINDS, bool)
-    wanted[list(kinds)] = True
-    return wanted[kind(keys)]
+    bits = keys & _kind_bits(_KINDS - 1)
+    wanted: Mask = bits == _kind_bits(kinds[0])
+    for other in kinds[1:]:
+        wanted |= bits == _kind_bits(other)
+    return wanted
 
 
 def without_bin(keys: Ints) -> Ints:
