@@ -20,4 +20,5 @@ WORKDIR /var/lib/monitor
 VOLUME /var/lib/monitor
 EXPOSE 10470
 ENTRYPOINT ["monitor"]
-CMD ["run"]
+# Loopback, the default, cannot be reached from outside a container.
+CMD ["run", "--listen", ":10470"]

@@ -43,7 +43,7 @@ services:
 
   monitor:
     <<: *monitor
-    command: [run, --config, /etc/monitor/monitor.yaml]
+    command: [run, --listen, ":10470", --config, /etc/monitor/monitor.yaml]
     ports: ["127.0.0.1:10470:10470"]
     volumes:
       - ./compose/monitor.yaml:/etc/monitor/monitor.yaml:ro

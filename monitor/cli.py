@@ -96,17 +96,28 @@ def _parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(
-        name: str, job: str, main: Callable[[Namespace], int | None] = _module_main
+        name: str,
+        job: str,
+        main: Callable[[Namespace], int | None] = _module_main,
+        *,
+        configured: bool = True,
     ) -> ArgumentParser:
         added = commands.add_parser(name, help=job, description=job, allow_abbrev=False)
-        added.add_argument("--config", type=Path, metavar="FILE", help="YAML; every key has a default")
+        if configured:
+            added.add_argument("--config", type=Path, metavar="FILE", help="YAML; every key has a default")
         added.set_defaults(main=main)
         return added
 
     run = command("run", "read Kafka and serve the metrics")
-    _add_listen(run, "")
-    run.add_argument("--state-dir", type=Path, default=Path("state"), metavar="DIR", help="default: ./state")
-    run.add_argument("--reset-state", action="store_true", help="discard the state and rebuild it from Kafka")
+    _add_listen(run)
+    _add_state_dir(run)
+    run.add_argument(
+        "--reset-state", action="store_true", help="set the state aside and rebuild it from Kafka"
+    )
+
+    backup = command("backup", "copy a whole checkpoint, even from a running service", configured=False)
+    _add_state_dir(backup)
+    backup.add_argument("out", type=Path, metavar="OUT", help="a new folder; it serves as a state folder")
 
     _add_replay_flags(
         command("replay", "run the same engine over CSV, JSON Lines or Parquet files, or topics")
@@ -115,7 +126,7 @@ def _parser() -> ArgumentParser:
     _add_send_flags(command("send", "check a file of labels, then publish it to the labels topic"))
 
     demo = command("demo", "watch a simulated spam filter degrade and recover")
-    _add_listen(demo, "127.0.0.1")
+    _add_listen(demo)
     demo.add_argument(
         "--kafka", type=_address, metavar="HOST:PORT", help="feed real topics instead of serving"
     )
@@ -127,10 +138,15 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def _add_listen(parser: ArgumentParser, host: str) -> None:
-    default = Address(host, PORT)
+def _add_listen(parser: ArgumentParser) -> None:
+    default = Address("127.0.0.1", PORT)
+    advice = f"default: {default}, for this machine only; :{PORT} takes every interface"
+    parser.add_argument("--listen", type=_address, default=default, metavar="HOST:PORT", help=advice)
+
+
+def _add_state_dir(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--listen", type=_address, default=default, metavar="HOST:PORT", help=f"default: {default}"
+        "--state-dir", type=Path, default=Path("state"), metavar="DIR", help="default: ./state"
     )
 
 

@@ -53,6 +53,12 @@ def main(
         task = Task(open_engine(config, folder, reset=args.reset_state, now=clock.now), config, clock)
         collect_rarely()
         log.info("serving on %s, with state in %s", server.url, folder.path)
+        if server.address.host in ("127.0.0.1", "::1", "localhost"):
+            log.info(
+                "Only this machine can connect. To serve on every interface, pass --listen :%d, and consider "
+                "a password under `web` in the config.",
+                server.address.port,
+            )
         source = KafkaSource(config.kafka, task.subscription(), reader_limits, clock.now)
         stack.callback(source.close)
         committer = stack.enter_context(closing(Committer(config.kafka, config.name)))

@@ -12,11 +12,12 @@ from typing import Any
 from monitor.config import Config, ProcessConfig, TaskConfig, load_config
 from monitor.config.loading import given_keys
 from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
+from monitor.engine.checkpoint.previous import delete_rebuilt_states
 from monitor.errors import InputError
 from monitor.outputs.status import Status
 from monitor.service.opening import disk_faults_explained
 from monitor.service.task import Task
-from monitor.service.watermark import SteadyClock
+from monitor.service.watermark import SteadyClock, is_caught_up
 from monitor.sources import Source
 from monitor.units import MINUTE, NEVER, SECOND, wall_clock
 
@@ -66,6 +67,7 @@ class Service:
         self._reloader, self._on_checkpoint = reloader, on_checkpoint
         self._started_at = clock.now()
         self._checkpoint_due = self._publish_due = self._tidy_due = NEVER
+        self._has_caught_up = False
 
     def run(self, stop: threading.Event) -> None:
         task, steps = self._task, self._steps()
@@ -104,6 +106,16 @@ class Service:
         affordable = int((self._clock.elapsed() - started) / limits.checkpoint_share)
         pause = max(limits.checkpoint_every, min(affordable, limits.checkpoint_at_least_every))
         self._checkpoint_due = started + pause
+        self._review_previous_states()
+
+    def _review_previous_states(self) -> None:
+        """Once, when a checkpoint has caught up, and has passed all that an earlier run can have counted."""
+        engine = self._task.engine
+        if self._has_caught_up or engine.watermark < self._started_at:
+            return
+        if is_caught_up(engine.watermark, self._clock.now()):
+            self._has_caught_up = True
+            delete_rebuilt_states(engine.folder)
 
     def _status(self) -> Status:
         status, reloader = self._task.status(self._source.health()), self._reloader

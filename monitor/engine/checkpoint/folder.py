@@ -3,26 +3,33 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 import sqlite3
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
 from monitor.engine.counts.rollup import Blob
-from monitor.engine.join.runs import sync
+from monitor.engine.join.runs import checksum, sync
 from monitor.errors import DamagedStateError, InputError, MonitorError
 
 FORMAT = 3
 DATABASE = "checkpoint.sqlite"
 PENDING, SCHEDULED = "pending", "scheduled"
 _CONTENTS = (DATABASE, f"{DATABASE}-journal", PENDING, SCHEDULED)
-_HEAD = "head"
-_DAMAGED = "damaged-"
+SCHEMA = "CREATE TABLE parts (name TEXT PRIMARY KEY, digest TEXT, data BLOB)"
+HEAD = "head"
+DAMAGED, PREVIOUS = "damaged", "previous"  # why a state was set aside, which begins its folder's name
+_MOVING, _DELETING = ".moving-", ".deleting-"
+_LOCK_WAIT_SECONDS = 60  # for a backup's read, or a checkpoint's commit
 _NOT_DAMAGE = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -38,17 +45,40 @@ class Checkpoint(NamedTuple):
     parts: list[str]  # the names of its blobs
 
 
+class RunFile(NamedTuple):
+    """A file of rows, as a checkpoint names it."""
+
+    store: str  # PENDING or SCHEDULED
+    name: str
+    newest: int
+    checksum: str
+
+    def within(self, folder: Path) -> Path:
+        return folder / self.store / self.name
+
+    def is_sound(self, folder: Path) -> bool:
+        return self.within(folder).is_file() and checksum(self.within(folder)) == self.checksum
+
+
+def run_files(values: dict[str, Any]) -> Iterator[RunFile]:
+    for store in (PENDING, SCHEDULED):
+        for name, _, newest, digest in values.get(store, ()):
+            yield RunFile(store, name, newest, digest)
+
+
 class StateFolder:
     """Holds one checkpoint, and is locked from creation until `close`, or until the process ends.
 
     `load` comes first, and raises `DamagedStateError` unless every part matches its checksum. After `save`
     returns, or after a crash at any moment, the folder holds either the whole new checkpoint or the old one.
+    A state that is set aside becomes a state folder of its own inside this one, whole even after a crash.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._database: _Database | None = None
+        self._database: Database | None = None
         self._on_disk: set[str] = set()
+        self._dropped: set[tuple[str, str]] = set()  # runs that the stored checkpoint may still name
         self._in_use: weakref.WeakSet[Blob] = weakref.WeakSet()
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -63,6 +93,7 @@ class StateFolder:
                 f"{path} is in use by another process; stop that one, or give this one its own --state-dir"
             ) from None
         self._opened = {place: place.stat() for place in (path, path / "lock")}
+        self._finish_moves()
 
     def displaced(self) -> Path | None:
         """The folder, its lock or its checkpoint, if that is no longer the one that this process opened."""
@@ -87,13 +118,17 @@ class StateFolder:
                 raise DamagedStateError(f"{self.path / DATABASE} is missing")
             self._create()
         try:
-            self._database = _Database(self.path / DATABASE)
+            self._database = Database(self.path / DATABASE)
             self._opened[self.path / DATABASE] = (self.path / DATABASE).stat()
-            return self._verified(self._database)
+            checkpoint = self._database.verified()
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_DAMAGE:
                 raise MonitorError(f"cannot open {self.path / DATABASE}: {error}") from None
             raise DamagedStateError(f"{self.path / DATABASE} cannot be read: {error}") from None
+        self._on_disk, values = set(checkpoint.parts), checkpoint.values
+        for store, name in self._dropped:
+            values[store] = [entry for entry in values[store] if entry[0] != name]
+        return checkpoint
 
     def blob(self, name: str) -> Blob:
         assert self._database is not None, "load comes first"
@@ -121,36 +156,64 @@ class StateFolder:
             for blob in new:
                 _put(connection, blob.name, blob.read())
             _put_head(connection, head)
-        self._on_disk = needed
+        self._on_disk, self._dropped = needed, set()
         for blob in new:
             blob.read = partial(self._database.read, blob.name)
             self._in_use.add(blob)
 
-    def erase(self) -> None:
-        """Empty the checkpoint first: a crash half way then leaves only files that nothing names."""
-        self._disconnect()
-        (self.path / f"{DATABASE}-journal").unlink(missing_ok=True)
-        self._create()
-        for name in (PENDING, SCHEDULED):
-            shutil.rmtree(self.path / name, ignore_errors=True)
-
     def damaged_count(self) -> int:
-        return sum(1 for _ in self.path.glob(f"{_DAMAGED}*"))
+        return sum(1 for _ in self.path.glob(f"{DAMAGED}-*"))
 
-    def set_aside(self, now: int) -> Path:
+    def previous_states(self) -> list[Path]:
+        return sorted(path for path in self.path.iterdir() if re.fullmatch(rf"{PREVIOUS}-\d+", path.name))
+
+    def set_aside(self, why: str, now: int) -> Path:
+        """Moves the whole state, and leaves this folder empty."""
         self._disconnect()
-        target = self.path / f"{_DAMAGED}{now}"
-        target.mkdir(exist_ok=True)
-        for path in (self.path / content for content in _CONTENTS):
-            if path.exists():
-                path.rename(target / path.name)
+        target = self._unused_path(why, now)
+        target.with_name(_MOVING + target.name).mkdir()
+        sync(self.path)
+        self._finish_moves()
         return target
+
+    def set_runs_aside(self, runs: list[RunFile], now: int) -> Path:
+        """`load` then leaves them out. The stored checkpoint names them until the next `save`, so after a
+        crash they are found missing again."""
+        target = self._unused_path(DAMAGED, now)
+        for run in runs:
+            run.within(target).parent.mkdir(parents=True, exist_ok=True)
+            if run.within(self.path).exists():
+                run.within(self.path).rename(run.within(target))
+            self._dropped.add((run.store, run.name))
+        return target
+
+    def delete(self, aside: Path) -> None:
+        """A state that was set aside. Raises `MonitorError` if a process runs on it."""
+        with closing(StateFolder(aside)):
+            aside.rename(aside.with_name(_DELETING + aside.name))
+        self._finish_moves()
 
     def close(self) -> None:
         self._disconnect()
         self._lock.close()
 
+    def _unused_path(self, why: str, now: int) -> Path:
+        return next(path for time in count(now) if not (path := self.path / f"{why}-{time}").exists())
+
+    def _finish_moves(self) -> None:
+        """Each takes several steps, so a folder's name says what a crash has left to do."""
+        for draft in list(self.path.glob(f"{_MOVING}*")):
+            for name in _CONTENTS:
+                if (self.path / name).exists():
+                    (self.path / name).rename(draft / name)
+            sync(draft)
+            draft.rename(draft.with_name(draft.name.removeprefix(_MOVING)))
+            sync(self.path)
+        for unwanted in list(self.path.glob(f"{_DELETING}*")):
+            shutil.rmtree(unwanted, ignore_errors=True)
+
     def _disconnect(self) -> None:
+        self._dropped = set()
         self._database, self._on_disk, self._in_use = None, set(), weakref.WeakSet()
         self._opened.pop(self.path / DATABASE, None)
 
@@ -159,39 +222,40 @@ class StateFolder:
         draft = self.path / f"{DATABASE}.new"
         draft.unlink(missing_ok=True)
         with sqlite3.connect(draft) as connection:
-            connection.execute("CREATE TABLE parts (name TEXT PRIMARY KEY, digest TEXT, data BLOB)")
+            connection.execute(SCHEMA)
             _put_head(connection, json.dumps({"format": FORMAT, "values": {}}).encode())
         connection.close()
         draft.rename(self.path / DATABASE)
         sync(self.path)
 
-    def _verified(self, database: "_Database") -> Checkpoint:
-        if database.connection.execute("PRAGMA quick_check").fetchone() != ("ok",):
-            raise sqlite3.DatabaseError("its pages are inconsistent")
-        digests = dict(database.connection.execute("SELECT name, digest FROM parts"))
-        head = json.loads(database.read(_HEAD))
-        if head["format"] > FORMAT:
-            raise InputError(
-                f"{self.path} holds state of format {head['format']}, and this release reads up to {FORMAT}; "
-                "run the newer release, or rebuild from Kafka with --reset-state"
-            )
-        digests.pop(_HEAD, None)
-        # Format 1 lists its parts' checksums. Since then, a part's checksum is its name.
-        if digests != head.get("digests", {name: name for name in digests}):
-            raise sqlite3.DatabaseError("its parts are not those that its head lists")
-        for name in digests:
-            database.read(name)
-        self._on_disk = set(digests)
-        return Checkpoint(head["format"], head["values"], list(digests))
 
-
-class _Database:
+class Database:
     """Any thread may read it. It stays open for as long as a snapshot refers to one of its blobs."""
 
     def __init__(self, path: Path) -> None:
         self._path, self.lock = path, threading.Lock()
-        self.connection = sqlite3.connect(path, check_same_thread=False)
+        existing = f"{path.absolute().as_uri()}?mode=rw"
+        self.connection = sqlite3.connect(existing, _LOCK_WAIT_SECONDS, check_same_thread=False, uri=True)
         weakref.finalize(self, self.connection.close)
+
+    def verified(self) -> Checkpoint:
+        if self.connection.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError("its pages are inconsistent")
+        digests = dict(self.connection.execute("SELECT name, digest FROM parts"))
+        head = json.loads(self.read(HEAD))
+        if head["format"] > FORMAT:
+            raise InputError(
+                f"{self._path.parent} holds state of format {head['format']}, "
+                f"and this release reads up to {FORMAT}; "
+                "run the newer release, or rebuild from Kafka with --reset-state"
+            )
+        digests.pop(HEAD, None)
+        # Format 1 lists its parts' checksums. Since then, a part's checksum is its name.
+        if digests != head.get("digests", {name: name for name in digests}):
+            raise sqlite3.DatabaseError("its parts are not those that its head lists")
+        for name in digests:
+            self.read(name)
+        return Checkpoint(head["format"], head["values"], list(digests))
 
     def read(self, name: str) -> bytes:
         with self.lock:
@@ -209,4 +273,4 @@ def _put(connection: sqlite3.Connection, name: str, data: bytes) -> None:
 
 
 def _put_head(connection: sqlite3.Connection, head: bytes) -> None:
-    _put(connection, _HEAD, head)
+    _put(connection, HEAD, head)
