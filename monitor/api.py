@@ -49,14 +49,14 @@ ClassName = str | int | float | bool
 class Keywords(TypedDict, total=False):
     """The types of `OPTIONS`, for type checkers. None is the same as leaving one out."""
 
-    id: str | None
+    id: str | Iterable[str] | None
     time: str | None
     prediction: str | None
     score: str | None
     model: str | None
     version_field: str | None
     label: str | None
-    label_id: str | None
+    label_id: str | Iterable[str] | None
     label_time: str | None
     weight: str | None
     score_is: str | None

@@ -19,6 +19,11 @@ def _column(keyword: str, help: str, *keys: str) -> Option:
     return Option(keyword, f"--{keyword.replace('_', '-')}", keys, help, {"metavar": "COLUMN"})
 
 
+def _id(keyword: str, help: str, *keys: str) -> Option:
+    option = _column(keyword, f"{help}; repeat it for an id of several columns", *keys)
+    return option._replace(parsing={"action": "append", **option.parsing})
+
+
 def _classes(keyword: str) -> Option:
     parsing = {"action": "extend", "type": lambda text: text.split(","), "metavar": "A,B"}
     return Option(keyword, f"--{keyword}", (keyword,), None, parsing)
@@ -31,14 +36,14 @@ PERIOD = (
 )
 # Where two options set one key, the later one here wins.
 COLUMNS = (
-    _column("id", "the id, in both files", "predictions.fields.id", "labels.fields.id"),
+    _id("id", "the id, in both files", "predictions.fields.id", "labels.fields.id"),
     _column("time", "the event's time, in both files", "predictions.fields.time", "labels.fields.time"),
     _column("prediction", "the class that was served", "predictions.fields.prediction"),
     _column("score", "the score, from 0 to 1", "predictions.fields.score"),
     _column("model", "the model's name", "predictions.fields.model"),
     _column("version_field", "the model's version", "predictions.fields.version"),
     _column("label", "the true class", "labels.fields.label"),
-    _column("label_id", "the label's id, where it differs from --id", "labels.fields.id"),
+    _id("label_id", "the label's id, where it differs from --id", "labels.fields.id"),
     _column("label_time", "the label's time, where it differs from --time", "labels.fields.time"),
     _column("weight", "the label's weight, such as 1 / its chance of being sampled", "labels.fields.weight"),
     Option(
@@ -77,7 +82,13 @@ CLASSES_AND_JOIN = (
         {"action": "store_const", "const": True},
     ),
     Option("threshold", "--threshold", ("threshold",), "default: 0.5", {"metavar": "SCORE"}),
-    Option("wait", "--wait", ("join.wait",), "default: 24h", {"metavar": "DURATION"}),
+    Option(
+        "wait",
+        "--wait",
+        ("join.wait",),
+        "how far a label may be from its prediction; a replay has no limit by default",
+        {"metavar": "DURATION"},
+    ),
 )
 OPTIONS = (*COLUMNS, *VALUES, *CLASSES_AND_JOIN, AS_OF, *PERIOD)
 

@@ -7,17 +7,18 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from monitor.config import Config, TaskConfig
-from monitor.config.streams import LabelFields, LabelStream, alternatives
+from monitor.config.streams import IdPath, LabelFields, LabelStream, alternatives
 from monitor.decode import Decoder, Intake
 from monitor.decode.columns import Field, FieldKind, RowBatch, as_list
 from monitor.decode.decoder import HEADER, KEY
+from monitor.decode.id_parts import split_id
 from monitor.decode.readers import LabelReader, TimeBounds
 from monitor.decode.values import as_text
 from monitor.errors import InputError
-from monitor.events import Labels, Partition, Records, Skip, Stream
+from monitor.events import Labels, Partition, Predictions, Records, Skip, Stream
 from monitor.replay import read_topics
 from monitor.sources.files.file_events import decide_times_by_file, list_columns
 from monitor.sources.files.opening import display_name, read_batches
@@ -27,6 +28,14 @@ from monitor.units import MAX_AHEAD, NEVER, format_time
 _PLAIN_NAMES = {"id": "id", "time": "timestamp", "label": "label", "weight": "weight"}
 _SMALL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _LIST_INDEX = re.compile(r"0|[1-9][0-9]{0,2}")
+Key = TypeVar("Key")
+
+
+class Slot(NamedTuple):
+    """A key of `labels.fields`, and which of its paths. Only an id has several."""
+
+    key: str
+    part: int = 0
 
 
 class Label(NamedTuple):
@@ -49,7 +58,7 @@ class LabelFile:
     """Of rows that share an id and a time, `rows` has the last, which is the one that would count."""
 
     rows: list[LabelRow]
-    columns: dict[str, str]  # the one that each field was read from
+    columns: dict[str, IdPath]  # what each field was read from
     superseded: int
     filtered: int
     unlisted: list[str]
@@ -67,7 +76,7 @@ def each_label(labels: Labels) -> Iterator[Label]:
 
 
 def read_label_file(
-    config: TaskConfig, source: int, path: Path, named: Mapping[str, str], now: int
+    config: TaskConfig, source: int, path: Path, named: Mapping[str, Sequence[str]], now: int
 ) -> LabelFile:
     """`named` has the columns that flags name, by field. Any bad row raises `InputError`."""
     name, section, intake = display_name(path), config.label_sources[source], Intake()
@@ -79,14 +88,17 @@ def read_label_file(
     batches = (batch.within(name) for batch in read_batches(path, wanted))
     first = next(batches)
     columns, where = _present(candidates, first.columns), _present(filters, first.columns)
-    optional = {"time"} if section.value is None else {"time", "label"}
-    needed = (candidates.keys() - optional) | named.keys()
-    _require(name, first, {key: candidates[key] for key in sorted(needed - columns.keys())})
+    optional = ({"time"} if section.value is None else {"time", "label"}) - named.keys()
+    absent = (slot for slot in candidates if slot not in columns and slot.key not in optional)
+    _require(name, first, {slot: candidates[slot] for slot in absent})
 
-    used = {key: field.path for key, field in columns.items()}
+    ids = tuple(field.path for slot, field in columns.items() if slot.key == "id")
+    if len(set(ids)) < len(ids):
+        raise InputError(f"{name}: two parts of the id would be read from one column; give --id for each")
+    used: dict[str, Any] = {slot.key: field.path for slot, field in columns.items()} | {"id": ids}
     flat = LabelStream(
         fields=LabelFields(**used),
-        value=None if "label" in columns else section.value,
+        value=None if "label" in used else section.value,
         where={key: section.where[key] for key in where},
         date_order=section.date_order,
     )
@@ -102,9 +114,9 @@ def read_label_file(
                 f"{name}: `{late}` first appears far into the file; give it in every row or none"
             )
         intake.reject_broken(Stream.LABELS, batch)
-        labels = reader.read(batch if "time" in columns else batch.dated(now), TimeBounds(now, NEVER))
+        labels = reader.read(batch if "time" in used else batch.dated(now), TimeBounds(now, NEVER))
         if isinstance(labels, Labels):
-            rows += _rows(config, section, batch, columns.get("label"), labels)
+            rows += _rows(config, section, batch, columns.get(Slot("label")), labels)
 
     if intake.rejected:
         raise InputError("\n".join([f"{name} has bad rows, so nothing was sent", *intake.explain()]))
@@ -117,31 +129,45 @@ def read_label_file(
     return LabelFile(list(last.values()), used, len(rows) - len(last), filtered, unlisted)
 
 
-def _candidates(config: TaskConfig, section: LabelStream, named: Mapping[str, str]) -> dict[str, list[Field]]:
+def _slots(section: LabelStream) -> dict[Slot, str]:
+    """The path of each."""
+    others = {Slot(key): path for key, path in section.fields.paths() if key != "id"}
+    return {Slot("id", part): path for part, path in enumerate(section.fields.id_paths)} | others
+
+
+def _candidates(
+    config: TaskConfig, section: LabelStream, named: Mapping[str, Sequence[str]]
+) -> dict[Slot, list[Field]]:
     """The columns that may hold each field, best first: its path, that path's last step, its plain name."""
     label = FieldKind.NESTED if config.multilabel else FieldKind.CATEGORY
     kinds = {"id": FieldKind.ID, "time": FieldKind.TIME, "label": label, "weight": FieldKind.SCORE}
+    parts = section.fields.id_paths
+    if len(named.get("id", parts)) != len(parts):
+        raise InputError(f"--id: give it once for each of the id's paths, which are {', '.join(parts)}")
     candidates = {}
-    for key, path in section.fields.model_dump(exclude_none=True).items():
+    for slot, path in _slots(section).items():
         paths = [part.removeprefix(KEY).removeprefix(HEADER).strip() for part in alternatives(path)]
-        names = [*paths, *(part.rpartition(".")[2] for part in paths), _PLAIN_NAMES[key]]
-        names = [named[key]] if key in named else names
-        candidates[key] = [Field(name, kinds[key]) for name in dict.fromkeys(names) if name]
+        names = [*paths, *(part.rpartition(".")[2] for part in paths)]
+        if slot.key != "id" or len(parts) == 1:
+            names.append(_PLAIN_NAMES[slot.key])
+        names = [named[slot.key][slot.part]] if slot.key in named else names
+        candidates[slot] = [Field(name, kinds[slot.key]) for name in dict.fromkeys(names) if name]
     return candidates
 
 
-def _present(candidates: Mapping[str, list[Field]], columns: Collection[Field]) -> dict[str, Field]:
+def _present(candidates: Mapping[Key, list[Field]], columns: Collection[Field]) -> dict[Key, Field]:
     found = {key: [field for field in fields if field in columns] for key, fields in candidates.items()}
     return {key: fields[0] for key, fields in found.items() if fields}
 
 
-def _require(name: str, batch: RowBatch, missing: Mapping[str, list[Field]]) -> None:
+def _require(name: str, batch: RowBatch, missing: Mapping[Slot, list[Field]]) -> None:
     if missing and batch.broken and not batch.names:
         place, _, cause = batch.broken[0]
         raise InputError(f"{batch.describe(place)}: {cause}")
     problems = [
-        f"no column {' or '.join(f'`{field.path}`' for field in fields)}; name the right one with --{key}"
-        for key, fields in missing.items()
+        f"no column {' or '.join(f'`{field.path}`' for field in fields) or f'for the {key}'}; "
+        f"name the right one with --{key}"
+        for (key, _), fields in missing.items()
     ]
     if problems:
         raise InputError("\n".join(f"{name}: {line}" for line in [*problems, list_columns(batch.names)]))
@@ -192,8 +218,10 @@ class LabelEncoder:
         if section.items:
             raise InputError(f"{self._key}.items: `send` writes one label a record, and no list of items")
         self.topic = section.topic[0]
-        fields = section.fields.model_dump(exclude_none=True, exclude={"label"} if section.value else None)
-        self._paths = {key: alternatives(path)[0] for key, path in fields.items()}
+        self._id_parts = len(section.fields.id_paths)
+        self._paths = {slot: alternatives(path)[0] for slot, path in _slots(section).items()}
+        if section.value:
+            del self._paths[Slot("label")]
         self._constants = {
             alternatives(path)[0]: _scalar(values[0]) for path, values in section.where.items()
         }
@@ -228,10 +256,15 @@ class LabelEncoder:
     def _message(self, row: LabelRow) -> Message:
         label = row.label
         spelled = _scalar(row.spelled) if isinstance(row.spelled, str) else row.spelled
-        fields = {"id": label.id, "time": format_time(label.time), "label": spelled, "weight": label.weight}
+        fields: dict[str, Sequence[Any]] = {
+            "id": split_id(label.id, self._id_parts),
+            "time": [format_time(label.time)],
+            "label": [spelled],
+            "weight": [label.weight],
+        }
         record: dict[str, Any] = {"body": {}}
         headers = []
-        by_path = self._constants | {path: fields[key] for key, path in self._paths.items()}
+        by_path = self._constants | {path: fields[key][part] for (key, part), path in self._paths.items()}
         for path, value in by_path.items():
             if path.startswith(HEADER):
                 headers.append((path.removeprefix(HEADER).strip(), _bytes(value)))
@@ -286,7 +319,7 @@ class AlreadySent(NamedTuple):
 def already_sent(
     config: Config, source: int, file: LabelFile, on_progress: Callable[[float], None]
 ) -> AlreadySent:
-    """A row with no time is the same as a label of any time that has its id, class and weight."""
+    """A row with no time equals a label with its id, class and weight, until the id is scored again."""
     ids = {row.label.id for row in file.rows}
     since = min(row.label.time for row in file.rows) - MAX_AHEAD if file.timed else NEVER
     held: defaultdict[str, dict[Label, int]] = defaultdict(dict)  # each label's last place, by id
@@ -295,14 +328,31 @@ def already_sent(
             for label, place in zip(each_label(events), events.place.tolist(), strict=True):
                 if label.id in ids:
                     held[label.id][label] = max(place, held[label.id].get(label, place))
-    sent = AlreadySent(set(), set())
-    for label in (row.label for row in file.rows):
+    scored = _last_scored(config, held, on_progress) if held and not file.timed else {}
+    sent, own = AlreadySent(set(), set()), {row.label for row in file.rows}
+    for label in own:
         places = held.get(label.id, {})
-        if label in places if file.timed else any(_agree(label, other) for other in places):
+        current = (other for other in places if other.time >= scored.get(label.id, NEVER))
+        if label in places if file.timed else any(_agree(label, other) for other in current):
             sent.labels.add(label)
-            if not _agree(label, max(places, key=lambda other: (other.time, places[other]))):
+            last = max(places, key=lambda other: (other.time, places[other]))
+            if not _agree(label, last) and last not in own:
                 sent.corrected.add(label)
     return sent
+
+
+def _last_scored(
+    config: Config, held: Mapping[str, Collection[Label]], on_progress: Callable[[float], None]
+) -> dict[str, int]:
+    """The time of each id's last prediction, of those made since the first of the labels."""
+    since = min(label.time for labels in held.values() for label in labels) - MAX_AHEAD
+    scored: dict[str, int] = {}
+    for events in read_topics(config, Intake(), config.predictions.topic, since, on_progress):
+        if isinstance(events, Predictions):
+            for id_, time in zip(events.ids, events.time.tolist(), strict=True):
+                if id_ in held:
+                    scored[id_] = max(time, scored.get(id_, time))
+    return scored
 
 
 def _agree(one: Label, other: Label) -> bool:

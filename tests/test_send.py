@@ -1,10 +1,13 @@
 """What `monitor send` makes of a file, and how it and `replay --kafka` fail, with no broker."""
 
 import json
+import re
 
 import pytest
 
 from monitor.cli import main
+from monitor.config import Config
+from monitor.units import HOUR, wall_clock
 from tests.harness import free_port
 
 TIME = "2026-01-01T00:00:00Z"
@@ -71,7 +74,39 @@ def test_fields_go_to_the_key_and_headers_and_old_rows_are_warned_of(send, caplo
     config = {"labels": {"fields": {"id": "key:", "time": "header:at"}}}
     sent = send(config, f"id,label,at\na,1,{TIME}\n")
     assert sent == (0, {"key": "a", "header at": TIME, "value": '{"label":1}'})
-    assert "1 labels are older than join.grace (24h)" in caplog.text
+    assert "1 labels are older than" in caplog.text
+
+
+def test_only_labels_whose_predictions_are_no_longer_stored_are_warned_of(send, caplog):
+    join = Config().join
+    oldest = wall_clock() - (join.retention - join.wait)
+    assert send({}, f"id,label,timestamp\na,1,{oldest + HOUR}\nb,1,{oldest - HOUR}\n")[0] == 0
+    assert re.search(r"\b1 labels are older than \w+, the first at \S+ line 3", caplog.text)
+
+
+def in_parts(*paths):
+    return {"predictions": {"fields": {"id": ["customer", "day"]}}, "labels": {"fields": {"id": paths}}}
+
+
+def test_each_part_of_an_id_goes_to_its_path(send):
+    text = f"day,customer,label,timestamp\n2025/03/14,a|b\\,1,{TIME}\n"
+    status, record = send(in_parts("key:customer", "run.day"), text)
+    assert (status, json.loads(record["key"])) == (0, {"customer": "a|b\\"})
+    assert json.loads(record["value"]) == {"run": {"day": "2025-03-14"}, "label": 1, "timestamp": TIME}
+
+
+@pytest.mark.parametrize(
+    ("paths", "flags", "cause"),
+    [
+        (("customer", "day"), [], "no column `day`; name the right one with --id"),
+        (("customer", "day"), ["--id", "id"], "--id: give it once for each"),
+        (("user.id", "run.id"), [], "would be read from one column"),
+    ],
+)
+def test_each_part_of_an_id_needs_its_own_column(send, paths, flags, cause):
+    status, error = send(in_parts(*paths), "id,customer,label\n1,a,1\n", *flags)
+    assert status == 2
+    assert cause in error
 
 
 @pytest.mark.parametrize(

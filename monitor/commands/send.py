@@ -6,6 +6,7 @@ from contextlib import closing
 
 from monitor.commands.replay import progress_bar
 from monitor.config import Config, load_config
+from monitor.config.streams import id_paths
 from monitor.errors import InputError
 from monitor.send import LabelEncoder, LabelFile, already_sent, read_label_file
 from monitor.sources.kafka.client import Message
@@ -21,10 +22,12 @@ def main(args: Namespace) -> None:
     config = config.model_copy(update={"sample": 1.0})  # the topic may have other readers
     source, now = _source(config, args.source), wall_clock()
     encoder = LabelEncoder(config, source)
-    named = {key: getattr(args, key) for key in ("id", "time", "label", "weight") if getattr(args, key)}
+    flags = {key: getattr(args, key) for key in ("id", "time", "label", "weight")}
+    named = {key: id_paths(given) for key, given in flags.items() if given}
     file = read_label_file(config, source, args.labels, named, now)
     messages = encoder.encode(file.rows, now)
-    log.info("read %s", ", ".join(f"the {key} from `{column}`" for key, column in file.columns.items()))
+    read = (f"the {key} from `{'` and `'.join(id_paths(column))}`" for key, column in file.columns.items())
+    log.info("read %s", ", ".join(read))
     _warn(config, file, now)
     if args.dry_run:
         print(f"Would send {len(messages):,} labels to {encoder.topic}, less any that it holds. The first:")
@@ -44,7 +47,7 @@ def main(args: Namespace) -> None:
     corrected = [row for row in file.rows if row.label in sent.corrected]
     if corrected:
         log.warning(
-            "%d labels were sent before and have since been corrected, the first at %s. The corrections "
+            "%d labels were sent before and a different one has followed, the first at %s. The later labels "
             "stand; to overrule one, give its row a later time.",
             len(corrected),
             corrected[0].place,
@@ -69,13 +72,14 @@ def _warn(config: Config, file: LabelFile, now: int) -> None:
             "of the last %s (join.wait)",
             format_duration(config.join.wait),
         )
-    late = [row for row in file.rows if row.label.time < now - config.join.grace]
+    accepted = config.join.retention - config.join.wait
+    late = [row for row in file.rows if row.label.time < now - accepted]
     if late:
         log.warning(
-            "%d labels are older than join.grace (%s), the first at %s. A running service rejects them as "
-            "late; `monitor replay --kafka` counts them.",
+            "%d labels are older than %s, the first at %s. A running service no longer stores their "
+            "predictions, and rejects them as late; `monitor replay --kafka` counts them.",
             len(late),
-            format_duration(config.join.grace),
+            format_duration(accepted),
             late[0].place,
         )
     if file.superseded:

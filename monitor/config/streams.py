@@ -10,6 +10,7 @@ from monitor.config.classes import LabelSpace
 
 ITEM = "item:"
 MAX_LABEL_SOURCES = 8
+MAX_ID_PARTS = 8
 _OR = " | "
 Topic = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 Topics = Annotated[OneOrMore[Topic], Field(min_length=1, max_length=16)]
@@ -29,10 +30,49 @@ def names_message(path: str) -> bool:
     return not all(part.startswith(ITEM) for part in alternatives(path))
 
 
+_PATH: TypeAdapter[str] = TypeAdapter(Text)
+_PATHS = TypeAdapter(tuple[Text, ...])
+
+
+def _path_or_parts(given: Any, _: object) -> str | tuple[str, ...]:
+    """A list of one is that path, so that the two compare equal in a stored config."""
+    if not isinstance(given, list | tuple):
+        return _PATH.validate_python(given)
+    if not 1 <= len(given) <= MAX_ID_PARTS:
+        raise ValueError(f"list from 1 to {MAX_ID_PARTS} paths")
+    paths = _PATHS.validate_python(given)
+    if len(set(paths)) < len(paths):
+        raise ValueError("a path is listed twice")
+    return paths[0] if len(paths) == 1 else paths
+
+
+IdPath = str | tuple[str, ...]
+
+
+def id_paths(path: IdPath) -> tuple[str, ...]:
+    return (path,) if isinstance(path, str) else path
+
+
 class EventFields(Section):
-    id: Text = "id"
+    id: Annotated[Text | tuple[Text, ...], WrapValidator(_path_or_parts)] = "id"
     time: Text = "timestamp"
     weight: Text | None = None
+
+    @property
+    def id_paths(self) -> tuple[str, ...]:
+        """One for each part of the id."""
+        return id_paths(self.id)
+
+    @property
+    def numbered_path(self) -> str | None:
+        """The part of the id that an item's position follows: the last, unless the item gives a part."""
+        *leading, last = self.id_paths
+        return last if names_message(last) and not any(map(names_item, leading)) else None
+
+    def paths(self) -> list[tuple[str, str]]:
+        """Each key that is set, with its path. `id` comes once for each of its parts."""
+        others = self.model_dump(exclude_none=True, exclude={"id"})
+        return [*(("id", path) for path in self.id_paths), *others.items()]
 
 
 class PredictionFields(EventFields):
@@ -83,9 +123,9 @@ LabelSources = Annotated[LabelStream | tuple[LabelStream, ...], WrapValidator(_o
 
 
 def check_items(name: str, stream: PredictionStream | LabelStream, segments: Sequence[str]) -> None:
-    fields = stream.fields.model_dump(exclude_none=True)
+    fields = stream.fields.paths()
     paths = [
-        *((f"{name}.fields.{key}", path) for key, path in fields.items()),
+        *((f"{name}.fields.{key}", path) for key, path in fields),
         *((f"{name}.where", path) for path in stream.where),
         *(("segments", path) for path in segments),
     ]
@@ -100,8 +140,17 @@ def check_items(name: str, stream: PredictionStream | LabelStream, segments: Seq
         raise ValueError(f"{name}.items: the list is in the message, so its path cannot start with `{ITEM}`")
     elif not in_items:
         raise ValueError(f"{name}.items: no field is read from the items; start a path with `{ITEM}`")
-    elif names_message(fields.get("probabilities", ITEM)):
+    elif names_message(dict(fields).get("probabilities", ITEM)):
         raise ValueError(f"{name}.fields.probabilities: each item has its own; start the path with `{ITEM}`")
+
+
+def check_id_parts(name: str, labels: LabelStream, predictions: PredictionStream) -> None:
+    ours, theirs = len(labels.fields.id_paths), len(predictions.fields.id_paths)
+    if ours != theirs:
+        raise ValueError(
+            f"{name}.fields.id: it lists {ours} and `predictions.fields.id` lists {theirs}, so no id would "
+            "match; give both equally many paths, in the same order (--id, --label-id)"
+        )
 
 
 def check_constant(name: str, labels: LabelStream, space: LabelSpace) -> None:

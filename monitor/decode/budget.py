@@ -36,8 +36,8 @@ class Budget:
         self._event_bytes = ROW_BYTES * (len(config.label_space.listed) if config.multilabel else 1)
         self._plain = sum(not section.items for section in sections)
         self._lists = [section.items for section in sections if section.items]
-        id_paths = [section.fields.id for section in _sections(config)]
-        self._id_copies = _ID_COPIES * any(map(names_message, id_paths))
+        inherited = (sum(map(names_message, section.fields.id_paths)) for section in _sections(config))
+        self._id_copies = _ID_COPIES * max(inherited)
         self._text_bytes = _PRINTED_BYTES * config.multilabel
         self._a_row_each = not (self._lists or config.multilabel)
 

@@ -68,7 +68,7 @@ class RowBatch:
     place: Ints
     describe: Callable[[int], str]
     broken: Sequence[BrokenRow] = ()  # these have no row in the columns
-    # The time at each of some places, for rows whose own fields hold none. It is negative where unknown.
+    # The time at each of some places, for rows whose own fields hold none. Kafka's is negative if unknown.
     # It is a function because most rows have a time of their own, and then the look-up is saved.
     record_times: Callable[[Ints], Ints] | None = None
     positions: Ints | None = None  # in their messages, where the rows are items
@@ -79,7 +79,7 @@ class RowBatch:
     progress: float = 0  # the fraction of the file that has been read
 
     # Ids are costly to make, so the two streams of a paired row share them.
-    ids: dict[tuple[Field, ...], list[str]] = dataclasses.field(default_factory=dict)
+    ids: dict[tuple[tuple[Field, ...], ...], list[str]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.place)

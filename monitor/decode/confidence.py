@@ -81,7 +81,7 @@ def _sides(config: TaskConfig, values: Sequence[Any]) -> Ints:
 
 def _unused(config: TaskConfig, paths: list[str], paired: bool) -> list[str]:
     """The paths that may hold a predicted class, the likeliest first."""
-    used = [*config.predictions.fields.model_dump(exclude_none=True).values(), *config.segments]
+    used = [*(path for _, path in config.predictions.fields.paths()), *config.segments]
     used += [source.fields.label for source in config.label_sources if paired]
     taken = {_folded(part) for path in used for part in alternatives(path)}
     free = [path for path in paths if _folded(path) not in taken and not _TRUTH.search(path.lower())]

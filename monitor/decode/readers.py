@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from monitor.config import TaskConfig
-from monitor.config.streams import ITEM, LabelStream, PredictionStream, names_item, names_message
+from monitor.config.streams import ITEM, LabelStream, PredictionStream, names_item
 from monitor.decode.categories import (
     NO_CLASS,
     UNFIT_CLASS,
@@ -32,6 +32,7 @@ from monitor.decode.columns import (
     take,
     value_at,
 )
+from monitor.decode.id_parts import IdForm, id_fields
 from monitor.decode.ids import LostId, all_present, in_sample, place_ids, read_ids
 from monitor.decode.intake import MAX_UNKNOWN_CLASSES, Intake, RowChecks
 from monitor.decode.scores import BAD_WEIGHT, as_float, complement, is_vector, read_scores, read_weights
@@ -108,18 +109,18 @@ class StreamReader(ABC):
         self._classes = ClassReader(config.label_space)
         own = section.fields
         shared = config.predictions.fields if paired else own
-        self._ids = [Field(path, FieldKind.ID) for path in dict.fromkeys([shared.id, own.id])]
+        # The fields of the id's parts, and then those of the id that stands in where that one is missing.
+        self._ids = tuple(dict.fromkeys(id_fields(fields.id_paths) for fields in (shared, own)))
+        self._id_form = IdForm.of(config, config.predictions if paired else section)
         order = section.date_order or (config.predictions.date_order if paired else None)
         self.times = {Field(path, FieldKind.TIME): TimeReader(order) for path in (own.time, shared.time)}
         self._weight = Field(own.weight, FieldKind.SCORE) if own.weight else None
-        wanted = [*self._ids, *self.times, *values]
+        wanted = [*chain(*self._ids), *self.times, *values]
         if self._weight:
             wanted.append(self._weight)
         self._rows = RowSelector(section, wanted, self.stream, intake)
         self.fields, self.item_fields = self._rows.fields, self._rows.item_fields
-        sections: list[PredictionStream | LabelStream] = [config.predictions, *config.label_sources]
-        self._numbered = any(s.items and names_message(s.fields.id) for s in sections)
-        self._may_repeat = any(names_item(field.path) for field in self._ids)
+        self._may_repeat = any(names_item(field.path) for field in chain(*self._ids))
 
     def read(self, batch: RowBatch, bounds: TimeBounds, awaited: Awaited = none_awaited) -> Events | None:
         batch = self._rows.select(batch)
@@ -132,8 +133,8 @@ class StreamReader(ABC):
             lost = {row: text.cause for row, text in enumerate(ids) if isinstance(text, LostId)}
             if lost and not batch.from_kafka:
                 raise InputError(f"{batch.locate(min(lost))}: {lost[min(lost)]}")
-            faulty, field = np.array([not text for text in ids]), self._ids[0]
-            checks.reject(faulty, Reason.BAD_ID, lambda at: lost.get(at) or _fault(batch, field, at, _BAD_ID))
+            faulty = np.array([not text for text in ids])
+            checks.reject(faulty, Reason.BAD_ID, lambda row: lost.get(row) or self._id_fault(batch, row))
         events = self._events(batch, ids, bounds, checks)
         return _unify_repeats(events) if events and self._may_repeat else events
 
@@ -143,19 +144,24 @@ class StreamReader(ABC):
     ) -> Events | None: ...
 
     def _read_ids(self, batch: RowBatch) -> list[str]:
-        ids = batch.ids.get(tuple(self._ids))
+        ids = batch.ids.get(self._ids)
         if ids is not None:
             return ids
-        columns = (batch.columns[field] for field in self._ids if field in batch.columns)
-        found = [read_ids(column, numbered=self._numbered) for column in columns]
+        present = (fields for fields in self._ids if all(field in batch.columns for field in fields))
+        found = [self._id_form.read([batch.columns[field] for field in fields]) for fields in present]
         if self.paired and not any(map(all_present, found)):
             found.append(place_ids(batch))
         ids = found[0] if found else [""] * len(batch)
         for other in found[1:]:
             ids = [a if a or isinstance(a, LostId) else b for a, b in zip(ids, other, strict=True)]
         if self.paired:
-            batch.ids[tuple(self._ids)] = ids
+            batch.ids[self._ids] = ids
         return ids
+
+    def _id_fault(self, batch: RowBatch, row: int) -> str:
+        fields = self._ids[0]
+        unfit = (field for field in fields if not read_ids([value_at(batch.columns.get(field), row)])[0])
+        return _fault(batch, next(unfit, fields[-1]), row, _BAD_ID)
 
     def _sampled(self, batch: RowBatch, ids: list[str], awaited: Awaited) -> tuple[RowBatch, list[str]]:
         if self._config.sample == 1:
@@ -174,7 +180,8 @@ class StreamReader(ABC):
                 rows = rows[missing]
         if len(rows) and batch.record_times:
             stamps = batch.record_times(batch.place[rows])
-            times[rows] = np.where((stamps >= 0) & (stamps <= LATEST_TIME), stamps, UNREAD)
+            unknown = batch.from_kafka & ((stamps < 0) | (stamps > LATEST_TIME))
+            times[rows] = np.where(unknown, UNREAD, stamps)
         checks.reject(times == UNREAD, Reason.BAD_TIME, lambda row: self._time_fault(batch, row))
         checks.reject(
             times > bounds.now + MAX_AHEAD,

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from monitor.config.classes import canonical
-from monitor.config.streams import ITEM, StreamSection, alternatives, names_item
+from monitor.config.streams import (
+    ITEM,
+    LabelStream,
+    PredictionStream,
+    StreamSection,
+    alternatives,
+    names_item,
+)
 from monitor.decode.categories import NULL_WORDS, matches
 from monitor.decode.columns import (
     Column,
@@ -52,7 +59,8 @@ class RowSelector:
         first = [*self._where]
         self._splitter = None
         if section.items:
-            self._splitter = ItemSplitter(Field(section.items, FieldKind.NESTED), used, stream, intake)
+            source = Field(section.items, FieldKind.NESTED)
+            self._splitter = ItemSplitter(source, used, _unnumbered(section), stream, intake)
             first.append(self._splitter.source)
         used += [part for field in first for part in parts(field)]
         self.fields = [field for field in used if not field.path.startswith(ITEM)]
@@ -86,6 +94,14 @@ class RowSelector:
         return replace(batch, columns={**batch.columns, **added}) if added else batch
 
 
+def _unnumbered(section: StreamSection) -> set[str]:
+    """The paths of the id's parts that no item's position follows."""
+    if not isinstance(section, PredictionStream | LabelStream):
+        return set()
+    plain = set(section.fields.id_paths) - {section.fields.numbered_path}
+    return {part for path in plain for part in alternatives(path)}
+
+
 def parts(field: Field) -> list[Field]:
     return [Field(path, field.kind) for path in alternatives(field.path)]
 
@@ -107,8 +123,11 @@ def _plain(column: Column) -> list[Any]:
 class ItemSplitter:
     """Splits messages that hold many events into a row for each. An item inherits its message's fields."""
 
-    def __init__(self, source: Field, fields: Collection[Field], stream: Stream, intake: Intake) -> None:
+    def __init__(
+        self, source: Field, fields: Collection[Field], unnumbered: set[str], stream: Stream, intake: Intake
+    ) -> None:
         self.source = source
+        self._unnumbered = unnumbered
         self.own = [field for field in fields if field.path.startswith(ITEM)]
         self._inherited = [field for field in fields if field not in self.own]
         self._stream = stream
@@ -124,7 +143,8 @@ class ItemSplitter:
         for field in self._inherited:
             column = batch.columns.get(field)
             if column is not None:
-                columns[field] = _from_messages(column, field.kind, len(batch), messages)
+                numbered = field.kind is FieldKind.ID and field.path not in self._unnumbered
+                columns[field] = _from_messages(column, field.kind, len(batch), messages, numbered=numbered)
         return replace(batch, columns=columns, place=batch.place[messages], positions=positions, ids={})
 
     def _lists(self, batch: RowBatch) -> list[list[Any]]:
@@ -153,14 +173,14 @@ def _from_items(items: list[Any], field: Field) -> list[Any]:
     return unwrap_all(items, field.kind)
 
 
-def _from_messages(column: Column, kind: FieldKind, size: int, messages: Ints) -> Column:
+def _from_messages(column: Column, kind: FieldKind, size: int, messages: Ints, *, numbered: bool) -> Column:
     if isinstance(column, list):
         # Too long for any field, and it would be copied for every item.
         column = [
             f"{value[:MAX_ID_LENGTH]}..." if isinstance(value, str) and len(value) > MAX_ID_LENGTH else value
             for value in column
         ]
-    if kind is FieldKind.ID:
+    if numbered:
         return _numbered(column, np.bincount(messages, minlength=size).tolist())
     return take(as_coded(column, size) if kind is FieldKind.CATEGORY else column, messages)
 

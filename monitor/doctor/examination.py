@@ -2,12 +2,13 @@
 
 import logging
 import re
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from monitor.config import Config, load_config
 from monitor.config.loading import given_keys
+from monitor.config.streams import IdPath
 from monitor.decode import Intake
 from monitor.doctor import arrival, ids
 from monitor.doctor.classes import check_classes
@@ -136,7 +137,7 @@ class Examination:
         yield from check_presets(self._latest)
 
         surveys = self._surveys(self._latest)
-        candidates = {stream: id_candidates(surveys[stream], draft.path(stream, "id")) for stream in Stream}
+        candidates = {stream: id_candidates(surveys[stream], draft.id_path(stream)) for stream in Stream}
         overlap = yield from self._check_ids(surveys, candidates)
         for stream in filter(surveys.get, Stream):
             yield from check_fields(draft, stream, surveys[stream])
@@ -158,7 +159,7 @@ class Examination:
         return self._sampler.extent(partitions, times=25) if rare and not extent.all_read else extent
 
     def _check_ids(
-        self, surveys: Mapping[Stream, Survey], candidates: Mapping[Stream, list[str]]
+        self, surveys: Mapping[Stream, Survey], candidates: Mapping[Stream, Sequence[IdPath]]
     ) -> Generator[Finding, None, Overlap | None]:
         draft = self._draft
         if draft.paired:

@@ -1,11 +1,12 @@
 """Fields that are not where the config says, and their likely paths, by name and by shape of value."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from monitor.config.streams import IdPath
 from monitor.decode.categories import ClassSetReader
 from monitor.decode.columns import as_coded
 from monitor.decode.scores import is_vector, read_scores
@@ -114,7 +115,8 @@ def nothing_like(survey: Survey, key: str, seen: str) -> Finding:
 
 def _taken(draft: Draft, stream: Stream) -> set[str]:
     streams = list(Stream) if draft.paired else [stream]
-    return {draft.path(one, field) for one in streams for field in ("id", *_FIELDS[one])}
+    ids = {path for one in streams for path in draft.section(one).fields.id_paths}
+    return ids | {draft.path(one, field) for one in streams for field in _FIELDS[one]}
 
 
 def _listed(paths: list[str]) -> str:
@@ -132,7 +134,10 @@ def likely_paths(survey: Survey, field: str, taken: Collection[str]) -> list[str
     return named if field in _NEED_A_NAME else named or paths
 
 
-def id_candidates(survey: Survey, configured: str) -> list[str]:
+def id_candidates(survey: Survey, configured: IdPath) -> Sequence[IdPath]:
+    """The parts of an id are never guessed."""
+    if not isinstance(configured, str):
+        return [configured] if all(map(survey.values, configured)) else []
     paths = [path for path in survey.paths if path != configured and _is_id(survey.values(path), path)]
     paths.sort(key=lambda path: (-bool(name_fit(path, "id")), -len(survey.texts(path))))
     return ([configured] if survey.values(configured) else []) + paths[:_ID_CANDIDATES]

@@ -12,7 +12,8 @@ from pydantic import BaseModel, SecretStr
 
 from monitor.config import Config, load_config
 from monitor.config.loading import Tree
-from monitor.config.streams import LabelStream, PredictionStream, names_message
+from monitor.config.streams import IdPath, LabelStream, PredictionStream
+from monitor.decode.id_parts import IdForm
 from monitor.decode.values import show
 from monitor.doctor.survey import Survey
 from monitor.errors import InputError
@@ -131,9 +132,11 @@ class Draft:
         return self.config.predictions if stream is Stream.PREDICTIONS else self.labels
 
     def survey(self, stream: Stream, batches: Sequence[Records]) -> Survey:
-        sections: list[PredictionStream | LabelStream] = [self.config.predictions, *self.config.label_sources]
-        numbered = any(one.items and names_message(one.fields.id) for one in sections)
-        return Survey(batches, self.section(stream), numbered=numbered)
+        section = self.section(stream)
+        return Survey(batches, section, IdForm.of(self.config, section))
+
+    def id_path(self, stream: Stream) -> IdPath:
+        return self.section(stream).fields.id
 
     def path(self, stream: Stream, field: str) -> str:
         return str(getattr(self.section(stream).fields, field))

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from monitor.config.streams import IdPath, id_paths
 from monitor.decode.values import show
 from monitor.doctor.fields import absence, likeness, nothing_like
 from monitor.doctor.findings import Draft, Finding, Level, roughly
@@ -34,11 +35,13 @@ _ADVICE = (
 class IdPaths(NamedTuple):
     """The ids that a path in the predictions and a path in the labels have in common."""
 
-    paths: tuple[str, str]
+    paths: tuple[IdPath, IdPath]
     ids: SharedIds
 
 
-def row_finder(predictions: Survey, ours: list[str], theirs: list[str]) -> Callable[[Survey], list[int]]:
+def row_finder(
+    predictions: Survey, ours: Sequence[IdPath], theirs: Sequence[IdPath]
+) -> Callable[[Survey], list[int]]:
     """Finds the labels that could be about these predictions, under any of the paths."""
     known = {stem(text) for path in ours for text in predictions.ids(path) if text}
 
@@ -50,7 +53,9 @@ def row_finder(predictions: Survey, ours: list[str], theirs: list[str]) -> Calla
     return find
 
 
-def matches(predictions: Survey, labels: Survey, ours: list[str], theirs: list[str]) -> list[IdPaths]:
+def matches(
+    predictions: Survey, labels: Survey, ours: Sequence[IdPath], theirs: Sequence[IdPath]
+) -> list[IdPaths]:
     left = {path: _spellings(predictions, path) for path in ours}
     right = {path: _spellings(labels, path) for path in theirs}
     pairs = ((paths, shared(left[paths[0]], right[paths[1]])) for paths in product(ours, theirs))
@@ -62,13 +67,13 @@ def _forms(ids: list[str]) -> Counter[str]:
     return Counter("number" if text.isdecimal() else re.sub(r"[^\W_]+", "x", text) for text in ids if text)
 
 
-def _spellings(survey: Survey, path: str) -> IdSpellings:
+def _spellings(survey: Survey, path: IdPath) -> IdSpellings:
     return IdSpellings.of(list(filter(None, survey.ids(path))))
 
 
 def best_match(draft: Draft, found: list[IdPaths]) -> IdPaths | None:
     """The configured pair stands unless another shares far more ids: numbers overlap by chance."""
-    configured = tuple(draft.path(stream, "id") for stream in Stream)
+    configured = tuple(draft.id_path(stream) for stream in Stream)
 
     def worth(match: IdPaths) -> float:
         kept = sum(path == own for path, own in zip(match.paths, configured, strict=True))
@@ -80,11 +85,15 @@ def best_match(draft: Draft, found: list[IdPaths]) -> IdPaths | None:
 def place_ids(
     draft: Draft,
     surveys: Mapping[Stream, Survey],
-    candidates: Mapping[Stream, list[str]],
+    candidates: Mapping[Stream, Sequence[IdPath]],
     best: IdPaths | None,
 ) -> Iterator[Finding]:
     for side, stream in enumerate(Stream):
-        survey, key, path = surveys[stream], f"{stream}.fields.id", draft.path(stream, "id")
+        survey, key, path = surveys[stream], f"{stream}.fields.id", draft.id_path(stream)
+        if not isinstance(path, str):
+            absent = (part for part in path if survey and not survey.values(part))
+            yield from (nothing_like(survey, key, absence(survey, stream, part)) for part in absent)
+            continue
         present = bool(survey.values(path))
         if not survey or (best.paths[side] == path if best else present):
             continue
@@ -100,7 +109,9 @@ def place_ids(
                 f"labels' `{best.paths[1]}`, such as {show(best.ids.example[side])}."
             )
         else:
-            seen += f" {likeness(survey, candidates[stream])} No match confirms it."
+            seen += (
+                f" {likeness(survey, [id_paths(one)[0] for one in candidates[stream]])} No match confirms it."
+            )
         title = f"{'Ids are in another field' if present else 'Field not found'}: {key}"
         yield Finding(
             Level.FAULT, title, seen, draft.edit({key: best.paths[side] if best else candidates[stream][0]})
@@ -119,7 +130,7 @@ def check_spelling(best: IdPaths) -> Iterator[Finding]:
 def explain_no_match(
     draft: Draft, surveys: Mapping[Stream, Survey], extents: Mapping[Stream, Extent], overlap: Overlap
 ) -> Finding:
-    ours, theirs = ([text for text in surveys[s].ids(draft.path(s, "id")) if text] or [""] for s in Stream)
+    ours, theirs = ([text for text in surveys[s].ids(draft.id_path(s)) if text] or [""] for s in Stream)
     sampled = count(overlap.predictions)
     seen = (
         f"None of {overlap.labels_read:,} label records has the id of one of {sampled:,} sampled prediction "

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config.streams import ITEM, StreamSection
+from monitor.config.streams import ITEM, IdPath, StreamSection, id_paths
 from monitor.decode import Intake
 from monitor.decode.categories import NEVER_NAMES
 from monitor.decode.columns import Column, Field, FieldKind, RowBatch, as_list
 from monitor.decode.decoder import HEADER, KEY, is_encoded, read_keys
-from monitor.decode.ids import read_ids
+from monitor.decode.id_parts import IdForm
 from monitor.decode.json_rows import parse_object
 from monitor.decode.json_values import embedded, follow_all, unwrap_all
 from monitor.decode.selection import RowSelector
@@ -27,17 +27,19 @@ _DEEPEST = 8
 _LIST_ITEMS = 3
 _ROWS_WALKED = 300
 _WHOLE_ITEM = Field(ITEM, FieldKind.NESTED)
+_PLAIN_IDS = IdForm()
 
 
 class Survey:
     """Reads any path from some records, through the decoder's own parser and selection of rows.
 
     It has a row for each JSON object, or each of its `items`, that passes the section's `where`.
-    `numbered` says that an id may name an item's position.
     """
 
-    def __init__(self, batches: Sequence[Records], section: StreamSection, *, numbered: bool = False) -> None:
-        self._section, self._numbered = section, numbered
+    def __init__(
+        self, batches: Sequence[Records], section: StreamSection, id_form: IdForm = _PLAIN_IDS
+    ) -> None:
+        self._section, self._id_form = section, id_form
         self._bodies: list[dict[str, Any]] = []
         self._keys: list[bytes | None] = []
         self._headers: list[dict[str, bytes | None]] = []
@@ -62,9 +64,9 @@ class Survey:
             self._select([field])
         return self._columns[field]
 
-    def ids(self, path: str) -> list[str]:
+    def ids(self, path: IdPath) -> list[str]:
         """As the decoder spells them, and empty where there is none."""
-        return read_ids(self.column(path, FieldKind.ID), numbered=self._numbered)
+        return self._id_form.read([self.column(part, FieldKind.ID) for part in id_paths(path)])
 
     def values(self, path: str) -> list[Any]:
         """The scalars at a path, without the null markers that can mean nothing else."""

@@ -59,17 +59,17 @@ def searchable(entry: str) -> str:
 
 def stream_statements(config: Config, stream: Stream, computed: Computed) -> list[str]:
     section = config.predictions if stream == Stream.PREDICTIONS else config.label_sources[0]
-    paths = section.fields.model_dump(exclude_none=True)
+    paths = dict(section.fields.paths())
     if stream == Stream.PREDICTIONS:
         paths |= {f"segment_{n}": path for n, path in enumerate(config.segments)}
     texts = {f"{name}_text": sql.trimmed(sql.field(path)) for name, path in paths.items()}
-    texts["id_text"] = f"COALESCE({sql.field(section.fields.id)}, '')"
+    texts["id_text"] = f"COALESCE({sql.field(paths['id'])}, '')"
     decision = "prediction" if stream == Stream.PREDICTIONS else "label"
     texts[f"{decision}_text"] = f"LOWER({texts[f'{decision}_text']})"
     if stream == Stream.LABELS and config.label_sources[0].value:
         texts["label_text"] = text(quote(canonical(config.label_sources[0].value)))
     parsed = {
-        "id": sql.event_id("id_text", section.fields.id),
+        "id": sql.event_id("id_text", paths["id"]),
         "event_time": f"CASE WHEN time_text = '' THEN arrival ELSE {sql.millis('time_text')} END",
         "given": sql.class_index(f"{decision}_text", config.label_space),
     }

@@ -128,6 +128,8 @@ def refuse_what_cannot_be_honoured(config: Config) -> None:
             f"{config.label_key(number)}.fields.weight": (source.fields.weight, "sums no weights")
             for number, source in enumerate(config.label_sources)
         },
+        "predictions.fields.id": (len(predictions.fields.id_paths) > 1, "reads an id from one path"),
+        "labels.fields.id": (len(labels.fields.id_paths) > 1, "reads an id from one path"),
         "multilabel": (config.multilabel, "reads one class an event"),
         # Left unset, the key keeps the job that the config always gave, with a warning.
         "unknown_classes": (

@@ -23,6 +23,7 @@ from monitor.cli import main
 from monitor.config import Config
 from monitor.options import OPTIONS
 from tests.api.frames import predictions_and_labels
+from tests.driver import cells, row_of
 
 CONFIG = {
     "join": {"wait": "10m"},
@@ -256,3 +257,10 @@ def test_compare_gives_what_the_command_prints(tmp_path):
     assert msgspec.json.encode(result) == printed.strip()
     with pytest.raises(monitor.InputError, match="the known ones are: 'new', 'old'"):
         monitor.compare(both, labels, candidate="nwe", **asked)
+
+
+def test_an_id_may_be_a_list_of_columns():
+    predictions = pa.table({"a": ["x", "xy"], "b": ["yz", "z"], "prediction": [1, 0]})
+    labels = pa.table({"a": ["xy", "x"], "b": ["z", "yz"], "label": [0, 1]})
+    report = monitor.evaluate(predictions, labels, id=["a", "b"]).to_dict()
+    assert cells(row_of(report, window="all")) == (1, 0, 0, 1)

@@ -29,6 +29,10 @@ def test_the_default_config_gives_an_exactly_once_job_with_bounded_state(capsys)
         ({"labels": [{"topic": "a"}, {"topic": "b"}]}, "labels"),
         ({"classes": ["a", "b"], "multilabel": True}, "multilabel"),
         ({"classes": ["a", "b"], "unknown_classes": "count"}, "unknown_classes"),
+        (
+            {side: {"fields": {"id": ["a", "b"]}} for side in ("predictions", "labels")},
+            "predictions.fields.id",
+        ),
         ({"sample": 0.5}, "sample"),
         ({"join": {"unlabelled": "served"}}, "join.unlabelled"),
         ({"windows": ["90s"]}, "windows"),

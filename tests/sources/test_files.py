@@ -17,6 +17,7 @@ from monitor.errors import InputError
 from monitor.events import Predictions
 from monitor.sources.files import read_files
 from monitor.sources.files.reading import DEFAULT_SIZES, ReadSizes
+from monitor.units import NEVER
 
 NOW = 1_704_067_200_000
 CSV = "id,timestamp,score,label\n012,2023-12-31,0.8,1\n12,2024-01-01,0.25,0\n"
@@ -137,7 +138,11 @@ def test_a_label_takes_the_predictions_id_and_time_unless_it_has_its_own_time(tm
 @pytest.mark.parametrize(
     ("contents", "config", "message"),
     [
-        ([CSV, "id,when,label\n"], {}, r"(?s)second: no column `timestamp`.*--label-time.*'when'"),
+        (
+            [CSV, "id,when,label\n"],
+            {"labels": {"fields": {"time": "at"}}},
+            r"(?s)second: no column `at`.*--label-time.*'when'",
+        ),
         (["id,score\n", CSV], {}, r"first: no column `timestamp`.*--time"),
         ([CSV, "timestamp,label\n"], {}, r"second: no column `id`.*--label-id"),
         ([JSON_LINES], {"predictions": {"fields": {"model": "who"}}}, r"(?s)`who`.*--model.*'score'"),
@@ -231,3 +236,11 @@ def test_paths_reach_into_parquet_structs_and_lists(tmp_path: Path) -> None:
     out = pa.array([{"p": [0.71, 0.29]}, None], pa.struct({"p": pa.list_(pa.float32())}))
     read = Read(tmp_path, {"out": out, "label": [1, 1]}, predictions={"fields": {"score": "out.p.1"}})
     assert read.events[0].score.tolist() == [0.29]
+
+
+@pytest.mark.parametrize("column", ["timestamp", "at"])
+def test_labels_without_times_are_left_for_the_join_to_date(tmp_path, caplog, column):
+    both = {side: {"fields": {"time": column}} for side in ("predictions", "labels")}
+    read = Read(tmp_path, CSV.replace("timestamp", column), "id,when,label\n012,x,1\n", **both)
+    assert (read.timed, read.predictions, read.labels) == (True, CLEAN, [("012", NEVER, 1)])
+    assert "--label-time" in caplog.text

@@ -144,3 +144,12 @@ def test_a_replay_samples_the_ids_that_the_service_does(replay):
     truths = Feed(sample=0.3).labels(*rows).value.tolist()
     for files in ([rows], [rows, rows[::-1]]):
         assert counts(replay(*files, config="sample: 0.3")) == (truths.count(1), truths.count(0), 0, 0)
+
+
+def test_an_id_of_two_columns_joins_a_typed_date_with_a_written_one(replay):
+    days = [datetime(2025, 3, 14), datetime(2025, 3, 15)]
+    predictions = {"customer": [7, 7], "run": days, "score": [0.9, 0.1]}
+    labels = "who,day,label\n7,2025-03-15,0\n7,2025-03-14,1\n"
+    flags = ["--id", "customer", "--id", "run", "--label-id", "who", "--label-id", "day"]
+    assert counts(replay(predictions, labels, flags=flags)) == (1, 0, 0, 1)
+    assert "no column `run`" in replay(predictions, "customer,label\n7,1\n", flags=flags[:4], status=2)

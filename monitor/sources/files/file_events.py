@@ -1,5 +1,6 @@
 """The events of a replay, from one file or several, and the columns that those must have."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property, partial
@@ -23,6 +24,8 @@ from monitor.events import Events, Ints, Mask, Stream
 from monitor.sources.files.opening import STANDARD_INPUT, Input, can_reread, display_name, read_batches
 from monitor.sources.files.reading import DEFAULT_SIZES, ReadSizes
 from monitor.units import NEVER
+
+log = logging.getLogger(__name__)
 
 MAX_LISTED_COLUMNS = 40
 _RANK_SHIFT = 44
@@ -78,8 +81,10 @@ def _wanted(config: TaskConfig, reader: StreamReader) -> Iterator[Need]:
         "label": isinstance(section, LabelStream) and section.value is None,
         "prediction": not (config.label_space.paired or decided),
     }
-    for key, path in paths.items():
-        if essential.get(key) or path != defaults[key]:
+    if isinstance(section, LabelStream) and paths["time"] == config.predictions.fields.time:
+        defaults["time"] = paths["time"]  # --time names it for both sides, though labels may have none
+    for key, path in section.fields.paths():
+        if essential.get(key) or paths[key] != defaults[key]:
             yield Need((path,), _setting(reader, key))
     for path in section.where:
         yield Need((path,), f"`{reader.key}.where`")
@@ -117,6 +122,7 @@ class EventFile:
         self.name = display_name(path)
         self.readers = readers
         self.confidence: ConfidenceCheck | None = None
+        self.undated = 0  # the time of every event, if the file has no times
         self._intake = intake
         self._first_place = rank << _RANK_SHIFT
         self._budget = Budget(config, [reader.section for reader in readers])
@@ -138,7 +144,7 @@ class EventFile:
             self._check_columns(batch)
             batch = batch.within(self.name, self._first_place)
             self._intake.reject_broken(self.readers[0].stream, batch)
-            for piece in self._budget.cut_batch(batch if self.times else batch.dated(0)):
+            for piece in self._budget.cut_batch(batch if self.times else batch.dated(self.undated)):
                 read = read_events(self.readers, piece, bounds)
                 if self.confidence:
                     self.confidence.see(read, self._whole_rows)
@@ -172,7 +178,7 @@ class FileEvents:
     """The accepted events of a replay, file by file and not ordered by time. Iterable once.
 
     A bad row is rejected in the `Intake`, and a file that cannot be read on raises `InputError`.
-    Where `timed` is false, every event's time is 0.
+    Where `timed` is false, every event's time is 0. Otherwise a file of labels without times gives `NEVER`.
     """
 
     def __init__(self, files: Sequence[EventFile], now: int, on_progress: Callable[[float], None]) -> None:
@@ -221,7 +227,7 @@ def read_files(
         files = [opened(predictions, [predictor])]
         files += [opened(path, [labellers[n]], rank=order.index(n)) for n, path in enumerate(paths)]
     for file in files[1:] or files:
-        _check_times(files[0], file)
+        _align_times(files[0], file)
     files[0].confidence = ConfidenceCheck(config, paired=paired or predictions in paths)
     return FileEvents(files, now, on_progress)
 
@@ -253,20 +259,25 @@ def _check_paths(config: TaskConfig, predictions: Input, labels: Sequence[Input]
             )
 
 
-def _check_times(predictions: EventFile, labels: EventFile) -> None:
-    if labels.times and predictions.times.isdisjoint(
-        alternatives(predictions.readers[0].section.fields.time)
-    ):
-        file, other = predictions, Stream.LABELS
-    elif predictions.times and not labels.times:
-        file, other = labels, Stream.PREDICTIONS
-    else:
-        return
-    reader = file.readers[0]
-    raise InputError(
-        f"{file.name}: no column `{reader.section.fields.time}`, though the {other} have times; "
-        f"name the right one with {_setting(reader, 'time')}\n{file.name}: {list_columns(file.names)}"
-    )
+def _align_times(predictions: EventFile, labels: EventFile) -> None:
+    """Labels can do without times, since the join dates each at its prediction's. Predictions cannot."""
+    ours, theirs = predictions.readers[0], labels.readers[0]
+    if labels.times and predictions.times.isdisjoint(alternatives(ours.section.fields.time)):
+        raise InputError(
+            f"{predictions.name}: no column `{ours.section.fields.time}`, though the labels have times; "
+            f"name the right one with {_setting(ours, 'time')}\n"
+            f"{predictions.name}: {list_columns(predictions.names)}"
+        )
+    if predictions.times and not labels.times:
+        labels.undated = NEVER
+        log.warning(
+            "%s: no column `%s`, so each label takes its prediction's time. If it has times, name them "
+            "with %s; %s",
+            labels.name,
+            theirs.section.fields.time,
+            _setting(theirs, "time"),
+            list_columns(labels.names),
+        )
 
 
 def decide_times_by_file(
