@@ -14,11 +14,12 @@ from monitor.decode.intake import spread
 from monitor.engine.engine import Engine
 from monitor.events import Events, Partition, Reason, Records, Stream
 from monitor.outputs.status import Pipeline, Reading, Status
-from monitor.service.watermark import SteadyClock, WatermarkTracker, is_caught_up
+from monitor.service.watermark import CAUGHT_UP_WITHIN, LONGEST_TRANSACTION, SteadyClock, WatermarkTracker
 from monitor.sources import CORRUPT_BATCH, Fetch, Gap, Health, Subscription
 from monitor.sources.registry import transcoder_for
 from monitor.units import MINUTE, NEVER
 
+OPEN_TRANSACTION = "open_transaction"
 _SCHEMA_WAIT_SECONDS = 1.0
 
 
@@ -40,7 +41,9 @@ class Task:
         self.intake.keep_lost()
         self._transcoder = transcoder_for(self.config, process.schema_registry, self.intake)
         self._decoder = self._new_decoder()
-        self._watermark = WatermarkTracker(follows_job=bool(self.config.join.deltas_topic))
+        self._watermark = WatermarkTracker(engine.watermark, follows_job=bool(self.config.join.deltas_topic))
+        self._uncommitted: Mapping[Partition, int] = {}
+        self._only_uncommitted_at = NEVER  # when nothing else was last left to read
         self._gaps: Counter[str] = Counter()
         self._gap_records = 0
         self._checkpointed_at: int | None = None
@@ -57,8 +60,9 @@ class Task:
         if self.position and self.engine.watermark != NEVER:
             since = self.engine.late_before  # a new topic's older records could only be rejected
         else:
-            needed = [*config.window_lengths.values(), *(rule.history_needed for rule in config.alerts)]
-            since = self._clock.now() - max(needed, default=0) - config.join.lead_in
+            needed = [config.history.by_minute, config.history.by_hour, *config.window_lengths.values()]
+            needed += [rule.history_needed for rule in config.alerts]
+            since = self._clock.now() - max(needed) - config.join.lead_in
         keys = isinstance(decoder, Decoder) and decoder.needs_keys
         headers = isinstance(decoder, Decoder) and decoder.needs_headers
         return Subscription(config.topics, max(since, 0), self.position, keys, headers)
@@ -82,7 +86,7 @@ class Task:
         self._checkpointed_at = self._clock.now()
 
     def status(self, health: Health) -> Status:
-        snapshot, intake = self.engine.snapshot(), self.intake
+        snapshot, intake, now = self.engine.snapshot(), self.intake, self._clock.now()
         for stream, before in self._expired_at_start.items():
             self._expired[stream] = max(self._expired[stream], snapshot.expired(stream) - before)
         # The engine's watermark cannot go back, but a job can take back what it claimed.
@@ -91,7 +95,7 @@ class Task:
             connected=health.connected,
             missing_topics=health.missing_topics,
             stalled=health.stalled,
-            caught_up=is_caught_up(watermark, self._clock.now()),
+            caught_up=self._is_caught_up(watermark, now),
             lag=self.lag,
             expired=dict(self._expired),
             gaps=dict(self._gaps),
@@ -100,10 +104,16 @@ class Task:
             wall_clock_jump=self._clock.jump,
             damaged_states=self.engine.folder.damaged_count(),
         )
-        reading = Reading(
-            dict(intake.read), dict(intake.rejected), dict(intake.skipped), dict(intake.warnings)
-        )
+        warnings = dict(intake.warnings)
+        if self._uncommitted and now - watermark > CAUGHT_UP_WITHIN:
+            warnings[OPEN_TRANSACTION] = _awaiting_commit(self._uncommitted)
+        reading = Reading(dict(intake.read), dict(intake.rejected), dict(intake.skipped), warnings)
         return Status(snapshot, reading, pipeline)
+
+    def _is_caught_up(self, watermark: int, now: int) -> bool:
+        """Some producers always have a transaction open, and the rules must not be held for good by them."""
+        all_read = now - self._only_uncommitted_at <= CAUGHT_UP_WITHIN
+        return abs(now - watermark) <= CAUGHT_UP_WITHIN + all_read * LONGEST_TRANSACTION
 
     def _new_decoder(self) -> Decoder | DeltaDecoder:
         if self.config.join.deltas_topic:
@@ -161,6 +171,10 @@ class Task:
             if partition not in piece.unread:
                 self._watermark.reached(partition, time)
         now = self._clock.now()
+        self._uncommitted = fetch.uncommitted
+        lagging = {partition for partition, lag in fetch.lag.items() if lag}
+        if lagging and lagging <= fetch.uncommitted.keys() and not piece.unread:
+            self._only_uncommitted_at = now
         latest = now + max(0, self._clock.jump)  # a jump may prove right, so events that far ahead are kept
         if isinstance(self._decoder, Decoder):
             self._count_events(self._decoder, piece.records, fetch.reached, now, latest)
@@ -183,10 +197,11 @@ class Task:
         for records in batch:
             decoded = decoder.decode_records(records, now=latest, late_before=engine.late_before)
             engine.note_lost(self.intake.take_lost(records.timestamps, now))
-            self._watermark.read(records.partition, decoded)
+            self._watermark.read(records, latest, decoded)
             events += decoded
         watermark = max(engine.watermark, min(now, self._watermark.least(partitions)))
-        for stream, count, id in engine.process(events, watermark, caught_up=is_caught_up(watermark, now)):
+        caught_up = self._is_caught_up(watermark, now)
+        for stream, count, id in engine.process(events, watermark, caught_up=caught_up):
             most = engine.limits.events_an_id
             cause = f"it already has {most:,} events, the most that one id may; is it a placeholder?"
             self.intake.reject(stream, Reason.BAD_ID, count, f"the id {id!r}", cause)
@@ -203,11 +218,19 @@ class Task:
         self._note_rejections(batch, now)
         self._watermark.hear_job(published, now)
         for records in batch:
-            if len(records.timestamps):
-                self._watermark.reached(records.partition, records.timestamps[-1])
+            self._watermark.read(records, latest)
         watermark = min(now, self._watermark.least(partitions))
-        self.engine.process_published(published, watermark, caught_up=is_caught_up(watermark, now))
+        self.engine.process_published(published, watermark, caught_up=self._is_caught_up(watermark, now))
 
     def _note_rejections(self, batch: Sequence[Records], now: int) -> None:
         ends = [records.timestamps[at] for records in batch if len(records.timestamps) for at in (0, -1)]
         self.engine.note_lost(self.intake.take_lost(ends, now))
+
+
+def _awaiting_commit(uncommitted: Mapping[Partition, int]) -> str:
+    (partition, offset), *others = sorted(uncommitted.items())
+    elsewhere = f", and in {len(others):,} more" if others else ""
+    return (
+        f"A transaction is open at {partition.describe(offset)}{elsewhere}. The records from there on cannot "
+        "be read until its producer commits or aborts it. The clock waits for them, so that none is late."
+    )

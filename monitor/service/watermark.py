@@ -3,44 +3,85 @@
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from monitor.events import Events, Partition, Published, Stream
-from monitor.units import FOREVER, NEVER, SECOND, wall_clock
+from monitor.events import Events, Ints, Partition, Published, Records, Stream
+from monitor.units import FOREVER, MAX_AHEAD, MINUTE, NEVER, SECOND, wall_clock
 
 log = logging.getLogger(__name__)
 
 MAX_STEP = 20 * SECOND  # smaller corrections are followed at once
 CAUGHT_UP_WITHIN = 30 * SECOND
+LONGEST_TRANSACTION = 15 * MINUTE  # that a broker allows by default
 BEHIND_LASTS = 15 * SECOND  # three of a job's reports
+_EARLY_ONE_IN = 20  # one event in so many may be dated long ago without holding up the watermark
 _TICKING = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # Linux has one that runs on in a suspend
 
 
-def is_caught_up(watermark: int, now: int) -> bool:
-    return abs(now - watermark) <= CAUGHT_UP_WITHIN
+class _Front:
+    """How far a run of times has surely come, though any of their clocks may be wrong.
+
+    A leap forward may be a pause, or a clock that has begun to run fast and will be set back. Nothing tells
+    which, so the front stays behind the latest time by the longest leap. Being behind only keeps rows longer.
+    """
+
+    def __init__(self, start: int) -> None:
+        self._latest, self._leap = start, 0
+
+    def see(self, times: Ints) -> None:
+        if len(times):
+            before = times[0] if self._latest == NEVER else self._latest
+            latest = np.maximum.accumulate(np.concatenate([[before], times]))
+            self._latest, self._leap = int(latest[-1]), max(self._leap, int(np.diff(latest).max()))
+
+    @property
+    def time(self) -> int:
+        return self._latest - self._leap
+
+
+class _Progress:
+    """How far one partition has been read: what its source has proved, and what the records since suggest."""
+
+    def __init__(self, proved: int) -> None:
+        self.proved = self.time = proved
+        self._records, self._events = _Front(proved), _Front(proved)
+
+    def read(self, record_times: Ints, event_times: Ints | None) -> None:
+        self._records.see(record_times)
+        bounds = [self._records.time] if len(record_times) else []  # they may have no usable time
+        if event_times is not None:
+            if not len(event_times):
+                return
+            self._events.see(event_times)
+            early = len(event_times) // _EARLY_ONE_IN
+            bounds += [self._events.time, int(np.partition(event_times, early)[early])]
+        self.time = max(self.proved, min(bounds, default=self.time))
 
 
 class WatermarkTracker:
-    """The time up to which every partition has been read, and any job that joins them upstream has too."""
+    """The time up to which every partition has been read, and any job that joins them upstream has too.
 
-    def __init__(self, *, follows_job: bool = False) -> None:
-        self._reached: dict[Partition, int] = {}
+    Only the source can prove such a time. Within a backlog it is estimated, and errs on the early side: no
+    record moves it past its own time in Kafka, nor past its events. `start` is the watermark so far.
+    """
+
+    def __init__(self, start: int = NEVER, *, follows_job: bool = False) -> None:
+        self._progress: defaultdict[Partition, _Progress] = defaultdict(lambda: _Progress(start))
         self._job_claim = NEVER if follows_job else FOREVER
         self._job_behind = self._job_behind_until = NEVER
 
     def reached(self, partition: Partition, time: int) -> None:
-        self._reached[partition] = max(time, self._reached.get(partition, NEVER))
+        if time > self._progress[partition].proved:
+            self._progress[partition] = _Progress(time)
 
-    def read(self, partition: Partition, batch: Sequence[Events]) -> None:
-        """Takes the median, so that a few events with wild times cannot make their neighbours late."""
-        times = [events.time for events in batch if len(events.time)]
-        if times:
-            every = np.concatenate(times)
-            middle = (len(every) - 1) // 2
-            every.partition(middle)
-            self.reached(partition, int(every[middle]))
+    def read(self, records: Records, now: int, events: Sequence[Events] | None = None) -> None:
+        """`events` are those that were accepted from the records, or None if the records hold deltas."""
+        stamps = np.asarray(records.timestamps, np.int64)
+        times = None if events is None else np.concatenate([stamps[:0], *(each.time for each in events)])
+        self._progress[records.partition].read(stamps[(stamps >= 0) & (stamps <= now + MAX_AHEAD)], times)
 
     def hear_job(self, published: Sequence[Published], now: int) -> None:
         claims = [time for each in published for time in each.progress]
@@ -57,7 +98,7 @@ class WatermarkTracker:
         return self._job_claim
 
     def least(self, partitions: Iterable[Partition]) -> int:
-        slowest = min((self._reached.get(partition, NEVER) for partition in partitions), default=NEVER)
+        slowest = min((self._progress[partition].time for partition in partitions), default=NEVER)
         return min(slowest, self.job_time)
 
 

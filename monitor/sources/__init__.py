@@ -41,7 +41,9 @@ class Fetch:
     reached: Mapping[Partition, int]
     """For every partition, a time by which it held no more than has now been given, or else `NEVER`."""
     lag: Mapping[Partition, int] = field(default_factory=dict)
-    """How many records are known to follow these."""
+    """How many records are known to follow these, whether or not they can be read yet."""
+    uncommitted: Mapping[Partition, int] = field(default_factory=dict)
+    """The offset of each open transaction that reading waits for. `reached` waits for it too."""
     gaps: Sequence[Gap] = ()
     read_from: int | None = None
     """On the first fetch of a reading with no position: the record time from which nothing is missing."""

@@ -86,8 +86,8 @@ class Broker(Server):
         self._clients.callback(producer.close, timeout=1)
         return producer
 
-    def create_topic(self, name: str, partitions: int = 1) -> None:
-        topic = {"num_partitions": partitions, "replication_factor": 1}
+    def create_topic(self, name: str, partitions: int = 1, settings: Mapping[str, str] | None = None) -> None:
+        topic = {"num_partitions": partitions, "replication_factor": 1, "configs": dict(settings or {})}
         self.admin.create_topics({name: topic}, wait_for_metadata=True)
 
     def grow_topic(self, name: str, partitions: int) -> None:

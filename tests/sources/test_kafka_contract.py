@@ -56,7 +56,7 @@ def test_every_codec_is_read_once_from_a_shared_topic(broker, topics):
     assert reading.values == [codec.encode() * 500 for codec in codecs]
 
 
-def test_only_committed_records_are_read_and_transactions_do_not_stall(broker, topics):
+def test_only_committed_records_are_read_and_an_open_transaction_is_awaited(broker, topics):
     producer = KafkaProducer(bootstrap_servers=broker.address, transactional_id=topics[0])
     with closing(producer), Reading(broker.address, topics) as reading:
         producer.init_transactions()
@@ -65,11 +65,13 @@ def test_only_committed_records_are_read_and_transactions_do_not_stall(broker, t
         producer.commit_transaction()
         producer.begin_transaction()
         producer.send(topics[0], b"aborted", partition=0).get(30)
-        reading.catch_up()
+        written, idle, opened = Partition(topics[0], 0), Partition(topics[0], 1), wall_clock()
+        waiting = reading.until(lambda fetch: fetch.reached[idle] > opened and fetch.uncommitted, "the wait")
         producer.abort_transaction()
-        written = Partition(topics[0], 0)
-        last = reading.until(lambda fetch: fetch.positions[written].offset == 4, "the abort marker")
-    assert last.reached[written] != NEVER
+        last = reading.catch_up()
+    assert (waiting.uncommitted, waiting.lag[written]) == ({written: 2}, 1)
+    assert waiting.reached[written] <= opened
+    assert (last.positions[written].offset, last.uncommitted, last.lag[written]) == (4, {}, 0)
     assert reading.values == [b"committed"]
 
 
@@ -96,6 +98,24 @@ def test_a_rebuild_starts_at_the_given_time(broker, topics):
         reading.catch_up()
     assert reading.values == [b"wanted"]
     assert [fetch.read_from for fetch in reading.fetched[:2]] == [since, None]
+
+
+def test_a_rebuild_finds_the_records_that_follow_deleted_segments(broker, topics):
+    topic, since = f"rolled-{topics[0]}", wall_clock() - HOUR
+    broker.create_topic(topic, 3, {"segment.ms": "1000"})  # of the records' own times
+    logs = [
+        {b"deleted": 1000, b"kept": 9000},
+        {b"deleted": 1000, b"old": -1, b"wanted": 5000},
+        {b"deleted": -2, b"old": -1},
+    ]
+    for number, log in enumerate(logs):
+        for value, after in log.items():
+            broker.send(topic, [value], number, timestamp_ms=since + after)
+    broker.admin.delete_records({TopicPartition(topic, number): 1 for number in range(3)})
+    with Reading(broker.address, [topic], since=since) as reading:
+        reading.catch_up()
+    assert (sorted(reading.values), reading.gaps) == ([b"kept", b"wanted"], [])
+    assert reading.fetched[0].read_from == since + 9000
 
 
 @pytest.mark.parametrize("named", [False, True])

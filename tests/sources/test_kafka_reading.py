@@ -117,12 +117,12 @@ def at(offset):
 
 def test_a_reader_that_always_lags_still_reaches_older_targets():
     ends = EndOffsets()
-    ends.note(1000, {ONLY: 100}, at(0))
+    ends.note(1000, {ONLY: 100}, {ONLY: 100}, at(0))
     assert ends.take_reached(at(50)) == {}
-    ends.note(2000, {ONLY: 200}, at(50))
+    ends.note(2000, {ONLY: 200}, {ONLY: 200}, at(50))
     assert ends.take_reached(at(150)) == {ONLY: 1000}
-    ends.note(3000, {ONLY: 300}, at(150))
-    ends.note(4000, {ONLY: 400}, at(250))
+    ends.note(3000, {ONLY: 300}, {ONLY: 300}, at(150))
+    ends.note(4000, {ONLY: 400}, {ONLY: 400}, at(250))
     assert ends.take_reached(at(400)) == {ONLY: 4000}
 
 

@@ -68,8 +68,11 @@ class Client(Protocol):
     def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         """Where the log ends, or its first open transaction begins."""
 
+    def written_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """Where the log ends, with the records that an open transaction keeps from being read."""
+
     def offsets_at(self, partitions: Collection[Partition], time: int) -> dict[Partition, TimedOffset]:
-        """The first record dated `time` or later. Partitions with none are left out."""
+        """The first record dated `time` or later, if the broker finds one. See `search.first_records`."""
 
     def assign(self, offsets: Mapping[Partition, int]) -> None:
         """Say where to read from. Whatever was read ahead is dropped."""

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from monitor.events import Partition
 from monitor.sources import LOG_TRUNCATED, OFFSETS_GONE, TOPIC_RECREATED, Fetch, Gap
 from monitor.sources.kafka.client import Client, Topic, Unavailable
+from monitor.sources.kafka.search import first_records
+
+_MAX_PROBES = 64  # unreached, for each partition
 
 
 class Position(NamedTuple):
@@ -50,7 +53,7 @@ def rebuild(client: Client, topics: Mapping[str, Topic], since: int, now: int) -
     partitions = partitions_of(topics)
     # Asked first, so that a record which arrives between the questions is not skipped.
     ends = client.end_offsets(partitions)
-    firsts = client.offsets_at(partitions, max(since, 0))
+    firsts = first_records(client, partitions, max(since, 0))
     starts = client.start_offsets(partitions)
     positions, read_from = {}, since
     for partition in partitions:
@@ -121,35 +124,51 @@ class _Probed(NamedTuple):
 class EndOffsets:
     """The probed end offsets, which tell how far in wall time each position is.
 
-    The oldest unreached probe is kept beside the latest, which a reader that lags may never reach.
+    A probe is reached once all that had been written by then is read, so an open transaction holds it up.
+    Older probes are kept beside the latest, which a reader that lags may never reach.
     """
 
     def __init__(self) -> None:
-        self.offsets: Mapping[Partition, int] = {}
-        self._latest: dict[Partition, _Probed] = {}
-        self._oldest: dict[Partition, _Probed] = {}
+        self.offsets: Mapping[Partition, int] = {}  # how far each partition can be read
+        self._written: Mapping[Partition, int] = {}
+        self._probes: dict[Partition, list[_Probed]] = {}  # oldest first
 
-    def note(self, time: int, ends: Mapping[Partition, int], positions: Positions) -> None:
-        """Note the end offsets that were asked for after `time`."""
-        self.offsets = ends
+    def note(
+        self, time: int, ends: Mapping[Partition, int], written: Mapping[Partition, int], positions: Positions
+    ) -> None:
+        """Note the offsets that were asked for after `time`: first `written`, then the readable `ends`."""
+        self.offsets, self._written = ends, written
         # A position past the end proves nothing: the log may have been cut short.
-        self._latest = {at: _Probed(time, end) for at, end in ends.items() if end >= positions[at].offset}
-        self._oldest = {at: self._oldest.get(at, probed) for at, probed in self._latest.items()}
+        self._probes = {
+            at: self._probes.get(at, []) for at, end in ends.items() if end >= positions[at].offset
+        }
+        for partition, probes in self._probes.items():
+            if len(probes) >= _MAX_PROBES:
+                del probes[1::2]
+            probes.append(_Probed(time, written[partition]))
 
     def should_fetch(self, positions: Positions, stalled: Collection[Partition] = ()) -> bool:
         """Also for a position past the end, since only a fetch tells whether it is lost."""
-        behind = any(lag and at not in stalled for at, lag in self.lag(positions).items())
-        return behind or len(self._latest) < len(self.offsets)
+        behind = any(positions[at].offset < end and at not in stalled for at, end in self.offsets.items())
+        return behind or len(self._probes) < len(self.offsets)
 
     def lag(self, positions: Positions) -> dict[Partition, int]:
-        return {at: max(0, end - positions[at].offset) for at, end in self.offsets.items()}
+        return {
+            at: max(0, max(end, self._written[at]) - positions[at].offset) for at, end in self.offsets.items()
+        }
+
+    def uncommitted(self, positions: Positions) -> dict[Partition, int]:
+        """The position of each partition that has been read up to an open transaction."""
+        offsets = {at: positions[at].offset for at in self.offsets}
+        return {
+            at: offset for at, offset in offsets.items() if self.offsets[at] <= offset < self._written[at]
+        }
 
     def take_reached(self, positions: Positions) -> dict[Partition, int]:
         reached = {}
-        for partition, latest in self._latest.items():
-            for probed in (latest, self._oldest.get(partition)):
-                if probed and positions[partition].offset >= probed.offset:
-                    reached[partition] = probed.time
-                    self._oldest.pop(partition, None)
-                    break
+        for partition, probes in self._probes.items():
+            passed = [n for n, probed in enumerate(probes) if probed.offset <= positions[partition].offset]
+            if passed:
+                reached[partition] = probes[passed[-1]].time
+                del probes[: min(passed[-1] + 1, len(probes) - 1)]  # the latest serves until the next
         return reached

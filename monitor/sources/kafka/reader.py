@@ -119,10 +119,11 @@ class KafkaReader:
         try:
             now = self._now()
             self._place(self._describe(), now)
+            written = self._connected().written_offsets(self._positions)
             ends = self._connected().end_offsets(self._positions)
             self._review_stalls(ends)
             self._reading()
-            self._ends.note(now, ends, self._positions)
+            self._ends.note(now, ends, written, self._positions)
         except Unavailable:
             if monotonic() - self._answered_at > self._limits.reconnect_after:
                 self.close()
@@ -148,6 +149,7 @@ class KafkaReader:
             records=buffer.by_partition(),
             reached=dict.fromkeys(self._positions, NEVER) | self._ends.take_reached(self._positions),
             lag=self._ends.lag(self._positions),
+            uncommitted=self._ends.uncommitted(self._positions),
             gaps=self._gaps + [_gap_of(corrupt) for corrupt in buffer.corrupt],
             read_from=self._read_from,
             positions=dict(self._positions),
@@ -165,11 +167,13 @@ class KafkaReader:
         """
         if ranges is None:
             self.probe()
+            ends = self._ends.offsets
         else:
             self._positions = {at: Position(wanted.start) for at, wanted in ranges.items()}
-            self._ends.note(self._now(), {at: wanted.stop for at, wanted in ranges.items()}, self._positions)
+            ends = {at: wanted.stop for at, wanted in ranges.items()}
             self._reading()
-        self._stop_at = ends = self._ends.offsets
+        self._stop_at = ends
+        self._ends.note(self._now(), ends, ends, self._positions)  # so that no lag is left at the end
         moved_at = monotonic()
         while True:
             lag = self._ends.lag(self._positions)

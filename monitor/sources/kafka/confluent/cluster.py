@@ -87,6 +87,10 @@ class Cluster:
     def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         return {at: found.offset for at, found in self._offsets(partitions, _Spec.latest()).items()}
 
+    def written_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        found = self._offsets(partitions, _Spec.latest(), IsolationLevel.READ_UNCOMMITTED)
+        return {at: end.offset for at, end in found.items()}
+
     def offsets_at(self, partitions: Collection[Partition], time: int) -> dict[Partition, TimedOffset]:
         found = self._offsets(partitions, _Spec.for_timestamp(time))
         return {at: TimedOffset(hit.offset, hit.timestamp) for at, hit in found.items() if hit.offset >= 0}
@@ -94,11 +98,13 @@ class Cluster:
     def close(self) -> None:
         self._stack.close()
 
-    def _offsets(self, partitions: Collection[Partition], which: Any) -> dict[Partition, Any]:
+    def _offsets(
+        self, partitions: Collection[Partition], which: Any, isolation: Any = IsolationLevel.READ_COMMITTED
+    ) -> dict[Partition, Any]:
         with translated_errors():
             answers = self._admin.list_offsets(
                 {TopicPartition(*at): which for at in partitions},
-                isolation_level=IsolationLevel.READ_COMMITTED,
+                isolation_level=isolation,
                 request_timeout=TIMEOUT,
             )
             self._await(answers.values())

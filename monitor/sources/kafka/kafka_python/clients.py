@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource
-from kafka.protocol.consumer import FetchRequest
+from kafka.protocol.consumer import FetchRequest, IsolationLevel
 from kafka.protocol.metadata import MetadataRequest
 from kafka.record import MemoryRecords
 
@@ -47,6 +48,8 @@ class KafkaPythonClient:
         self._consumer._fetcher.PartitionRecords = self._batches
         self._parse = self._consumer._fetcher._parse_fetched_data
         self._consumer._fetcher._parse_fetched_data = self._parse_unless_damaged
+        self._uncommitted = copy(self._consumer._fetcher)  # on the same connections; it never fetches
+        self._uncommitted._isolation_level = IsolationLevel.READ_UNCOMMITTED
         self._keys, self._headers = keys, headers
         self._failures: dict[Any, FailedFetches] = {}
 
@@ -68,6 +71,11 @@ class KafkaPythonClient:
     def end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         with translated_errors():
             return _ours(self._consumer.end_offsets(_theirs(partitions), TIMEOUT_MS))
+
+    def written_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """The library has one isolation level for all requests, so the answer comes from a second fetcher."""
+        with translated_errors():
+            return _ours(self._uncommitted.end_offsets(_theirs(partitions), TIMEOUT_MS))
 
     def offsets_at(self, partitions: Collection[Partition], time: int) -> dict[Partition, TimedOffset]:
         with translated_errors():
