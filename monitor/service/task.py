@@ -14,7 +14,7 @@ from monitor.decode.intake import spread
 from monitor.engine.engine import Engine
 from monitor.events import Events, Partition, Reason, Records, Stream
 from monitor.outputs.status import Pipeline, Reading, Status
-from monitor.service.watermark import CAUGHT_UP_WITHIN, LONGEST_TRANSACTION, SteadyClock, WatermarkTracker
+from monitor.service.watermark import CAUGHT_UP_WITHIN, SteadyClock, WatermarkTracker, is_caught_up
 from monitor.sources import CORRUPT_BATCH, Fetch, Gap, Health, Subscription
 from monitor.sources.registry import transcoder_for
 from monitor.units import MINUTE, NEVER
@@ -111,9 +111,8 @@ class Task:
         return Status(snapshot, reading, pipeline)
 
     def _is_caught_up(self, watermark: int, now: int) -> bool:
-        """Some producers always have a transaction open, and the rules must not be held for good by them."""
-        all_read = now - self._only_uncommitted_at <= CAUGHT_UP_WITHIN
-        return abs(now - watermark) <= CAUGHT_UP_WITHIN + all_read * LONGEST_TRANSACTION
+        only_uncommitted = now - self._only_uncommitted_at <= CAUGHT_UP_WITHIN
+        return is_caught_up(watermark, now, only_uncommitted=only_uncommitted)
 
     def _new_decoder(self) -> Decoder | DeltaDecoder:
         if self.config.join.deltas_topic:

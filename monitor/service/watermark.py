@@ -21,6 +21,11 @@ _EARLY_ONE_IN = 20  # one event in so many may be dated long ago without holding
 _TICKING = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # Linux has one that runs on in a suspend
 
 
+def is_caught_up(watermark: int, now: int, *, only_uncommitted: bool = False) -> bool:
+    """Some producers always have a transaction open, and the rules must not be held for good by them."""
+    return abs(now - watermark) <= CAUGHT_UP_WITHIN + only_uncommitted * LONGEST_TRANSACTION
+
+
 class _Front:
     """How far a run of times has surely come, though any of their clocks may be wrong.
 
