@@ -18,7 +18,7 @@ from monitor.engine.checkpoint import StateFolder
 from monitor.engine.counts.store import ALL
 from monitor.engine.engine import Engine
 from monitor.engine.join.mismatch import FirstIds
-from monitor.engine.join.offline import OfflineJoin
+from monitor.engine.join.offline import Layout, OfflineJoin
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
@@ -45,6 +45,7 @@ class EventSource(Protocol):
     """What the report calls the source."""
     complete_until: int | None = None
     """A time up to which nothing is missing, even if the last event is earlier."""
+    layout: Layout = Layout.RECORDS
     timed: bool = True
     """If false, every event's time is 0."""
     deleted_before: int | None = None
@@ -64,6 +65,7 @@ class FileSource(EventSource):
 
     def __init__(self, predictions: Input, labels: Input | Sequence[Input] | None = None) -> None:
         self._predictions, self._labels = predictions, label_files(labels)
+        self.layout = Layout.APART if self._labels else Layout.ROWS
         self.names = tuple(map(_name_of, (predictions, *self._labels)))
 
     def origin(self, stream: Stream) -> str:
@@ -160,6 +162,11 @@ class Replay:
             format_time(before + self._config.join.lead_in),
         )
 
+    def with_strays(self, snapshot: Snapshot) -> Snapshot:
+        """After `finish`: its snapshot, with what lay after the watermark in the window `all`."""
+        self._engine.counts.add_to_all(self.join.strays, self._engine.series.parents())
+        return replace(snapshot, windows={**snapshot.windows, ALL: self._engine.counts.window(ALL)})
+
     def finish(self, watermark: int, on_progress: Callable[[float], None] = lambda _: None) -> Snapshot:
         engine = self._engine
         for deltas, labels, until in self.join.steps(watermark, engine.counts, on_progress):
@@ -173,6 +180,16 @@ class Replay:
         return replace(
             snapshot, config=self._config, activity=activity, alerts=replace(snapshot.alerts, held=held)
         )
+
+
+def _repeated_ids(count: int, layout: Layout) -> str:
+    found = f"{count:,} predictions repeat an id of the same model"
+    if layout is Layout.ROWS:
+        return f"{found}. With no times, every row counts. If those rows are copies, remove them."
+    return (
+        f"{found}, and no time tells which label is whose, so only the first of each is scored. "
+        "Give --id once for each column that it takes to tell them apart, or give both files times."
+    )
 
 
 def replay(
@@ -204,16 +221,25 @@ def replay_source(
     first_ids = FirstIds()
     with Replay(config) as run:
         kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
-        run.add(first_ids.keeping(kept))
+        run.add(first_ids.keeping(kept), source.layout)
+        run.join.timed = source.timed
         if as_of is not None and not source.timed:
             raise InputError("--as-of needs a time column; name it with --time")
         _require_usable_events(intake, source, config)
         if source.deleted_before is not None:
             run.note_deleted(source.deleted_before)
-        watermark = run.latest if as_of is None else as_of
+        watermark, strays = run.join.end_of_bulk() if as_of is None else (as_of, 0)
         if not source.timed:
             watermark = config.join.wait  # every event stands at 0, and all has settled one `wait` later
         snapshot = run.finish(watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)))
+        if strays:
+            snapshot = run.with_strays(snapshot)
+            intake.warnings["stray_times"] = (
+                f"{strays:,} events are dated long after all the others, up to {format_time(run.latest)}. "
+                "They count only in the window `all`. If their times are right, give the last as --as-of."
+            )
+        if run.join.repeated_ids:
+            intake.warnings["repeated_ids"] = _repeated_ids(run.join.repeated_ids, source.layout)
         if inspect:
             inspect(run, watermark)
     _warn(intake, snapshot, first_ids)

@@ -1,8 +1,9 @@
-"""Score bins. The edges are part of the state format and of the deltas topic."""
+"""Bins of scores and of ages. The edges are part of the state format and of the deltas topic."""
 
 import numpy as np
 
 from monitor.events import Floats, Ints
+from monitor.units import MINUTE
 
 NO_SCORE = 0
 
@@ -28,3 +29,12 @@ def score_bins(scores: Floats) -> Ints:
     split = np.flatnonzero(bins < 0)
     bins[split] = EDGES.searchsorted(scores[split], side="right")
     return bins
+
+
+# Four to each doubling, from about a second to 30 years.
+AGE_EDGES: Ints = np.round(MINUTE * 2 ** (np.arange(-24, 97) / 4)).astype(np.int64)
+
+
+def age_bins(ages: Ints) -> Ints:
+    """Bin b holds AGE_EDGES[b - 1] < age <= AGE_EDGES[b]; the last also holds all that is older."""
+    return np.minimum(AGE_EDGES.searchsorted(ages), len(AGE_EDGES) - 1)

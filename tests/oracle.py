@@ -32,25 +32,51 @@ def outcomes(events, wait, settle="on_label", unlabelled="ignore", serving_model
         by_id[event.id].append(event)
     for rows in by_id.values():
         predictions = [row for row in rows if isinstance(row, P)]
-        for index, p in enumerate(predictions):
-            same = [q for q in predictions[:index] if (q.model, q.version) == (p.model, p.version)]
-            if any(p.time - q.time <= wait for q in same):
-                continue
-            labels = [row for row in rows if isinstance(row, L) and abs(row.time - p.time) <= wait]
-            if labels and settle == "on_label":
-                yield max(p.time, labels[0].time), p, labels[-1].value
-            elif labels:
-                yield p.time + wait, p, labels[-1].value
-            elif unlabelled == "negative":
-                yield p.time + wait, p, 0
-            elif unlabelled == "served":
-                served = [
-                    q
-                    for q in predictions
-                    if serving_model in (None, q.model) and abs(q.time - p.time) <= wait
-                ]
-                if served:
-                    yield p.time + wait, p, served[0].value
+        labels = [row for row in rows if isinstance(row, L)]
+        for maker in {(p.model, p.version) for p in predictions}:
+            own = [p for p in predictions if (p.model, p.version) == maker]
+            for p, scored_by in shared_out(own, labels, wait):
+                if scored_by and settle == "on_label":
+                    yield max(p.time, scored_by[0].time), p, scored_by[-1].value
+                elif scored_by:
+                    yield p.time + wait, p, scored_by[-1].value
+                elif unlabelled == "negative":
+                    yield p.time + wait, p, 0
+                elif unlabelled == "served":
+                    served = [
+                        q
+                        for q in predictions
+                        if serving_model in (None, q.model) and abs(q.time - p.time) <= wait
+                        if not any(q.time <= label.time < p.time for label in labels)
+                    ]
+                    if served:
+                        yield p.time + wait, p, served[0].value
+
+
+def shared_out(predictions, labels, wait):
+    """One model's predictions for one id that are no duplicates, each with its labels."""
+
+    def has_a_later_label(p):
+        return any(0 <= label.time - p.time <= wait for label in labels)
+
+    counted = []
+    for before, p in zip([None, *predictions], predictions, strict=False):
+        is_repeat = (
+            before
+            and p.time - before.time <= wait
+            and not any(before.time <= label.time < p.time for label in labels)
+        )
+        if not is_repeat or (has_a_later_label(p) and not has_a_later_label(before)):
+            counted.append((p, []))
+    for label in labels:
+        if any(0 <= label.time - p.time <= wait for p in predictions):
+            owner = [each for each in counted if each[0].time <= label.time][-1:]
+        else:
+            owner = [each for each in counted if each[0].time > label.time][:1]
+        for p, scored_by in owner:
+            if abs(label.time - p.time) <= wait:
+                scored_by.append(label)
+    return counted
 
 
 def in_window(time, watermark, length):

@@ -56,14 +56,19 @@ class Join(Section):
         return self
 
     @property
+    def needs_wait(self) -> bool:
+        """Whether a replay has one. It holds all its rows, so by default no label is too late for it."""
+        return "wait" in self.model_fields_set or self.settle == "after_wait"
+
+    @property
     def retention(self) -> int:
-        """A new event can change a prediction `wait` away, whose truth rests on rows `wait` further off."""
-        return 2 * self.wait + self.grace
+        """An event can change a prediction `wait` away, whose labels rest on rows two waits further off."""
+        return 3 * self.wait + self.grace
 
     @property
     def lead_in(self) -> int:
         """How much earlier than an outcome the records that decide it may have been produced."""
-        return 2 * self.wait + MAX_AHEAD
+        return 3 * self.wait + MAX_AHEAD
 
 
 _ON_LABEL = (None, "on_label")

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.events import Ints, Mask
 
 NO_INTS: Ints = np.empty(0, np.int64)
+_MIXER = 0x2545F4914F6CDD1D
 _FEW_RUNS = 8
 _FEW_ROWS = 1000  # up to here, the calls that pack rows cost more than they save
 
@@ -26,6 +29,29 @@ def repeated(column: Ints) -> Ints:
     alone = changes(column)
     alone[:-1] &= alone[1:].copy()
     return np.flatnonzero(~alone)
+
+
+def ranks(groups: Ints) -> Ints:
+    """Each row's place within its run of equal values."""
+    places = np.arange(len(groups))
+    return places - np.maximum.accumulate(places * changes(groups))
+
+
+def mixed(*columns: NDArray[Any]) -> Ints:
+    """A hash of each row of whole numbers, which is best in its high bits."""
+    hashed = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        hashed = (hashed ^ hashed >> 32 ^ column) * _MIXER
+    return hashed
+
+
+def places_in(values: Ints, wanted: Ints) -> Ints:
+    """Where each wanted value stands among some in no order, or -1."""
+    if not len(values):
+        return np.full(len(wanted), -1)
+    order = sort_order(values)
+    places = order.take(values[order].searchsorted(wanted), mode="clip")
+    return np.where(values[places] == wanted, places, -1)
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:

@@ -1,41 +1,75 @@
 """The engine: events and a watermark go in, snapshots and checkpoints come out."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from monitor.config import TaskConfig
+from monitor.config.model import Join
 from monitor.engine.alerts.alerting import Alerting
 from monitor.engine.alerts.completeness import Origin
+from monitor.engine.caveats import Caveat, CaveatKind, spans_of, with_caveats
 from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
 from monitor.engine.checkpoint.folder import FORMAT, PENDING, SCHEDULED, StateFolder
-from monitor.engine.checkpoint.migration import adopt_rows, have_rows, migrate, stored_fingerprint
+from monitor.engine.checkpoint.migration import (
+    adopt_rows,
+    have_rows,
+    match_by_old_rules,
+    migrate,
+    stored_fingerprint,
+)
 from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.history import Period
+from monitor.engine.counts.keys import Kind, of_kind
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.store import ALL, WAITING, CountStore, blank_rollups, summarized
 from monitor.engine.counts.tally import NO_DELTAS, Deltas
 from monitor.engine.join import schedule
 from monitor.engine.join.examples import NO_SAMPLE, Sampler
+from monitor.engine.join.matching import match
 from monitor.engine.join.outcomes import published_deltas
-from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, rows_an_event, to_rows, with_unit_weights
+from monitor.engine.join.rows import (
+    ROW,
+    WEIGHTED_ROW,
+    hash_ids,
+    mark_shared_records,
+    rows_an_event,
+    to_rows,
+    with_unit_weights,
+)
 from monitor.engine.join.runs import RowTable, RunStore
-from monitor.engine.join.streaming import join_batch
+from monitor.engine.join.streaming import join_batch, recount, too_late_to_join
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
-from monitor.engine.snapshot import Snapshot
-from monitor.events import Events, Ints, Labels, Lost, Mask, Published, Stream, none_awaited
-from monitor.units import DAY, MINUTE, NEVER, round_up
+from monitor.engine.snapshot import Snapshot, describe_doomed
+from monitor.events import (
+    Events,
+    Ints,
+    Labels,
+    Lost,
+    Mask,
+    Predictions,
+    Published,
+    Reason,
+    Stream,
+    none_awaited,
+)
+from monitor.units import DAY, FOREVER, HOUR, MAX_AHEAD, MINUTE, NEVER, format_time, round_up
+
+log = logging.getLogger(__name__)
 
 _REPLACED_FOR = 7 * DAY
 
 
-class Excess(NamedTuple):
-    """Events that were left out because their id already has as many as one may."""
+class Refused(NamedTuple):
+    """Events that the join left out. `cause` speaks of the first of them."""
 
     stream: Stream
+    reason: Reason
     events: int
     first_id: str
+    cause: str
 
 
 class Engine:
@@ -67,8 +101,13 @@ class Engine:
         self.complete_since: int | None = stored.get("complete_since")
         self.read_from: int = stored.get("read_from", NEVER)  # the record time at which a rebuild began
         self._adopt_until: int = stored.get("adopt_until", NEVER)  # while rows of format 1 may be waiting
+        self._stored_from: int = stored.get("stored_from", NEVER)  # no row from then on has expired
+        self._caveats = tuple(map(Caveat.restored, stored.get("caveats", ())))
         self.series = SeriesTable(config.max_series, stored.get("series"))
         self.series.rearrange_segments(edit.segments)
+        recounts = stored.get("joined_by_old_rules") or edit.join != config.join
+        if recounts and not config.join.deltas_topic:
+            del stored["counts"]["rollups"][WAITING]  # its slots follow `wait` and `grace`
         self.counts = CountStore(config, self.watermark, stored.get("counts", {}), folder.blob, limits)
         self.alerting = Alerting(config, self.series, self.counts, stored.get("alerts", {}))
         if stored:
@@ -77,12 +116,18 @@ class Engine:
         self.sampler = Sampler(config) if config.page.show_ids else None
         self._transitions_saved = 0
         self._activity = Activity()
+        self._shorten_at = FOREVER
         self._remove_unnamed_files()
+        self._note_edit(edit.keys)
+        if recounts and not config.join.deltas_topic:
+            self._recount(edit.join, old_rules=bool(stored.get("joined_by_old_rules")))
         self._make_room_for_weights()
+        if self.counts.doomed:
+            log.warning("%s", describe_doomed(self.counts.doomed))
 
     @property
     def late_before(self) -> int:
-        """Events dated earlier must not be offered: the rows that they could affect may be gone."""
+        """No later event is late. An earlier one is, if rows that it could affect are gone."""
         return self.watermark - self.config.join.grace
 
     @property
@@ -99,7 +144,9 @@ class Engine:
 
     def reconfigure(self, config: TaskConfig) -> None:
         """The config may differ only in the keys that a reload applies."""
-        self.config = config = accept_edit(config, fingerprint_of(self.config)).config
+        edit = accept_edit(config, fingerprint_of(self.config))
+        self.config = config = edit.config
+        self._note_edit(edit.keys)
         self._make_room_for_weights()
         self.alerting.set_rules(config)
         self.sampler = (self.sampler or Sampler(config)) if config.page.show_ids else None
@@ -107,31 +154,48 @@ class Engine:
     def note_read_from(self, time: int) -> None:
         """The source has no records from before this time."""
         self.read_from, self.complete_since = time, time + self.config.join.lead_in
+        outcomes, predictions = Period(NEVER, self.complete_since), Period(NEVER, time + MAX_AHEAD)
+        self._caveats = with_caveats(self._caveats, [Caveat(CaveatKind.UNREAD, "", outcomes, predictions)])
 
     def note_gap(self, resumed: int) -> None:
-        """Records produced before this time were missed, and they matter for `wait` more."""
+        """Records produced before this time were missed. Rules that take silence for a label must wait."""
         self.complete_since = max(self.complete_since or NEVER, resumed + self.config.join.wait)
+
+    def note_incomplete(self, start: int, stop: int, cause: str) -> None:
+        """Outcomes between these times may be missing."""
+        caveat = Caveat(
+            CaveatKind.LOST, cause, Period(start, stop), Period(start - self.config.join.wait, stop)
+        )
+        self._caveats = with_caveats(self._caveats, [caveat])
 
     def note_lost(self, lost: Iterable[Lost]) -> None:
         """Call it before `process` is given what was read with them, so that the rules allow for them."""
         for each in lost:
+            if each.reason not in tuple(Reason):  # a gap, which began at the watermark
+                self._mark_lost(each.reason, [Period(self.watermark, int(each.time.max()) + 1)], each.stream)
             # Whatever its record says, an event that is read now was not produced before the watermark.
             self.alerting.completeness.losses.add(each._replace(time=np.maximum(each.time, self.watermark)))
 
-    def process(self, batch: Sequence[Events], watermark: int, *, caught_up: bool = True) -> list[Excess]:
+    def process(self, batch: Sequence[Events], watermark: int, *, caught_up: bool = True) -> list[Refused]:
         """Join a batch, then move the watermark on, if the one given is later."""
-        batch = [events for events in batch if len(events.time)]
-        tables = [
-            to_rows(each, hash_ids(each.ids), self.series, self.config, self._pending.dtype) for each in batch
-        ]
-        deltas, excess = self._join(batch, tables) if batch else (NO_DELTAS, [])
-        seen = [(each.source if isinstance(each, Labels) else each.stream, each.time) for each in batch]
+        timely, tables, refused = [], [], []
+        for events in batch:
+            hashes = hash_ids(events.ids)
+            late = self._late(events, hashes)
+            if late.any():
+                refused.append(self._refuse_late(events, late))
+                events, hashes = events.only(np.flatnonzero(~late)), hashes[~late]
+            if len(events.time):
+                timely.append(events)
+                tables.append(to_rows(events, hashes, self.series, self.config, self._pending.dtype))
+        deltas, excess = self._join(timely, tables) if timely else (NO_DELTAS, [])
+        seen = [(each.source if isinstance(each, Labels) else each.stream, each.time) for each in timely]
         self._step(deltas, seen, watermark, caught_up)
-        if self.sampler and batch:  # after the rules, so that it knows of an incident within this batch
+        if self.sampler and timely:  # after the rules, so that it knows of an incident within this batch
             self.sampler.thin(self.watermark, self.series.parents(), self.incident_periods())
-            for events, table in zip(batch, tables, strict=True):
+            for events, table in zip(timely, tables, strict=True):
                 self.sampler.name(events.ids, table.keys[:: rows_an_event(self.config)])
-        return excess
+        return refused + excess
 
     def process_published(
         self, batch: Sequence[Published], watermark: int, *, caught_up: bool = True
@@ -152,10 +216,7 @@ class Engine:
         if self.complete_since is not None:
             self.alerting.completeness.note_gap(self.watermark, self.complete_since)
         self.alerting.note_events(seen, self.watermark)
-        early = deltas.time > watermark
-        if early.any():
-            schedule.hold(self._scheduled, deltas[early])
-            deltas = deltas[~early]
+        deltas = self._hold_back(deltas, watermark)
         while True:  # a day at a time, so that the rules see each one before history lets go of its minutes
             until = self._next_stop(deltas, watermark)
             self.alerting.catch_up(self.watermark, until)
@@ -193,12 +254,13 @@ class Engine:
             folded=self.series.folded,
             alerts=self.alerting.view(self.watermark),
             activity=self._activity,
-            complete_since=self.complete_since,
+            caveats=self._caveats,
+            doomed_history=self.counts.doomed,
             sample=self.sampler.sample(self.watermark, self.series.parents()) if self.sampler else NO_SAMPLE,
             history=self.counts.history(),
             retired=self.series.retired,
             weighted=self.counts.weighted,
-        )
+        ).on_one_scale()
 
     def checkpoint(self, source_position: Any) -> None:
         """Sync the runs, commit, then unlink: a crash at any step leaves one whole checkpoint."""
@@ -209,6 +271,8 @@ class Engine:
             "complete_since": self.complete_since,
             "read_from": self.read_from,
             "adopt_until": self._adopt_until,
+            "stored_from": self._stored_from,
+            "caveats": self._caveats,
             "series": self.series.stored(),
             "counts": self.counts.stored(),
             "alerts": self.alerting.stored(),
@@ -227,7 +291,13 @@ class Engine:
         first = max(first, self.watermark)
         return watermark if watermark - first <= DAY else round_up(first + 2, DAY) - 1
 
-    def _join(self, batch: Sequence[Events], tables: Sequence[RowTable]) -> tuple[Deltas, list[Excess]]:
+    def _join(self, batch: Sequence[Events], tables: Sequence[RowTable]) -> tuple[Deltas, list[Refused]]:
+        latest: Predictions | None = None
+        for events, table in zip(batch, tables, strict=True):
+            if isinstance(events, Predictions):
+                latest = events
+            elif latest and not set(self.config.predictions.topic).isdisjoint(self.config.label_topics):
+                mark_shared_records(table, events, latest)
         adopting = self.watermark < self._adopt_until
         adopted = adopt_rows(batch, self._pending, self.config, self.watermark) if adopting else NO_DELTAS
         joined = join_batch(RowTable.concat(tables), self._pending, self.config, self.limits)
@@ -237,11 +307,72 @@ class Engine:
         left_out = np.split(
             joined.excess[:: rows_an_event(self.config)], np.cumsum([len(each.time) for each in batch[:-1]])
         )
-        return Deltas.concat([adopted, joined.deltas]) if adopted else joined.deltas, [
-            Excess(events.stream, int(rows.sum()), events.ids[int(rows.argmax())])
+        most = self.limits.events_an_id
+        cause = f"it already has {most:,} events, the most that one id may; is it a placeholder?"
+        excess = [
+            Refused(events.stream, Reason.BAD_ID, int(rows.sum()), events.ids[int(rows.argmax())], cause)
             for events, rows in zip(batch, left_out, strict=True)
             if rows.any()
         ]
+        return Deltas.concat([adopted, joined.deltas]), excess
+
+    def _late(self, events: Events, hashes: Ints) -> Mask:
+        late = events.time < self.late_before
+        if late.any():
+            join = self.config.join
+            stored_from = max(self._stored_from, self.watermark - join.retention - join.wait)
+            late[late] = too_late_to_join(
+                hashes[late, 0], events.time[late], self._pending, stored_from, join.wait
+            )
+        return late
+
+    def _refuse_late(self, events: Events, late: Mask) -> Refused:
+        self._mark_lost(Reason.LATE, spans_of(events.time[late]), events.stream)
+        first = int(late.argmax())
+        dated = format_time(int(events.time[first]))
+        cause = f"it is dated {dated}, and events of that time are no longer stored; raise `join.grace`"
+        return Refused(events.stream, Reason.LATE, int(late.sum()), events.ids[first], cause)
+
+    def _mark_lost(self, cause: str, spans: Iterable[Period], stream: Stream) -> None:
+        caveats = (Caveat.of(CaveatKind.LOST, str(cause), span, [stream], self.config.join) for span in spans)
+        self._caveats = with_caveats(self._caveats, caveats)
+
+    def _note_edit(self, keys: Sequence[str]) -> None:
+        """Records that are read from now on mean something else than those that were read before."""
+        keys = [key for key in keys if key != "join.grace"]
+        if self.watermark == NEVER:
+            return
+        now = Period(self.watermark + 1, self.watermark + 1)
+        reweighed = [key for key in keys if key.endswith("fields.weight")]
+        for kind, edited in ((CaveatKind.EDITED, keys), (CaveatKind.REWEIGHED, reweighed)):
+            if edited:
+                streams = {
+                    Stream.LABELS if key.startswith("labels") else Stream.PREDICTIONS for key in edited
+                }
+                caveat = Caveat.of(kind, ", ".join(edited), now, streams, self.config.join)
+                self._caveats = with_caveats(self._caveats, [caveat])
+        if reweighed:
+            self.alerting.completeness.note_reweighed(now.start)
+
+    def _recount(self, join_before: Join, *, old_rules: bool) -> None:
+        """Brings what the stored rows count as up to date, since later events take back from that."""
+        before, parents = self.config.model_copy(update={"join": join_before}), self.series.parents()
+        rules = match_by_old_rules if old_rules else match
+        for old, new in recount(self._pending, self._stored_from, before, self.config, self.limits, rules):
+            old = old[~of_kind(old.key, Kind.TOO_LATE)] if old_rules else old
+            self.counts.add_waiting(old[old.time <= self.watermark], parents)
+            changes = Deltas.concat([new, Deltas(old.time, old.key, -old.count)]).netted()
+            self._count(self._hold_back(changes, self.watermark))
+            if self._scheduled.unwritten_rows > self.limits.unwritten_rows:
+                self._scheduled.spill()
+
+    def _hold_back(self, deltas: Deltas, watermark: int) -> Deltas:
+        """Schedules those that are later than the watermark, and gives the rest."""
+        early = deltas.time > watermark
+        if not early.any():
+            return deltas
+        schedule.hold(self._scheduled, deltas[early])
+        return deltas[~early]
 
     def _step(
         self, deltas: Deltas, seen: Sequence[tuple[Origin, Ints]], watermark: int, caught_up: bool
@@ -250,7 +381,12 @@ class Engine:
         minute = self.watermark // MINUTE
         self.apply(deltas, seen, watermark, caught_up=caught_up)
         self._scheduled.expire(self.watermark + 1)
-        self._pending.expire(self.watermark - self.config.join.retention)
+        expired = self._pending.expire(self.watermark - self.config.join.retention)
+        self._stored_from = max(self._stored_from, expired + 1)
+        if caught_up and self.watermark != NEVER:  # an hour on the wall, in which the edit can be undone
+            self._shorten_at = min(self._shorten_at, self.watermark + HOUR)
+        if self.watermark >= self._shorten_at:
+            self.counts.shorten_history()
         for store in (self._pending, self._scheduled):
             if store.unwritten_rows > self.limits.unwritten_rows:
                 store.spill()
@@ -266,7 +402,9 @@ class Engine:
     def _fold_retired_versions(self) -> None:
         """Make room by folding the versions that no row, delta or rolling window can still refer to."""
         join, longest = self.config.join, max(self.config.window_lengths.values(), default=0)
-        quiet = max(join.retention, join.wait + longest, blank_rollups(self.config)[WAITING].length)
+        quiet = max(
+            join.retention + join.wait, join.wait + longest, blank_rollups(self.config)[WAITING].length
+        )
         if not self.series.crowded:
             quiet = max(quiet, join.wait + _REPLACED_FOR)
         latest = max((series.last_seen for series in self.series.entries.values()), default=NEVER)

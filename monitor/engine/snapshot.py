@@ -7,6 +7,7 @@ import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.engine.alerts.records import AlertsView
+from monitor.engine.caveats import Caveat, CaveatKind
 from monitor.engine.counts import keys
 from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.history import History, Period
@@ -16,6 +17,7 @@ from monitor.engine.counts.store import ALL, Window
 from monitor.engine.counts.tally import Tally
 from monitor.engine.join.examples import NO_SAMPLE, Example, Sample
 from monitor.events import Stream
+from monitor.units import MINUTE, NEVER, format_time
 
 PERIOD = "period"
 _UNMATCHED = {Stream.PREDICTIONS: Kind.UNLABELLED, Stream.LABELS: Kind.UNMATCHED_LABEL}
@@ -33,7 +35,8 @@ class Snapshot:
     folded: int
     alerts: AlertsView
     activity: Activity = field(default_factory=Activity)
-    complete_since: int | None = None
+    caveats: Sequence[Caveat] = ()
+    doomed_history: Mapping[int, Period] = field(default_factory=dict)  # by step; see `describe_doomed`
     sample: Sample = NO_SAMPLE
     history: History | None = None  # None where events have no times
     retired: Mapping[int, Series] = field(default_factory=dict)  # only history still refers to these
@@ -57,7 +60,34 @@ class Snapshot:
         total = self.history.total(period)
         counted = np.unique(keys.series(total.keys)).tolist()
         series = self.series | {n: self.retired[n] for n in counted if n in self.retired}
-        return replace(self, series=series, windows={**self.windows, PERIOD: Window(total)}, period=period)
+        return replace(
+            self, series=series, windows={**self.windows, PERIOD: Window(total)}, period=period
+        ).on_one_scale()
+
+    def span_of(self, window: str) -> Period:
+        """The times that a window covers."""
+        if window == PERIOD and self.period:
+            return self.period
+        rollup = self.windows[window].rollup
+        return Period(rollup.start if rollup else NEVER, self.watermark + 1)
+
+    def caveats_of(self, span: Period, *kinds: CaveatKind) -> list[Caveat]:
+        return [each for each in self.caveats if each.kind in kinds and each.outcomes.overlaps(span)]
+
+    def complete_since(self, window: str) -> int:
+        """The time from which the window misses no outcome, or NEVER if it misses none."""
+        missing = self.caveats_of(self.span_of(window), CaveatKind.UNREAD, CaveatKind.LOST)
+        return max([self.windows[window].since, *(each.outcomes.stop for each in missing)])
+
+    def on_one_scale(self) -> "Snapshot":
+        """A window whose outcomes were weighed in two ways has its weights taken out."""
+        mixed = [name for name in self.windows if self.caveats_of(self.span_of(name), CaveatKind.REWEIGHED)]
+        windows = dict(self.windows)
+        for name in mixed:
+            windows[name] = replace(
+                windows[name], total=windows[name].total.without(Kind.WEIGHT, Kind.SQUARE)
+            )
+        return replace(self, windows=windows) if mixed else self
 
     def may_count_in(self, series: Series, period: Period) -> bool:
         return series.first_seen < period.stop and series.last_seen + self.config.join.wait >= period.start
@@ -90,3 +120,14 @@ class Snapshot:
         if segments := [number for number, series in self.series.items() if series.key.segment]:
             first &= ~np.isin(keys.series(counted.keys), segments)
         return int(counted.counts[first].sum())
+
+
+def describe_doomed(doomed: Mapping[int, Period]) -> str:
+    parts = [
+        f"by the {'minute' if step == MINUTE else 'hour'} from {format_time(start)} to {format_time(stop)}"
+        for step, (start, stop) in doomed.items()
+    ]
+    return (
+        f"`history` is shorter than it was. An hour after the service has caught up, it deletes the counts "
+        f"{' and '.join(parts)}. To keep them, undo the edit and start again before then."
+    )

@@ -197,7 +197,7 @@ ON_FLINK = {"join": {"deltas_topic": "deltas"}, "classes": ["a", "b"]}
 @pytest.mark.parametrize(
     ("before", "edit", "named"),
     [
-        ({}, {"join": {"wait": "1h"}}, "join.wait"),
+        ({}, {"join": {"settle": "after_wait"}}, "join.settle"),
         ({}, {"name": "other"}, "name"),
         ({}, {"positive": 0, "negative": 1}, r"positive \(it no longer has '1'\), negative"),
         ({"positive": [1, 2]}, {"positive": 1, "negative": [0, 2]}, r"positive \(it no longer has '2'\)"),

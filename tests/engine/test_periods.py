@@ -170,11 +170,12 @@ def test_an_id_past_its_limit_is_left_out_and_costs_its_neighbours_nothing(drive
         events = [P("unknown", START + n, 1, model=f"m{n}-{k}") for k in range(12)] + pairs(
             [(1, 1)], START + n
         )
-        for stream, count, id in driver.engine.process(columns(events), START + n):
+        for stream, _, count, id, _ in driver.engine.process(columns(events), START + n):
             left_out[stream, id] += count
         driver.restart()
     assert left_out == {("predictions", "unknown"): 70}
-    assert driver.engine.process(columns([L("unknown", START, 1)]), START) == [("labels", 1, "unknown")]
+    [refused] = driver.engine.process(columns([L("unknown", START, 1)]), START)
+    assert refused[:4] == ("labels", "bad_id", 1, "unknown")
     assert driver.report()["events"]["waiting"] == {"predictions": 50, "labels": 0}
     assert cells(driver.row(model="m")) == (10, 0, 0, 0)
 

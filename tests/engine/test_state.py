@@ -36,7 +36,7 @@ def test_files_stay_few_and_go_when_their_rows_expire(drive):
     for step in range(32):
         driver.feed(pairs(confusion(tp=10), START + step), START + step).engine.checkpoint(None)
     assert 1 <= len(list(driver.path.glob("pending/*"))) <= 5
-    driver.feed(watermark=START + 4 * HOUR).engine.checkpoint(None)
+    driver.feed(watermark=START + 5 * HOUR).engine.checkpoint(None)
     assert list(driver.path.glob("*/*.run")) == []
 
 

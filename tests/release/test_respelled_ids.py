@@ -56,7 +56,7 @@ def test_waiting_rows_join_and_are_deduplicated(upgrade, killed):
     if killed:
         state.send("labels", PREDICTED, 1, label=1)
     assert state.counts == (60, 1, 61, 0)
-    state.send("predictions", PREDICTED, 2, score=0.9)
+    state.send("predictions", PREDICTED, 1, score=0.9)
     state.restart()
     state.send("predictions", LABELLED, 59, score=0.9)
     state.send("labels", PREDICTED, 59, label=0)
@@ -65,7 +65,7 @@ def test_waiting_rows_join_and_are_deduplicated(upgrade, killed):
 
 def test_stored_rows_of_two_spellings_meet(upgrade):
     state = upgrade("whole")
-    state.send("predictions", [SPLIT.upper()], 1, score=0.9)
+    state.send("predictions", [SPLIT.upper()], 0, score=0.9)
     assert state.counts == (1, 60, 60, 1)
 
 

@@ -50,6 +50,7 @@ class Completeness:
         self.label_sources = [Presence(*source) for source in sources]
         self._gaps: list[Span] = [(start, stop) for start, stop in stored.get("gaps", ())]
         self._classes_added: dict[int, int] = dict(stored.get("classes_added", ()))  # and when
+        self._reweighed_at: int = stored.get("reweighed_at", NEVER)
         self._upload: Span = tuple(stored.get("upload", (NEVER, NEVER)))  # the latest, by the watermark
 
     def stored(self) -> dict[str, Any]:
@@ -59,6 +60,7 @@ class Completeness:
             "label_sources": [(source.stored(), source.added_at) for source in self.label_sources],
             "gaps": self._gaps,
             "classes_added": list(self._classes_added.items()),
+            "reweighed_at": self._reweighed_at,
             "upload": self._upload,
         }
 
@@ -67,6 +69,10 @@ class Completeness:
         old = self.label_sources
         self.label_sources = [Presence(None, now) if place is None else old[place] for place in label_sources]
         self._classes_added |= dict.fromkeys(new_classes, now)
+
+    def note_reweighed(self, now: int) -> None:
+        """Earlier outcomes have weights on another scale, so no rule may sum them with later ones."""
+        self._reweighed_at = now
 
     def reconfigure(self, config: TaskConfig) -> None:
         sections = (config.predictions, *config.label_sources)
@@ -93,6 +99,8 @@ class Completeness:
         spans = []
         if self.silence_is_a_label and target.needs_labels:
             spans = [span for source in self.label_sources for span in self._pauses(source)] + self._gaps
+        if self._reweighed_at != NEVER and target.needs_labels:
+            spans.append((NEVER, self._reweighed_at))
         added = self._classes_added.get(target.scope.class_index)
         if added is not None:
             # Its earlier predictions were stored as OTHER, and pass for misses until the last has its label.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from monitor.config import TaskConfig
 from monitor.config.base import IN_MILLISECONDS
 from monitor.config.classes import canonical
-from monitor.config.model import MAX_TOPICS
+from monitor.config.model import MAX_TOPICS, Join
 from monitor.errors import InputError
 
 Fingerprint = Mapping[str, Any]  # by dotted key, so that a message can name one
@@ -16,6 +16,7 @@ _KEYS = {
     *("threshold", "segments", "sample", "join"),
 }
 _FIXED = ("name", "multilabel", "sample", "join")
+_JOIN_TIMES = ("join.wait", "join.grace")
 _GROWING = ("positive", "negative", "classes", "segments")
 _NUMBERING = ("class_names", "topic_order")
 _MAPS = ("where", "threshold")  # their keys are the user's
@@ -29,6 +30,7 @@ class ConfigEdit(NamedTuple):
     label_sources: list[int | None]  # the same for each label source
     new_classes: list[int]
     keys: list[str]  # those whose value changed
+    join: Join  # as it was
 
 
 def fingerprint_of(config: TaskConfig) -> dict[str, Any]:
@@ -61,8 +63,9 @@ def accept_edit(config: TaskConfig, stored: Fingerprint) -> ConfigEdit:
     new_classes = [
         index for index in continued.label_space.listed if continued.label_space.names[index] not in names
     ]
+    join = config.join.model_copy(update={"wait": before["join.wait"], "grace": before["join.grace"]})
     return ConfigEdit(
-        continued, [fields.get(field) for field in config.segments], sources, new_classes, edited
+        continued, [fields.get(field) for field in config.segments], sources, new_classes, edited, join
     )
 
 
@@ -72,7 +75,7 @@ def _refused(
     if before["join.deltas_topic"]:  # the job has decoded and numbered its results under the old config
         yield from (key for key in edited if key != "unknown_classes")
         return
-    yield from (key for key in edited if key.partition(".")[0] in _FIXED)
+    yield from (key for key in edited if key.partition(".")[0] in _FIXED and key not in _JOIN_TIMES)
     for key in _GROWING:
         spelled = str if key == "segments" else canonical
         kept = set(map(spelled, now[key]))

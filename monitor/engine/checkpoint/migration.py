@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from monitor.config import TaskConfig
+from monitor.config.model import Join
 from monitor.engine.alerts.baseline import MIN_TRIALS, fixed_baseline
+from monitor.engine.caveats import CaveatKind
 from monitor.engine.checkpoint.fingerprint import Fingerprint
 from monitor.engine.checkpoint.folder import PENDING, Checkpoint, StateFolder
 from monitor.engine.counts.keys import UNKNOWN_CLASS, Kind, pack
@@ -28,7 +30,7 @@ from monitor.engine.counts.store import (
     blank_rollups,
 )
 from monitor.engine.counts.tally import NO_DELTAS, Deltas, Tally
-from monitor.engine.join.matching import group_rows, match
+from monitor.engine.join.matching import Grouped, Matches, group_rows, match, matches_of, within_wait
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
 from monitor.engine.join.rows import hash_ids
 from monitor.engine.join.runs import RowTable, RunStore
@@ -78,7 +80,11 @@ def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
     by_minute = old["alerts"].get("lost_bounds", (None, NEVER // MINUTE))[1] * MINUTE
     losses = (blank[LOSSES[0]].starting_at(by_minute), blank[LOSSES[1]])  # older ones were kept by the hour
     rollups = {name: rollup.add(deltas).stored() for name, rollup in zip(LOSSES, losses, strict=True)}
+    unread, expired_before = (NEVER, old.get("complete_since")), old["clock"] - _old_retention(old)
     return {key: value for key, value in old.items() if key not in ("meaning", "clock", "bookmark")} | {
+        "caveats": [] if unread[1] is None else [(CaveatKind.UNREAD, "", unread, unread)],
+        "stored_from": expired_before if old["counts"].get("earliest", NEVER) < expired_before else NEVER,
+        "joined_by_old_rules": True,
         "watermark": old["clock"],
         "source_position": old["bookmark"],
         "counts": {
@@ -89,6 +95,18 @@ def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
         },
         "alerts": _alerts_3_from_2(old["alerts"]),
     }
+
+
+def _old_retention(values: Stored) -> int:
+    retention: int = 2 * values["meaning"]["join.wait"] + values["meaning"]["join.grace"]
+    return retention
+
+
+def match_by_old_rules(rows: Grouped, join: Join) -> Matches:
+    """Before format 3, any repeat within `wait` was a duplicate, and a label scored all that were near."""
+    duplicate = np.zeros(len(rows.predictions), bool)
+    duplicate[rows.repeats] = np.diff(rows.time[rows.predictions])[rows.repeats - 1] <= join.wait
+    return matches_of(rows, join, duplicate, *within_wait(rows, rows.labels, join.wait))
 
 
 def _alerts_3_from_2(old: Stored) -> Stored:
@@ -136,7 +154,8 @@ def _format_2_from_1(checkpoint: Checkpoint, folder: StateFolder, config: TaskCo
         ring, _, number = name.rpartition("/") if "/" in name else (name, "", "0")
         rings[ring][int(number)] = Tally(*np.frombuffer(folder.blob(name).read(), "<i8").reshape(2, -1))
 
-    blank = blank_rollups(config)
+    times = {key: values["meaning"][f"join.{key}"] for key in ("wait", "grace")}
+    blank = blank_rollups(config.model_copy(update={"join": config.join.model_copy(update=times)}))
     rollups = {name: blank[name] for name in (ALL, WAITING)}
     for length, since in values.pop("windows").items():
         rollups[length] = Rollup(int(length), SLOTS, since, since)
@@ -155,7 +174,7 @@ def _format_2_from_1(checkpoint: Checkpoint, folder: StateFolder, config: TaskCo
     counts: Stored = {"levels": {name: rollup.stored() for name, rollup in rollups.items()}}
     series, alerts = {"entries": values["series"]}, _alerts_2_from_1(values, config)
     adopt_until = max(
-        (newest + config.join.retention + 1 for _, _, newest, _ in values[PENDING]), default=NEVER
+        (newest + _old_retention(values) + 1 for _, _, newest, _ in values[PENDING]), default=NEVER
     )
     return values | {"series": series, "counts": counts, "alerts": alerts, "adopt_until": adopt_until}
 

@@ -16,6 +16,9 @@ class Period(NamedTuple):
     start: int
     stop: int
 
+    def overlaps(self, other: "Period") -> bool:
+        return self.start < other.stop and other.start < self.stop
+
 
 class Rollups(NamedTuple):
     minutes: Rollup
@@ -29,6 +32,12 @@ class Rollups(NamedTuple):
         yield from self.minutes.query(start, first)
         yield from self.hours.query(first, past)
         yield from self.minutes.query(past, stop)
+
+    def finest(self, start: int, stop: int) -> Iterator[Deltas]:
+        """The same, by the minute wherever minutes are still stored."""
+        by_minute = min(max(start, round_up(self.minutes.start, HOUR)), stop)
+        yield from self.hours.query(start, by_minute)
+        yield from self.minutes.query(by_minute, stop)
 
 
 @dataclass(frozen=True, slots=True)

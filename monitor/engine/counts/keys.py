@@ -31,6 +31,7 @@ class Kind(IntEnum):
     WEIGHT = 6  # these two go with an outcome; see `weights`
     SQUARE = 7
     LOST = 8  # rejected or missed, when it was produced; with no series, and its cause as the true class
+    TOO_LATE = 9  # an unmatched label whose id has a prediction; its bin says how far apart they are
 
 
 WITH_OUTCOMES = (Kind.OUTCOME, Kind.WEIGHT, Kind.SQUARE)

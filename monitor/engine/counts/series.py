@@ -95,7 +95,7 @@ class SeriesTable:
     def fold_retired(self, before: int, keep: Collection[int]) -> Ints | None:
         """Fold replaced versions last seen before a time into RETIRED. Gives each number's new number.
 
-        Where room is short, whole models go too.
+        Where room is short, whole models go too, and segments that have had no traffic fold into OTHER.
         """
         latest = latest_by_model(self.entries)
         kept_models = {self.entries[number].key.model for number in keep} | {RETIRED}
@@ -108,7 +108,13 @@ class SeriesTable:
         retired = [
             n for n, series in self.entries.items() if series.parent in replaced or series.key.model in gone
         ]
-        if not retired:
+        idle = [
+            n
+            for n, series in (self.entries.items() if self._segments >= _CROWDED_SHARE * self._limit else ())
+            if series.last_seen < before and series.parent not in keep and set(series.key.segment) - {OTHER}
+        ]
+        idle = sorted(set(idle).difference(retired))
+        if not retired and not idle:
             return None
         self.entries = dict(self.entries)
         heirs = [
@@ -117,6 +123,9 @@ class SeriesTable:
             )
             for key in (self.entries[number].key for number in retired)
         ]
+        for key in [self.entries[number].key for number in idle]:
+            heirs.append(self._number(key._replace(segment=(OTHER,) * len(key.segment))))
+        retired += idle
         mapping = np.arange(max(self.entries) + 1)
         mapping[retired] = heirs
         self.retired = self.retired | {number: self.entries[number] for number in retired}

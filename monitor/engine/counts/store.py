@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.engine.counts import keys
-from monitor.engine.counts.history import History, Rollups
+from monitor.engine.counts.history import History, Period, Rollups
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
 from monitor.engine.counts.rollup import Blob, Rollup
 from monitor.engine.counts.tally import Deltas, Tally
@@ -78,15 +79,17 @@ class CountStore:
             for name, each in blank_rollups(config).items()
         }
         saved = stored.get("rollups", {})
+        self._shorter: dict[str, Rollup] = {}  # what history is to shrink to
+        self._unscored_before: dict[str, int] = dict(stored.get("unscored_before", {}))  # by window
         kept = {
-            name: (blank.get(name) or Rollup(int(name), SLOTS)).restored(rollup, blob).advance(watermark)
-            for name, rollup in saved.items()
+            name: self._restored(name, blank.get(name) or Rollup(int(name), SLOTS), each, blob)
+            for name, each in saved.items()
         }
-        donors = [rollup for name, rollup in kept.items() if name.isdigit()]
-        self._rollups = {
-            name: kept.get(name) or (_new_window(rollup, watermark, donors) if saved else rollup)
-            for name, rollup in blank.items()
-        }
+        self._rollups = {name: kept.get(name, rollup) for name, rollup in blank.items()}
+        if watermark != NEVER:
+            donors = [rollup for name, rollup in kept.items() if name.isdigit()]
+            for name in blank.keys() - kept.keys() - {WAITING}:
+                self._rollups[name] = self._new_window(blank[name], donors)
         self._totals = {
             name: Tally.sum(rollup.query(NEVER, FOREVER))
             for name, rollup in self._rollups.items()
@@ -132,6 +135,9 @@ class CountStore:
 
     def history(self) -> History:
         self._flush()
+        return self._history()
+
+    def _history(self) -> History:
         counts, scores = (Rollups(*(self._rollups[name] for name in names)) for names in (COUNTS, SCORES))
         return History(counts, scores, self._earliest, self._watermark, self._space, self.weighted)
 
@@ -150,6 +156,36 @@ class CountStore:
         moves = self._totals[ALL].moved(mapping) + -self._totals[ALL]
         self._add_to(ALL, Deltas(np.zeros(len(moves), np.int64), moves.keys, moves.counts))
 
+    def add_to_all(self, deltas: Deltas, parents: Ints) -> None:
+        """Count deltas in the window `all` alone, whatever their times."""
+        self._add_to(ALL, (_with_totals(deltas, parents) if self._segmented else deltas).netted(DAY))
+
+    def add_waiting(self, deltas: Deltas, parents: Ints) -> None:
+        """Count the events with no partner among deltas that the other rollups have already."""
+        self._add_to(
+            WAITING, _unmatched(_with_totals(deltas, parents) if self._segmented else deltas).netted()
+        )
+
+    @property
+    def doomed(self) -> dict[int, Period]:
+        """By step, the history that `shorten_history` would delete."""
+        names = {
+            step: name for step, name in zip((MINUTE, HOUR), SCORES, strict=True) if name in self._shorter
+        }
+        return {
+            step: Period(
+                max(self._rollups[name].start, self._earliest),
+                self._shorter[name].advance(self._watermark).start,
+            )
+            for step, name in names.items()
+        }
+
+    def shorten_history(self) -> None:
+        """Until this is called, history stays as long as it was when the state was written."""
+        for name, shorter in self._shorter.items():
+            self._rollups[name] = replace(self._rollups[name], length=shorter.length, size=shorter.size)
+        self._shorter = {}
+
     def history_start(self) -> int:
         return min(self._rollups[name].advance(self._watermark).start for name in COUNTS)
 
@@ -163,8 +199,40 @@ class CountStore:
             "earliest": self._earliest,
             "weighted": self.weighted,
             "loss_causes": self._loss_causes,
+            "unscored_before": {
+                name: at for name, at in self._unscored_before.items() if name in self._rollups
+            },
             "rollups": {n: rollup.stored() for n, rollup in self._rollups.items()},
         }
+
+    def _restored(
+        self, name: str, blank: Rollup, stored: dict[str, Any], blob: Callable[[str], Blob]
+    ) -> Rollup:
+        rollup = blank.restored(stored, blob)
+        if name in (*COUNTS, *SCORES) and blank.advance(self._watermark).start > max(
+            rollup.start, self._earliest
+        ):
+            self._shorter[name] = blank
+            longer = Rollup.spanning(self._watermark - rollup.start, blank.resolution)
+            rollup = replace(rollup, length=longer.length, size=longer.size)
+        return rollup.advance(self._watermark)
+
+    def _new_window(self, blank: Rollup, stored: list[Rollup]) -> Rollup:
+        """Filled from a stored window whose slots fit in its own, and with older outcomes from history."""
+        window, history = blank.advance(self._watermark), self._history()
+        fitting = (each for each in stored if blank.length % each.length == 0)
+        donor = min(fitting, key=lambda each: each.start, default=None)
+        by_donor = window.starting_at(donor.start).start if donor else self._watermark + 1
+        pieces, start = [], by_donor
+        if blank.length >= SLOTS * MINUTE and window.start < by_donor:
+            by_donor = by_donor if by_donor % MINUTE == 0 else self._watermark + 1
+            start = min(by_donor, min(rollup.start for rollup in history.scores))
+            pieces += [piece.only(*WITH_OUTCOMES) for piece in history.counts.finest(window.start, by_donor)]
+            self._unscored_before[str(blank.length)] = by_donor
+        window = window.starting_at(start)
+        for piece in chain(pieces, donor.query(by_donor, FOREVER) if donor else ()):
+            window = window.add(piece)
+        return replace(window, since=window.start if start > blank.advance(self._watermark).start else NEVER)
 
     def _flush(self) -> None:
         """Many small additions cost little more than one, as long as nothing is read between them."""
@@ -178,9 +246,9 @@ class CountStore:
         if not deltas:
             return
         self._earliest = min(self._earliest, int(deltas.time[0]))
-        unmatched, outcomes = deltas.only(Kind.UNLABELLED, Kind.UNMATCHED_LABEL), deltas.only(*WITH_OUTCOMES)
+        outcomes = deltas.only(*WITH_OUTCOMES)
         parts = {
-            WAITING: unmatched.rekeyed(keys.without_bin(unmatched.key)),
+            WAITING: _unmatched(deltas),
             **dict.fromkeys(COUNTS, summarized(deltas)),
             **dict.fromkeys(SCORES, outcomes[keys.score_bin(outcomes.key) > 0]),
         }
@@ -191,6 +259,10 @@ class CountStore:
     def _add_to(self, name: str, deltas: Deltas) -> None:
         rollup = self._rollups[name]
         deltas = deltas[int(deltas.time.searchsorted(rollup.start)) :]
+        older = int(deltas.time.searchsorted(self._unscored_before.get(name, NEVER)))
+        if older:  # that part came from history, which has only outcomes, and no scores
+            outcomes = deltas[:older].only(*WITH_OUTCOMES)
+            deltas = Deltas.concat([outcomes.rekeyed(keys.without_bin(outcomes.key)), deltas[older:]])
         if deltas:
             self._rollups[name] = rollup.add(deltas)
             if name in self._totals:
@@ -224,22 +296,14 @@ def summarized(deltas: Deltas) -> Deltas:
     return Deltas.concat(parts).netted(MINUTE)
 
 
+def _unmatched(deltas: Deltas) -> Deltas:
+    unmatched = deltas.only(Kind.UNLABELLED, Kind.UNMATCHED_LABEL)
+    return unmatched.rekeyed(keys.without_bin(unmatched.key))
+
+
 def _with_totals(deltas: Deltas, parents: Ints) -> Deltas:
     """Count each segment's deltas for its model too. Only the model keeps score bins, to save memory."""
     series = keys.series(deltas.key)
     parts = deltas[parents[series] != series]  # rows from before the first segment field name their total
     totals = deltas.rekeyed(keys.with_series(deltas.key, parents))
     return Deltas.concat([totals, parts.rekeyed(keys.without_bin(parts.key))])
-
-
-def _new_window(blank: Rollup, watermark: int, stored: list[Rollup]) -> Rollup:
-    """A window added to the config takes what it can from a stored one whose slots fit inside its own."""
-    if watermark == NEVER:
-        return blank
-    donor = min(
-        (each for each in stored if blank.length % each.length == 0), key=lambda d: d.start, default=None
-    )
-    rollup = blank.starting_at(donor.start if donor else watermark + 1)
-    for piece in donor.query(NEVER, FOREVER) if donor else ():
-        rollup = rollup.add(piece)
-    return replace(rollup, since=rollup.start)

@@ -68,6 +68,10 @@ class Tally:
         wanted = keys.of_kind(self.keys, *kinds)
         return Tally(self.keys[wanted], self.counts[wanted])
 
+    def without(self, *kinds: Kind) -> "Tally":
+        wanted = ~keys.of_kind(self.keys, *kinds)
+        return Tally(self.keys[wanted], self.counts[wanted])
+
     def without_bins(self) -> "Tally":
         key = keys.without_bin(self.keys)
         starts = np.flatnonzero(changes(key))  # a bin is the last part of a key, so they are still sorted

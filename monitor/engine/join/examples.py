@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config import TaskConfig
-from monitor.engine.arrays import NO_INTS, changes, sort_order
+from monitor.engine.arrays import NO_INTS, mixed, ranks, sort_order
 from monitor.engine.counts.history import Period
 from monitor.engine.join.matching import Grouped, Matches
 from monitor.engine.join.outcomes import with_truth
@@ -21,7 +21,6 @@ LATEST = 10  # mistakes for each model, version and predicted class
 MAX_INCIDENT_PERIODS = 100
 _SLICES_A_WAIT = 20
 _BINS_A_BAND = 10  # of scores, so that every threshold has examples near it
-_MIXER = 0x2545F4914F6CDD1D
 _LOT_BITS = 31
 
 _ROW = np.dtype(
@@ -154,10 +153,10 @@ class Sampler:
         wrong = np.flatnonzero(self._rows["predicted"] != self._rows["truth"])
         rows = self._rows.take(wrong)
         slices = np.where(rows["known_at"] > watermark, rows["known_at"] // self._slice, NEVER)
-        groups = _mixed(models[wrong], rows["predicted"], slices)
+        groups = mixed(models[wrong], rows["predicted"], slices)
         order = np.lexsort((~rows["key"], -rows["known_at"], groups))
         latest = np.zeros(len(self._rows), bool)
-        latest[wrong[order[_ranks(groups[order]) < LATEST]]] = True
+        latest[wrong[order[ranks(groups[order]) < LATEST]]] = True
         return latest
 
     def _members(self, series: Sequence[int], class_index: int, period: Period, models: Ints) -> Ints:
@@ -176,7 +175,7 @@ class Sampler:
         predicted, lots = rows["predicted"][among], rows["key"][among] & (1 << _LOT_BITS) - 1
         wrong = predicted != rows["truth"][among]
         bands = rows["score_bin"][among] // _BINS_A_BAND
-        groups = _mixed(strata, np.where(wrong, owners[among], models[among]), predicted, bands * ~wrong)
+        groups = mixed(strata, np.where(wrong, owners[among], models[among]), predicted, bands * ~wrong)
         sides = ((wrong, quota.wrong), (~wrong, quota.right))
         return np.concatenate([among[side][_in_turn(groups[side], lots[side], most)] for side, most in sides])
 
@@ -184,7 +183,7 @@ class Sampler:
 def _identities(rows: Grouped, numbers: Ints) -> Ints:
     """A hash that tells a prediction from any other."""
     body = rows.table.body
-    return _mixed(
+    return mixed(
         rows.table.keys[numbers],
         body["place"][numbers],
         (body["variant"][numbers] ^ body["id_low"][numbers]).astype(np.int64),
@@ -202,19 +201,5 @@ def _in_turn(groups: Ints, lots: Ints, most: int) -> Ints:
     if len(groups) <= most:
         return np.arange(len(groups))
     order = sort_order(groups >> _LOT_BITS + 2 << _LOT_BITS | lots)
-    turns = _ranks(groups[order] >> _LOT_BITS + 2) << _LOT_BITS | lots[order]
+    turns = ranks(groups[order] >> _LOT_BITS + 2) << _LOT_BITS | lots[order]
     return order[np.argpartition(turns, most)[:most]]
-
-
-def _ranks(groups: Ints) -> Ints:
-    """Each row's place within its run of equal values."""
-    places = np.arange(len(groups))
-    return places - np.maximum.accumulate(places * changes(groups))
-
-
-def _mixed(*columns: Ints) -> Ints:
-    """A hash of each row, which is best in its high bits."""
-    mixed = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        mixed = (mixed ^ mixed >> 32 ^ column) * _MIXER
-    return mixed

@@ -1,19 +1,25 @@
-"""The join's rules, as one pure function from an id's rows to what is true of its predictions."""
+"""The join's rules, as one pure function from an id's rows to what is true of its predictions.
+
+Every rule relates rows that are at most `wait` apart. docs/join.md words them, and tests/oracle.py states
+them in plain loops.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from monitor.config.model import Join
-from monitor.engine.arrays import changes, repeated
+from monitor.engine.arrays import NO_INTS, changes, mixed, places_in, repeated
 from monitor.engine.join.rows import SERVING, WEIGHTED_ROW
 from monitor.engine.join.runs import RowTable
 from monitor.events import Ints, Mask
+from monitor.units import FOREVER
 
 NO_LABEL = NO_TRUTH = -1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Grouped:
     """Row numbers in a table: predictions by id, variant, time and place; labels by id, time and place."""
 
@@ -27,9 +33,24 @@ class Grouped:
     def weighted(self) -> bool:
         return self.table.body.dtype == WEIGHTED_ROW
 
+    @cached_property
+    def repeats(self) -> Ints:
+        """The places in `predictions` of those that follow another of the same id, model and version."""
+        return np.flatnonzero(
+            ~changes(self.group[self.predictions], self.table.body["variant"][self.predictions])
+        )
+
     def only(self, rows: Mask) -> "Grouped":
         predictions, labels = self.predictions[rows[self.predictions]], self.labels[rows[self.labels]]
         return Grouped(self.table, self.group, self.time, predictions, labels)
+
+    def own_labels(self, predictions: Ints) -> Ints:
+        """For each of these rows, the label that came in the same record, or NO_LABEL."""
+        body = self.table.body
+        labels = self.labels[body["series"][self.labels] != 0]
+        records = (mixed(self.group[rows], body["place"][rows]) for rows in (labels, predictions))
+        found: Ints = np.append(labels, NO_LABEL)[places_in(*records)]
+        return found
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,68 +66,154 @@ class Matches:
     unmatched_labels: Ints
 
 
-def group_rows(table: RowTable) -> Grouped:
-    """The table must be sorted by key."""
+def group_rows(table: RowTable, group: Ints | None = None) -> Grouped:
+    """The table must be sorted by key. Rows are grouped by id, unless `group` numbers them otherwise."""
     body = table.body
-    id_low, time = body["id_low"].astype(np.int64), np.ascontiguousarray(body["time"])
-    new_key, new_id = changes(table.keys), changes(table.keys, id_low)
-    group = np.cumsum(new_id, dtype=np.int64)
+    time = np.ascontiguousarray(body["time"])
     predictions, labels = np.flatnonzero(~body["is_label"]), np.flatnonzero(body["is_label"])
-    if not np.array_equal(new_key, new_id):  # two ids share a sort key, so their rows may interleave
-        order = np.lexsort((id_low, table.keys))
-        group[order] = np.cumsum(changes(table.keys[order], id_low[order]))
+    in_order = False
+    if group is None:
+        group, in_order = _id_numbers(table)
+    if not in_order:
         predictions, labels = (rows[np.argsort(group[rows])] for rows in (predictions, labels))
     for rows in (predictions, labels):
         # Most ids have one row on each side, and those need no sorting.
         crowded = repeated(group[rows])
         shared = rows[crowded]
-        order = np.lexsort((body["place"][shared], time[shared], body["variant"][shared], group[shared]))
-        rows[crowded] = shared[order]
+        variant = body["variant"][shared] * (rows is predictions)
+        rows[crowded] = shared[np.lexsort((body["place"][shared], time[shared], variant, group[shared]))]
     return Grouped(table, group, time, predictions, labels)
 
 
+def _id_numbers(table: RowTable) -> tuple[Ints, bool]:
+    """And whether they rise. They do not where two ids share a sort key, so that their rows interleave."""
+    id_low = table.body["id_low"].astype(np.int64)
+    new_id = changes(table.keys, id_low)
+    group = np.cumsum(new_id, dtype=np.int64)
+    if np.array_equal(changes(table.keys), new_id):
+        return group, True
+    order = np.lexsort((id_low, table.keys))
+    group[order] = np.cumsum(changes(table.keys[order], id_low[order]))
+    return group, False
+
+
 def match(rows: Grouped, join: Join) -> Matches:
-    body, predictions, labels = rows.table.body, rows.predictions, rows.labels
-    duplicate = ~changes(rows.group[predictions], body["variant"][predictions])
-    duplicate[1:] &= np.diff(rows.time[predictions]) <= join.wait
+    start, stop = within_wait(rows, rows.labels, join.wait)
+    duplicate = np.zeros(len(rows.predictions), bool)
+    if len(rows.repeats):
+        _share_labels(rows, join.wait, duplicate, start, stop)
+    return matches_of(rows, join, duplicate, start, stop)
 
-    start, stop = _within_wait(rows, labels, join.wait)
-    size = len(labels) + 1
+
+def matches_of(rows: Grouped, join: Join, duplicate: Mask, start: Ints, stop: Ints) -> Matches:
+    """What follows once each prediction has its range of labels."""
+    labels, size = rows.labels, len(rows.labels) + 1
+    stop = np.where(duplicate, start, stop)
     applies_to = np.cumsum(np.bincount(start, minlength=size) - np.bincount(stop, minlength=size))[:-1]
-    stop[duplicate] = start[duplicate]
     labelled = np.flatnonzero(stop > start)
-    first, last = np.full((2, len(predictions)), NO_LABEL)
+    first, last = np.full((2, len(rows.predictions)), NO_LABEL)
     first[labelled], last[labelled] = labels[start[labelled]], labels[stop[labelled] - 1]
-
     truth = _implied_truth(rows, join)
-    truth[labelled] = body["value"][last[labelled]]
+    truth[labelled] = rows.table.body["value"][last[labelled]]
     truth[duplicate] = NO_TRUTH
     return Matches(duplicate, start, stop, first, last, truth, labels[applies_to == 0])
 
 
+def _share_labels(rows: Grouped, wait: int, duplicate: Mask, start: Ints, stop: Ints) -> None:
+    """Where a model scored an id again, finds the duplicates and narrows each range of labels, in place."""
+    again, before = rows.repeats, rows.repeats - 1
+    following, _ = within_wait(rows, rows.labels, 0)  # the first label at or after each prediction
+    reaches = stop > following
+    time = rows.time[rows.predictions]
+    near = time[again] - time[before] <= wait
+    no_label_between = following[again] == following[before]
+    # A repeat counts after all if its label is too late for the predictions before it.
+    first_to_reach = reaches[again] & ~reaches[before]
+    duplicate[again] = near & ((no_label_between & ~first_to_reach) | _corrects(rows, again))
+
+    # A label that an earlier prediction could take is not early for this one.
+    start[again] = np.minimum(np.maximum(start[again], stop[before]), following[again])
+    counted = np.flatnonzero(~duplicate)
+    earlier, later = counted[:-1], counted[1:]
+    same_model = np.isin(later, again, kind="table")
+    earlier, later = earlier[same_model], later[same_model]
+    stop[earlier] = np.minimum(stop[earlier], following[later])
+
+
+def _corrects(rows: Grouped, again: Ints) -> Mask:
+    """Which of these came in a record that repeats the one before it, but for its label."""
+    body = rows.table.body
+    own, previous = (rows.own_labels(rows.predictions[places]) for places in (again, again - 1))
+    both = (own != NO_LABEL) & (previous != NO_LABEL)
+    same_prediction = body["series"][own] == body["series"][previous]
+    corrects: Mask = both & same_prediction & (body["variant"][own] != body["variant"][previous])
+    return corrects
+
+
 def _implied_truth(rows: Grouped, join: Join) -> Ints:
+    body = rows.table.body
     truth = np.full(len(rows.predictions), NO_TRUTH)
     if join.unlabelled == "negative":  # the even one of each pair of classes
-        truth = rows.table.body["value"][rows.predictions].astype(np.int64) & ~1
+        truth = body["value"][rows.predictions].astype(np.int64) & ~1
     if join.unlabelled == "served":
-        body = rows.table.body
-        served = rows.predictions[body["variant"][rows.predictions] & SERVING != 0]
-        served = served[np.lexsort((body["place"][served], rows.time[served], rows.group[served]))]
-        start, stop = _within_wait(rows, served, join.wait)
+        served = _in_time_order(rows, rows.predictions[body["variant"][rows.predictions] & SERVING != 0])
+        start, stop = within_wait(rows, served, join.wait)
+        # What was served before the id's last label belongs to an earlier round.
+        rounds = rows.time[rows.predictions] - _since_last(rows, rows.labels, rows.predictions)
+        start = np.maximum(start, _Timeline(rows, served).after(rows.predictions, rounds))
         truth[stop > start] = body["value"][served[start[stop > start]]]
     return truth
 
 
-def _within_wait(rows: Grouped, others: Ints, wait: int) -> tuple[Ints, Ints]:
+def distance_to_predictions(rows: Grouped, labels: Ints) -> Ints:
+    """For each of these rows, how far off the nearest prediction of its id is, or FOREVER."""
+    distance = np.full(len(labels), FOREVER)
+    if not len(labels) or not len(rows.predictions):
+        return distance
+    predictions = rows.predictions[np.isin(rows.group[rows.predictions], rows.group[labels], kind="table")]
+    predictions = _in_time_order(rows, predictions)
+    later = _Timeline(rows, predictions).after(labels, rows.time[labels])
+    for places in (later - 1, later) if len(predictions) else ():
+        nearest = predictions.take(places, mode="clip")
+        own = rows.group[nearest] == rows.group[labels]
+        distance[own] = np.minimum(distance, np.abs(rows.time[nearest] - rows.time[labels]))[own]
+    return distance
+
+
+def within_wait(rows: Grouped, others: Ints, wait: int) -> tuple[Ints, Ints]:
     """For each prediction, the range of `others`, which are in order of id and time, that lie near it."""
-    if not len(others) or not len(rows.predictions):
-        return np.zeros(len(rows.predictions), np.int64), np.zeros(len(rows.predictions), np.int64)
-    # Lay the ids' timelines end to end, so that one binary search serves them all.
-    origin = int(rows.time.min())
-    span = int(rows.time.max()) - origin + 1
-    if span * (len(rows.group) + 1) >= 1 << 63:
-        raise OverflowError("too many rows, over too many years, to join at once")
-    timeline = rows.group[others] * span + (rows.time[others] - origin)
-    base, offset = rows.group[rows.predictions] * span, rows.time[rows.predictions] - origin
-    start = timeline.searchsorted(base + np.maximum(offset - wait, 0))
-    return start, timeline.searchsorted(base + np.minimum(offset + wait, span - 1), side="right")
+    timeline, time = _Timeline(rows, others), rows.time[rows.predictions]
+    return timeline.after(rows.predictions, time - wait - 1), timeline.after(rows.predictions, time + wait)
+
+
+def _since_last(rows: Grouped, others: Ints, numbers: Ints) -> Ints:
+    """For each of these rows, how long before it the last of `others` with its id came, or FOREVER."""
+    if not len(others):
+        return np.full(len(numbers), FOREVER)
+    places = _Timeline(rows, others).after(numbers, rows.time[numbers] - 1) - 1
+    last = others[places]
+    found = (places >= 0) & (rows.group[last] == rows.group[numbers])
+    return np.where(found, rows.time[numbers] - rows.time[last], FOREVER)
+
+
+def _in_time_order(rows: Grouped, numbers: Ints) -> Ints:
+    return numbers[np.lexsort((rows.table.body["place"][numbers], rows.time[numbers], rows.group[numbers]))]
+
+
+class _Timeline:
+    """Some rows in order of id and time. The ids' times are laid end to end, so one search serves all."""
+
+    def __init__(self, rows: Grouped, numbers: Ints) -> None:
+        self._rows, self._points = rows, NO_INTS
+        self._origin = self._span = 0
+        if len(numbers):
+            self._origin = int(rows.time.min()) - 1
+            self._span = int(rows.time.max()) - self._origin + 1
+            self._points = rows.group[numbers] * self._span + (rows.time[numbers] - self._origin)
+        if self._span * (len(rows.group) + 1) >= 1 << 63:
+            raise OverflowError("too many rows, over too many years, to join at once")
+
+    def after(self, numbers: Ints, times: Ints) -> Ints:
+        """For each of these rows, the place of the first of its id that is later than its given time."""
+        offset = np.minimum(np.maximum(times - self._origin, 0), self._span - 1)
+        return self._points.searchsorted(self._rows.group[numbers] * self._span + offset, side="right")

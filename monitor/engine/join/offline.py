@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -15,19 +16,29 @@ from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.rollup import Rollup
 from monitor.engine.counts.series import Series, SeriesTable
 from monitor.engine.counts.store import CountStore
-from monitor.engine.counts.tally import Deltas, gathered
+from monitor.engine.counts.tally import EMPTY, NO_DELTAS, Deltas, Tally, gathered
 from monitor.engine.join.examples import Incident, Sampler
+from monitor.engine.join.file_rows import one_case_a_row, with_labels_dated
 from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, group_rows, match
 from monitor.engine.join.outcomes import corrections, count_predictions, count_unmatched_labels, with_truth
-from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, to_rows
+from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, mark_shared_records, to_rows
 from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
-from monitor.events import Events, Floats, Ints, Stream
+from monitor.events import Events, Floats, Ints, Predictions, Stream
 from monitor.prefetch import prefetched
-from monitor.units import FOREVER, MINUTE, NEVER, SECOND, round_down
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down
 
 _HASHED_AT_ONCE = 1 << 12  # no other thread runs meanwhile, and more would leave the processor's cache
+_STRAY_EVENTS, _STRAY_SHARE = 6, 0.001  # the most that may be left out of the time span
 MAX_STEPS = 2000  # where corrections come in more minutes than this, each is taken to be known a little early
+
+
+class Layout(Enum):
+    """How a prediction and its label may lie in what is read."""
+
+    APART = auto()  # in two files
+    RECORDS = auto()  # a Kafka record may hold both
+    ROWS = auto()  # each row of one file holds both
 
 
 class Step(NamedTuple):
@@ -53,7 +64,10 @@ class Outcomes(NamedTuple):
 
 
 class OfflineJoin:
-    """Sorts rows by id through a scratch folder, then joins each id once, with all its rows at hand."""
+    """Sorts rows by id through a scratch folder, then joins each id once, with all its rows at hand.
+
+    Call `add` once. Labels may have the time NEVER, for none. Without `timed`, every time is 0.
+    """
 
     def __init__(
         self, config: TaskConfig, series: SeriesTable, scratch: Path, limits: EngineLimits = ENGINE_LIMITS
@@ -61,7 +75,15 @@ class OfflineJoin:
         self.latest = NEVER
         self.activity = Activity()  # only its label delays are counted
         self.series: Mapping[int, Series] = {}  # as the rows number them, whatever the engine retires later
+        self.repeated_ids = 0  # predictions whose id came before, where no time tells which label is theirs
+        self.strays = NO_DELTAS  # what `steps` found after its watermark
+        if not config.join.needs_wait:
+            config = config.model_copy(update={"join": config.join.model_copy(update={"wait": FOREVER})})
         self._config, self._series, self._scratch = config, series, scratch
+        self._layout, self.timed = Layout.RECORDS, True
+        self._predictions: Predictions | None = None  # the last that came
+        self._hours = EMPTY  # how many events each has
+        self._latest_by_hour: dict[int, int] = {}
         self._limits = limits
         self._dtype = WEIGHTED_ROW if config.weighted else ROW
         self._runs: list[Run] = []
@@ -71,12 +93,25 @@ class OfflineJoin:
         self._id_files: list[Path] = []
         self._label_seconds = [NO_INTS]
 
-    def add(self, chunks: Iterable[Events]) -> None:
+    def add(self, chunks: Iterable[Events], layout: Layout = Layout.RECORDS) -> None:
+        self._layout = layout
         for table in prefetched(self._tables(chunks)):
             path = self._scratch / f"{len(self._runs)}.run"
             write_run(path, [table.sorted()], len(table), searchable=False)
             self._runs.append(open_run(path, self._dtype, len(table), NEVER))
         self.series = self._series.entries
+
+    def end_of_bulk(self) -> tuple[int, int]:
+        """The last time before a few events that lie far ahead of all the rest, and how many those are."""
+        hours, counts = self._hours.keys, self._hours.counts
+        later = counts.sum() - counts.cumsum()[:-1]
+        pauses = np.diff(hours) * HOUR
+        few = later <= min(max(_STRAY_EVENTS, _STRAY_SHARE * counts.sum()), counts.sum() / 10)
+        usual = np.quantile(pauses[~few], 0.9) if (~few).any() else 0
+        cuts = np.flatnonzero(few & (pauses > max(DAY, 10 * usual)))
+        if not len(cuts):
+            return self.latest, 0
+        return self._latest_by_hour[int(hours[cuts[0]])], int(later[cuts[0]])
 
     def steps(
         self, watermark: int, counts: CountStore, on_progress: Callable[[float], None]
@@ -128,7 +163,15 @@ class OfflineJoin:
             yield Outcomes(case[kept], series[kept], predicted[kept], truth[kept], weight[kept])
 
     def _grouped(self) -> Iterator[Grouped]:
-        return prefetched(map(group_rows, merged(self._runs, self._limits.merged_rows)))
+        def grouped(table: RowTable) -> Grouped:
+            rows = group_rows(table)
+            if not self.timed or rows.time.min() == NEVER:
+                self.repeated_ids += len(rows.repeats)
+            rows = with_labels_dated(rows, self.latest)
+            return one_case_a_row(rows, timed=self.timed) if self._layout is Layout.ROWS else rows
+
+        self.repeated_ids = 0
+        return prefetched(map(grouped, merged(self._runs, self._limits.merged_rows)))
 
     def _tables(self, chunks: Iterable[Events]) -> Iterator[RowTable]:
         held: list[RowTable] = []
@@ -147,12 +190,25 @@ class OfflineJoin:
             self._ids = events.ids
             self._hashes = np.concatenate([hash_ids(events.ids[n : n + _HASHED_AT_ONCE]) for n in starts])
         if events.stream == Stream.LABELS and self._config.join.unlabelled != "ignore":
-            self._label_seconds.append(np.unique(events.time // SECOND))
+            self._label_seconds.append(np.unique(events.time[events.time != NEVER] // SECOND))
         if events.stream == Stream.PREDICTIONS and self._config.page.show_ids:
             self._id_files.append(self._scratch / f"{len(self._id_files)}.ids")
             self._id_files[-1].write_bytes(msgpack.encode(list(events.ids), enc_hook=str))
         self.latest = max(self.latest, int(events.time.max()))
-        return to_rows(events, self._hashes, self._series, self._config, self._dtype)
+        self._note_hours(events.time)
+        table = to_rows(events, self._hashes, self._series, self._config, self._dtype)
+        if isinstance(events, Predictions):
+            self._predictions = events
+        elif self._predictions and self._layout is not Layout.APART:
+            mark_shared_records(table, events, self._predictions)
+        return table
+
+    def _note_hours(self, times: Ints) -> None:
+        times = np.sort(times[times != NEVER], kind="stable")  # which is quick when they are in order
+        ends = np.flatnonzero(np.diff(times // HOUR, append=FOREVER))
+        self._hours += Tally(times[ends] // HOUR, np.diff(ends, prepend=-1))
+        for time in times[ends].tolist():
+            self._latest_by_hour[time // HOUR] = max(time, self._latest_by_hour.get(time // HOUR, NEVER))
 
     def _joined(
         self,
@@ -175,11 +231,13 @@ class OfflineJoin:
                 count_unmatched_labels(rows, matches.unmatched_labels, config, 1),
                 Deltas(moved.time, moved.key, -moved.count),
             ):
-                due = (
-                    deltas[deltas.time <= watermark]
-                    if deltas.time.max(initial=watermark) > watermark
-                    else deltas
-                )
+                due = deltas
+                if deltas.time.max(initial=watermark) > watermark:
+                    due = deltas[deltas.time <= watermark]
+                    if config.join.settle == "on_label":
+                        self.strays = Deltas.concat([self.strays, deltas[deltas.time > watermark]]).netted(
+                            DAY
+                        )
                 yield Deltas(counts.coarsened(due.time, watermark), due.key, due.count)
             labelled = matches.first_label != NO_LABEL
             delays = rows.time[matches.first_label[labelled]] - rows.time[rows.predictions[labelled]]

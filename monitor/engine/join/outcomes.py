@@ -6,14 +6,14 @@ import numpy as np
 
 from monitor.config.model import Join, TaskConfig
 from monitor.engine.arrays import ranges
-from monitor.engine.counts.keys import Kind, pack
+from monitor.engine.counts.keys import Kind, pack, with_kind
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import with_weights
-from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches
+from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, distance_to_predictions
 from monitor.events import Ints, Mask, Published
-from monitor.scores import score_bins
-from monitor.units import MAX_AHEAD
+from monitor.scores import age_bins, score_bins
+from monitor.units import FOREVER, MAX_AHEAD
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,13 @@ def with_truth(rows: Grouped, matches: Matches, which: Mask, join: Join) -> tupl
 
 def count_unmatched_labels(rows: Grouped, labels: Ints, config: TaskConfig, sign: int) -> Deltas:
     key = pack(Kind.UNMATCHED_LABEL, np.zeros(len(labels), np.int64), _groups(_values(rows, labels), config))
-    return Deltas.each(rows.time[labels], key, sign)
+    unmatched = Deltas.each(rows.time[labels], key, sign)
+    distance = distance_to_predictions(rows, labels)
+    parted = np.flatnonzero((distance > config.join.wait) & (distance < FOREVER))
+    if not len(parted):
+        return unmatched
+    too_late = with_kind(key[parted], Kind.TOO_LATE) | age_bins(distance[parted])
+    return Deltas.concat([unmatched, unmatched[parted].rekeyed(too_late)])
 
 
 def _groups(classes: Ints, config: TaskConfig) -> Ints:

@@ -1,4 +1,9 @@
-"""An event as a row of 40 bytes, or 48 with a weight. The sort key and `id_low` are a 96-bit id hash."""
+"""An event as a row of 40 bytes, or 48 with a weight. The sort key and `id_low` are a 96-bit id hash.
+
+A label has no model. If it came in one record with its prediction, its `series` is a hash of that prediction
+and its `variant` a hash of the label, by which the join tells a repeated record from a new one. Otherwise
+both are 0.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +12,10 @@ import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from monitor.config.model import Join, TaskConfig
+from monitor.engine.arrays import mixed, places_in
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.join.runs import RowTable
-from monitor.events import Events, Ints, Predictions, SeriesKey
+from monitor.events import Events, Ints, Labels, Predictions, SeriesKey
 from monitor.scores import score_bins
 
 SERVING = 1  # the bit of `variant` that marks a model whose predictions users saw
@@ -60,6 +66,27 @@ def to_rows(
     else:
         body["is_label"] = True
     return RowTable(hashes[:, 0].repeat(width), body.ravel())
+
+
+def mark_shared_records(table: RowTable, labels: Labels, predictions: Predictions) -> None:
+    """In the labels' rows, marks those that came in one record with one of these predictions."""
+    if labels.place.min() > predictions.place.max() or labels.place.max() < predictions.place.min():
+        return
+    own = np.arange(len(labels.time))
+    if labels.ids is not predictions.ids:
+        own = places_in(*(mixed(hash_ids(each.ids)[:, 0], each.place) for each in (predictions, labels)))
+    makers = np.array([xxh3_64_intdigest(repr(key).encode()) >> 1 for key in predictions.series_keys])
+    scores = np.nan_to_num(predictions.score, nan=-1).view(np.int64).reshape(len(predictions.time), -1)
+    said = _content_hash(predictions, makers[predictions.series], *scores.T)
+    body = table.body.reshape(len(labels.time), -1)
+    body["series"] = np.where(own >= 0, said[own], 0)[:, None]
+    body["variant"] = np.where(own >= 0, _content_hash(labels), 0)[:, None]
+
+
+def _content_hash(events: Events, *more: Ints) -> Ints:
+    """Of each event's values and weight. It has 32 bits, and is never 0."""
+    weights = [] if events.weight is None else [events.weight.view(np.int64)]
+    return mixed(*events.value.reshape(len(events.time), -1).T + 1, *weights, *more) >> 32 & 0xFFFFFFFF | 1
 
 
 def with_unit_weights(table: RowTable) -> RowTable:

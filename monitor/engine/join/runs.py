@@ -22,6 +22,7 @@ from monitor.engine.arrays import ranges, sort_order
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.errors import DamagedStateError
 from monitor.events import Ints
+from monitor.units import NEVER
 
 
 @dataclass(frozen=True, slots=True)
@@ -238,9 +239,12 @@ class RunStore:
     def find(self, keys: Ints) -> list[RowTable]:
         return [found for run in self.runs if (found := run.find(keys))]
 
-    def expire(self, before: int) -> None:
+    def expire(self, before: int) -> int:
+        """Drops the runs that have no row from then on. Gives the time of their newest, or NEVER."""
+        dropped = max((run.newest for run in self.runs if run.newest < before), default=NEVER)
         self._written = [run for run in self._written if run.newest >= before]
         self._unwritten = [run for run in self._unwritten if run.newest >= before]
+        return dropped
 
     def spill(self) -> None:
         """Move the rows in memory to a file."""

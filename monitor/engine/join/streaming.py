@@ -1,16 +1,17 @@
 """Joins each batch with the stored rows of its ids, and hands on f(old + new) - f(old)."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.model import TaskConfig
+from monitor.config.model import Join, TaskConfig
 from monitor.engine.arrays import changes, sort_order
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.join.matching import NO_LABEL, Grouped, Matches, group_rows, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
 from monitor.engine.join.rows import rows_an_event
-from monitor.engine.join.runs import RowTable, RunStore
+from monitor.engine.join.runs import RowTable, RunStore, merged
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Ints, Mask
 
@@ -67,7 +68,7 @@ def join_batch(
         *count_predictions(rows, after, changed, config, 1),
         *count_predictions(old_rows, before, altered, config, -1),
         count_unmatched_labels(rows, after.unmatched_labels, config, 1),
-        count_unmatched_labels(rows, before.unmatched_labels, config, -1),
+        count_unmatched_labels(old_rows, before.unmatched_labels, config, -1),
     ]
     return Joined(Deltas.concat(parts), np.maximum(delays, 0), rows, after, changed, excess)
 
@@ -83,3 +84,38 @@ def _past_the_limit(new: RowTable, old: list[RowTable], limit: int) -> Mask:
     for table in old:
         before += table.keys.searchsorted(new.keys, side="right") - table.keys.searchsorted(new.keys)
     return before >= limit
+
+
+def too_late_to_join(ids: Ints, time: Ints, pending: RunStore, stored_from: int, wait: int) -> Mask:
+    """Which events might have to do with rows that are gone. Every row from `stored_from` on is stored.
+
+    The rules relate only rows within `wait` of each other, and no chain of them is longer than three. So an
+    event is safe three waits after `stored_from`, or after one if its id has no row in that first wait.
+    """
+    late = time < stored_from + wait
+    unsure = np.flatnonzero(~late & (time < stored_from + 3 * wait))
+    for table in pending.find(np.unique(ids[unsure])) if len(unsure) else ():
+        at_the_edge = (table.body["time"] >= stored_from) & (table.body["time"] < stored_from + wait)
+        late[unsure] |= np.isin(ids[unsure], table.keys[at_the_edge])
+    return late
+
+
+def recount(
+    pending: RunStore,
+    stored_from: int,
+    before: TaskConfig,
+    after: TaskConfig,
+    limits: EngineLimits,
+    match_before: Callable[[Grouped, Join], Matches] = match,
+) -> Iterator[tuple[Deltas, Deltas]]:
+    """What the stored rows were counted as, and what they count as under other settings, a part at a time."""
+    for rows in map(group_rows, merged(pending.runs, limits.merged_rows)):
+        # The first rows of an id that recurs may rest on rows that are gone. They stay as they were counted.
+        recurs = np.isin(rows.group, rows.group[rows.predictions[rows.repeats]])
+        known = ~recurs | (rows.time >= stored_from + 2 * before.join.wait)
+        counted = []
+        for config, matches in ((before, match_before(rows, before.join)), (after, match(rows, after.join))):
+            labels = matches.unmatched_labels[known[matches.unmatched_labels]]
+            parts = count_predictions(rows, matches, known[rows.predictions], config, 1)
+            counted.append(Deltas.concat([*parts, count_unmatched_labels(rows, labels, config, 1)]))
+        yield counted[0], counted[1]

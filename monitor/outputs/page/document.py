@@ -153,7 +153,7 @@ def _examples(snapshot: Snapshot) -> SampledOutcomes:
 def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
     window = snapshot.windows[name]
     starts = slots_of(snapshot, name)[0].tolist()
-    since = max(window.since, NEVER if snapshot.complete_since is None else snapshot.complete_since)
+    since = snapshot.complete_since(name)
     ranking = [rank for rank in report.ranking if rank.window == name]
     partial = since > (starts[0] if starts and name != ALL else NEVER)
     period = Period(starts[0], FOREVER) if starts and window.rollup else _ALL_TIME

@@ -8,7 +8,7 @@ from monitor.config import TaskConfig
 from monitor.config.rules import EACH
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
-from monitor.engine.counts.store import ALL, Window
+from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import Snapshot
 from monitor.outputs.prometheus.rows import MAX_MATRIX_CLASSES
 from monitor.outputs.report import build_report
@@ -108,5 +108,5 @@ def _only(snapshot: Snapshot, numbers: list[int]) -> Snapshot:
     return replace(
         snapshot,
         series={number: snapshot.series[number] for number in numbers},
-        windows={name: Window(window.total.of_several(numbers), window.since) for name, window in windows},
+        windows={name: replace(window, total=window.total.of_several(numbers)) for name, window in windows},
     )

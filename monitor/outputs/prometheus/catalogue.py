@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from monitor.engine.caveats import CaveatKind
 from monitor.engine.counts.activity import DELAY_BOUNDS
 from monitor.engine.counts.keys import Kind
 from monitor.engine.join.rows import rows_an_event
@@ -392,10 +393,13 @@ def _task() -> Iterator[Family]:
 
 
 def _complete_since(scrape: Scrape) -> Value:
-    since = scrape.snapshot.complete_since
-    if since is None:
+    snapshot = scrape.snapshot
+    if not snapshot.caveats:
         return {}
-    return {name: _seconds(max(since, window.since)) for name, window in scrape.snapshot.windows.items()}
+    began = max(
+        (each.outcomes.stop for each in snapshot.caveats if each.kind == CaveatKind.UNREAD), default=0
+    )
+    return {name: _seconds(max(began, snapshot.complete_since(name))) for name in snapshot.windows}
 
 
 def _left_out(scrape: Scrape) -> Value:

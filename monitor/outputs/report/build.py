@@ -28,6 +28,8 @@ def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True
         report.period = period_bounds(snapshot, snapshot.period)
         report.warnings += period_warnings(snapshot, snapshot.period)
     for window in snapshot.windows:
+        if snapshot.complete_since(window) > snapshot.span_of(window).start:
+            report.complete_since[window] = format_time(snapshot.complete_since(window))
         rows = WindowRows(snapshot, window)
         report.series += rows.series()
         report.breakdowns += rows.breakdowns() if breakdowns else ()

@@ -239,6 +239,7 @@ class Report(Struct):
     sources: list[str] = field(default_factory=list)
     covers: PeriodBounds | None = None
     period: PeriodBounds | None = None
+    complete_since: dict[str, str] = field(default_factory=dict)  # for each window that may miss outcomes
     warnings: list[Warning] = field(default_factory=list)
     series: list[SeriesFigures] = field(default_factory=list)
     breakdowns: list[SeriesFigures] = field(default_factory=list)

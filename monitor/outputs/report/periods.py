@@ -1,12 +1,14 @@
 """Periods as users ask for them, and the counts of a period step by step."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.decode import parse_time
+from monitor.engine.caveats import Caveat, CaveatKind
 from monitor.engine.counts.history import History, Period
 from monitor.engine.metrics.timeline import Column, Scope, read_columns
 from monitor.engine.snapshot import Snapshot
@@ -145,10 +147,22 @@ def covered_bounds(snapshot: Snapshot) -> PeriodBounds | None:
 def period_warnings(snapshot: Snapshot, period: Period) -> list[Warning]:
     if period.start == period.stop:
         return [Warning("empty_period", "No stored counts lie between those two times.")]
-    if snapshot.complete_since is not None and snapshot.complete_since > period.start:
-        since = format_time(snapshot.complete_since)
-        return [Warning("incomplete_period", f"Outcomes before {since} may be missing from this period.")]
-    return []
+    warnings = []
+    missing = snapshot.caveats_of(period, CaveatKind.UNREAD, CaveatKind.LOST)
+    if missing:
+        warnings.append(Warning("incomplete_period", f"{describe_missing(missing)} from this period."))
+    return warnings
+
+
+def describe_missing(caveats: Sequence[Caveat]) -> str:
+    start, stop = min(each.outcomes.start for each in caveats), max(each.outcomes.stop for each in caveats)
+    when = (
+        f"before {format_time(stop)}"
+        if start <= NEVER
+        else f"from {format_time(start)} to {format_time(stop)}"
+    )
+    causes = ", ".join(sorted({f"`{each.cause}`" for each in caveats if each.cause}))
+    return f"Outcomes {when} may be missing{f' ({causes})' if causes else ''}"
 
 
 def _history(snapshot: Snapshot, bounds: Bounds) -> History:

@@ -1,17 +1,21 @@
 """Warnings that the data and the config do not fit each other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from monitor.engine.alerts.baseline import FITTED_FROM, LEARNING, MIN_TRIALS
+from monitor.engine.caveats import Caveat, CaveatKind
+from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
-from monitor.engine.snapshot import Snapshot
+from monitor.engine.snapshot import Snapshot, describe_doomed
 from monitor.events import Stream
 from monitor.outputs.report.label_bias import find_label_bias
 from monitor.outputs.report.model import Warning
+from monitor.outputs.report.periods import describe_missing
 from monitor.outputs.status import Status
-from monitor.units import DAY, FOREVER, HOUR, NEVER, format_duration, format_time, round_up
+from monitor.scores import AGE_EDGES
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, format_duration, format_time, round_up
 
 BIASED_LABELS = "biased_labels"
 LABELS_UNMATCHED = "labels_unmatched"
@@ -32,7 +36,9 @@ def data_warnings(status: Status) -> Iterator[Warning]:
     yield from (Warning(code, message) for code, message in status.reading.warnings.items())
     yield from _partitions_stalled(status)
     yield from _feed_holds(status.snapshot)
+    yield from _caveats(status.snapshot)
     yield from _biased_labels(status)
+    yield from _labels_too_late(status)
     yield from _labels_unmatched(status)
     snapshot, is_replay = status.snapshot, status.pipeline is None
     if snapshot.watermark != NEVER and snapshot.series:
@@ -60,6 +66,49 @@ def _feed_holds(snapshot: Snapshot) -> Iterator[Warning]:
             f"Enough {stream} were rejected or lost, as `{reason}`, to explain a change in the figures, so "
             "distrust those. The rules that they affect are held. Mend the feed; the log gives examples. If "
             f"no more are lost, the hold ends by {format_time(until)}.",
+        )
+
+
+def _caveats(snapshot: Snapshot) -> Iterator[Warning]:
+    def touching(kind: CaveatKind, windows: Iterable[str]) -> tuple[str, list[Caveat]]:
+        found = {name: snapshot.caveats_of(snapshot.span_of(name), kind) for name in windows}
+        names = ", ".join(f"`{name}`" for name, caveats in found.items() if caveats)
+        return names, [caveat for caveats in found.values() for caveat in caveats]
+
+    # A period has its own warning, and `all` would never lose this one. `complete_since` covers both.
+    windows, lost = touching(CaveatKind.LOST, filter(snapshot.windows.__contains__, snapshot.config.windows))
+    if lost:
+        yield Warning("incomplete_window", f"{describe_missing(lost)} from {windows}.")
+    windows, edits = touching(CaveatKind.EDITED, snapshot.windows)
+    if edits:
+        latest = max(edits, key=lambda edit: edit.outcomes.start)
+        message = f"Outcomes in {windows} were counted under two configs: {latest.cause} changed at "
+        message += f"{format_time(latest.outcomes.start - 1)}."
+        unweighted, _ = touching(CaveatKind.REWEIGHED, snapshot.windows)
+        if unweighted:
+            message += f" Weights of two kinds cannot be summed, so the metrics of {unweighted} use none."
+        yield Warning("config_edited", message)
+    if snapshot.doomed_history:
+        yield Warning("history_shortened", describe_doomed(snapshot.doomed_history))
+
+
+def _labels_too_late(status: Status) -> Iterator[Warning]:
+    snapshot, lengths = status.snapshot, status.snapshot.config.window_lengths
+    window = max(lengths, key=lengths.__getitem__) if status.pipeline and lengths else ALL
+    if window not in snapshot.windows:
+        return
+    parted = snapshot.windows[window].total.only(Kind.TOO_LATE)
+    count = snapshot.total(parted, Kind.TOO_LATE)
+    if count:
+        furthest = int(AGE_EDGES[keys.score_bin(parted.keys).max()])
+        enough = round_up(
+            furthest, next((unit for unit in (DAY, HOUR, MINUTE) if furthest > 2 * unit), SECOND)
+        )
+        yield Warning(
+            "labels_too_late",
+            f"{'' if window == ALL else f'In the last {window}, '}{count:,} labels lay more than `join.wait` "
+            f"({format_duration(snapshot.config.join.wait)}) from their predictions, so the metrics leave "
+            f"them out. A `wait` of {format_duration(enough)} would keep them.",
         )
 
 
@@ -101,7 +150,9 @@ def _labels_unmatched(status: Status) -> Iterator[Warning]:
     else:
         return
     wait = format_duration(snapshot.config.join.wait)
-    advice = f"Check that both sides write ids alike, and that `join.wait` ({wait}) is long enough."
+    advice = "Check that both sides write ids alike"
+    has_wait = status.pipeline or snapshot.config.join.needs_wait
+    advice += f", and that `join.wait` ({wait}) is long enough." if has_wait else "."
     yield Warning(LABELS_UNMATCHED, f"{found} The figures leave those labels out. {advice}")
 
 
@@ -128,7 +179,7 @@ def _has_stopped_matching(snapshot: Snapshot, window: str) -> bool:
         return False  # the predictions find their labels, so the other labels are only early
     # For one `wait`, labels may belong to predictions from before the start. Then only a fall tells.
     wait = snapshot.config.join.wait
-    young_until = max(_first_prediction(snapshot) + wait, snapshot.complete_since or NEVER)
+    young_until = max(_first_prediction(snapshot) + wait, snapshot.complete_since(ALL))
     young_until += min(snapshot.config.window_lengths.get(window, wait), wait)  # they stay in the window
     ever = _labels_in(snapshot, ALL)
     return (

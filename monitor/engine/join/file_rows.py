@@ -1,0 +1,61 @@
+"""What only files need before the join: a case for each row that holds both sides, and times for labels."""
+
+import numpy as np
+
+from monitor.engine.arrays import changes, mixed, ranks
+from monitor.engine.join.matching import NO_LABEL, Grouped, group_rows
+from monitor.events import Ints
+from monitor.units import FOREVER, NEVER
+
+
+def one_case_a_row(rows: Grouped, *, timed: bool) -> Grouped:
+    """Groups the rows of an id again, so that each is scored against its own label.
+
+    A row shares its group only with its exact repeats, and with other models' rows for the same id and time
+    that have the same label or none. Rows that hold just one side of an id are left to join each other.
+    """
+    if not (np.diff(rows.group[rows.predictions]) == 0).any():
+        return rows
+    body, predictions = rows.table.body, rows.predictions
+    own = rows.own_labels(predictions)
+    has_own = own != NO_LABEL
+    label = np.where(has_own, mixed(body["variant"][own], rows.time[own]) | 1, 0)
+    case = mixed(rows.group[predictions], rows.time[predictions], _occurrence(rows, own, label, timed=timed))
+
+    cases, case_of = np.unique(case, return_inverse=True)
+    shared_label = np.zeros(len(cases), np.int64)
+    shared_label[case_of[has_own]] = label[has_own]
+    identity = rows.group.copy()
+    identity[predictions] = mixed(case, np.where(has_own, label, shared_label[case_of]))
+    identity[own[has_own]] = identity[predictions[has_own]]
+
+    lone_labels = rows.labels[body["series"][rows.labels] == 0]
+    awaiting = predictions[~has_own & np.isin(rows.group[predictions], rows.group[lone_labels])]
+    identity[awaiting] = rows.group[awaiting]
+    return group_rows(rows.table, np.unique(identity, return_inverse=True)[1])
+
+
+def _occurrence(rows: Grouped, own: Ints, label: Ints, *, timed: bool) -> Ints:
+    """Numbers one model's distinct rows for each id and time, from 0."""
+    body, predictions = rows.table.body, rows.predictions
+    model = mixed(rows.group[predictions], body["variant"][predictions], rows.time[predictions])
+    if not timed:
+        return ranks(model)
+    unlabelled = mixed(*(body[name][predictions] for name in ("series", "value", "score_bin")))
+    content = np.where(own != NO_LABEL, mixed(body["series"][own], label), unlabelled)
+    order = np.lexsort((content, model))
+    distinct = np.cumsum(changes(model[order], content[order]))
+    occurrence = np.empty(len(order), np.int64)
+    occurrence[order] = distinct - distinct[np.arange(len(order)) - ranks(model[order])]
+    return occurrence
+
+
+def with_labels_dated(rows: Grouped, latest: int) -> Grouped:
+    """A label with no time takes that of its id's first prediction, or `latest`. The table is changed."""
+    undated = rows.labels[rows.time[rows.labels] == NEVER]
+    if not len(undated):
+        return rows
+    first = np.full(rows.group.max() + 1, FOREVER)
+    np.minimum.at(first, rows.group[rows.predictions], rows.time[rows.predictions])
+    rows.table.body["time"][undated] = np.minimum(first[rows.group[undated]], latest)
+    return group_rows(rows.table)
