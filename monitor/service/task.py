@@ -12,7 +12,7 @@ from monitor.decode.budget import PIECE_BYTES, Piece, pieces_to_decode, pieces_t
 from monitor.decode.deltas import DeltaDecoder
 from monitor.decode.intake import spread
 from monitor.engine.engine import Engine
-from monitor.events import Events, Partition, Reason, Records, Stream
+from monitor.events import Events, Partition, Records, Stream
 from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.service.watermark import CAUGHT_UP_WITHIN, SteadyClock, WatermarkTracker, is_caught_up
 from monitor.sources import CORRUPT_BATCH, Fetch, Gap, Health, Subscription
@@ -58,7 +58,7 @@ class Task:
     def subscription(self) -> Subscription:
         config, decoder = self.config, self._decoder
         if self.position and self.engine.watermark != NEVER:
-            since = self.engine.late_before  # a new topic's older records could only be rejected
+            since = self.engine.late_before  # a new topic's older records might be late
         else:
             needed = [config.history.by_minute, config.history.by_hour, *config.window_lengths.values()]
             needed += [rule.history_needed for rule in config.alerts]
@@ -194,16 +194,14 @@ class Task:
         events: list[Events] = []
         self._note_rejections(batch, now)  # those of the transcoder, and of the last join
         for records in batch:
-            decoded = decoder.decode_records(records, now=latest, late_before=engine.late_before)
+            decoded = decoder.decode_records(records, now=latest, late_before=NEVER)  # the engine judges that
             engine.note_lost(self.intake.take_lost(records.timestamps, now))
             self._watermark.read(records, latest, decoded)
             events += decoded
         watermark = max(engine.watermark, min(now, self._watermark.least(partitions)))
         caught_up = self._is_caught_up(watermark, now)
-        for stream, count, id in engine.process(events, watermark, caught_up=caught_up):
-            most = engine.limits.events_an_id
-            cause = f"it already has {most:,} events, the most that one id may; is it a placeholder?"
-            self.intake.reject(stream, Reason.BAD_ID, count, f"the id {id!r}", cause)
+        for stream, reason, count, id, cause in engine.process(events, watermark, caught_up=caught_up):
+            self.intake.reject(stream, reason, count, f"the id {id!r}", cause)
 
     def _count_deltas(
         self,
