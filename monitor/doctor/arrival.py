@@ -1,6 +1,5 @@
-"""When labels come and which predictions get them, and what that does to the metrics."""
+"""Which predictions get labels, and what that does to the metrics."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,27 +10,24 @@ import numpy as np
 
 from monitor.config import Config, load_config
 from monitor.decode.values import show
-from monitor.doctor.findings import TOLERATED, Draft, Finding, Level, roughly, share
-from monitor.doctor.topics import decode_sample
+from monitor.doctor.findings import Draft, Finding, Level, share
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.store import ALL
 from monitor.engine.join.matching import NO_LABEL, group_rows, match
 from monitor.engine.join.rows import ROW, hash_ids, to_rows
 from monitor.engine.join.runs import RowTable
-from monitor.events import Events, Records, Stream
+from monitor.events import Events, Stream
 from monitor.outputs.report.label_bias import LabelBias, find_label_bias
 from monitor.replay import Replay
-from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, format_duration
+from monitor.units import NEVER
 
 _MIN_LABELS = 20
-_NO_FIELD = "\0"
 
 
 class JoinedPrediction(NamedTuple):
     """A multi-label prediction is one of these for each class."""
 
     id: str
-    variant: int  # stands for its model and version
     time: int
     predicted: int
     actual: int
@@ -39,7 +35,7 @@ class JoinedPrediction(NamedTuple):
 
 
 def join_sample(config: Config, sample: Sequence[Events]) -> list[JoinedPrediction]:
-    """Uses the engine's join. A prediction with no label within `wait` takes one from any distance."""
+    """Uses the engine's join."""
     if not sample:
         return []
     series, tables = SeriesTable(config.max_series), []
@@ -49,16 +45,13 @@ def join_sample(config: Config, sample: Sequence[Events]) -> list[JoinedPredicti
         ids.update(zip(hashes[:, 0].tolist(), events.ids, strict=True))
         tables.append(to_rows(events, hashes, series, config, ROW))
     rows = group_rows(RowTable.concat(tables).sorted())
-    near = match(rows, config.join)
-    far = match(rows, config.join.model_copy(update={"wait": FOREVER}))
+    found = match(rows, config.join)
     joined, body = [], rows.table.body
-    for number in np.flatnonzero(~near.duplicate):
-        found = far if near.first_label[number] == NO_LABEL else near
+    for number in np.flatnonzero(~found.duplicate):
         row, label = rows.predictions[number], found.first_label[number]
         joined.append(
             JoinedPrediction(
                 id=ids[int(rows.table.keys[row])],
-                variant=int(body["variant"][row]),
                 time=int(rows.time[row]),
                 predicted=int(body["value"][row]),
                 actual=int(found.truth[number]),
@@ -66,64 +59,6 @@ def join_sample(config: Config, sample: Sequence[Events]) -> list[JoinedPredicti
             )
         )
     return joined
-
-
-def check_wait(draft: Draft, joined: Sequence[JoinedPrediction]) -> Iterator[Finding]:
-    distinct = {(abs(one.delay), one.id, one.variant, one.time) for one in joined if one.delay is not None}
-    if not distinct:
-        return
-    delays = sorted(each[0] for each in distinct)
-    wait, slowest = draft.config.join.wait, max(distinct)[1]
-    beyond = sum(delay > wait for delay in delays)
-    seen = (
-        f"{share(beyond, len(delays))} matched predictions are further from their label than "
-        f"{format_duration(wait)}. The median is {roughly(delays[len(delays) // 2])}, and the longest "
-        f"{roughly(delays[-1])}, for {show(slowest)}."
-    )
-    if beyond > TOLERATED * len(delays):
-        advice = f"{draft.edit({'join.wait': _enough(delays)})} Longer delays may lie outside the sample."
-        yield Finding(Level.FAULT, "Delays beyond `join.wait`", seen, advice)
-    else:
-        yield Finding(Level.NOTE, "Labels come within `join.wait`", seen)
-
-
-def check_grace(
-    draft: Draft, stream: Stream, batches: Sequence[Records], decoded: Sequence[Events]
-) -> Iterator[Finding]:
-    arrived = _record_times(draft.narrowed(draft.config), stream, batches)
-    lags = sorted(
-        (arrived.get(place, time) - time, id_)
-        for events in decoded
-        for id_, time, place in zip(events.ids, events.time.tolist(), events.place.tolist(), strict=True)
-    )
-    grace = draft.config.join.grace
-    beyond = sum(lag > grace for lag, _ in lags)
-    if beyond > TOLERATED * len(lags):
-        seen = (
-            f"{share(beyond, len(lags))} sampled {stream} reached Kafka over {format_duration(grace)} after "
-            f"their own time, and would be rejected as late. {show(lags[-1][1])} took {roughly(lags[-1][0])}."
-        )
-        advice = draft.edit({"join.grace": _enough([lag for lag, _ in lags])})
-        yield Finding(Level.FAULT, f"Delays beyond `join.grace`: {stream}", seen, advice)
-
-
-def _record_times(config: Config, stream: Stream, batches: Sequence[Records]) -> dict[int, int]:
-    """Each event's Kafka time, by its place: what the decoder falls back on without a time field."""
-    untimed = {
-        name: section.model_copy(update={"fields": section.fields.model_copy(update={"time": _NO_FIELD})})
-        for name, section in (("predictions", config.predictions), ("labels", config.label_sources[0]))
-    }
-    times: dict[int, int] = {}
-    for events in decode_sample(config.model_copy(update=untimed), stream, batches).events:
-        times.update(zip(events.place.tolist(), events.time.tolist(), strict=True))
-    return times
-
-
-def _enough(ordered: Sequence[int]) -> str:
-    """A round duration with a quarter to spare, which a stray time cannot stretch."""
-    needed = 1.25 * ordered[int(len(ordered) * (1 - TOLERATED / 2))]
-    unit = DAY if needed > DAY else HOUR if needed > HOUR else MINUTE
-    return format_duration(math.ceil(needed / unit) * unit)
 
 
 def check_label_kinds(

@@ -1,16 +1,19 @@
-"""Runs the checks in order, each on the config as the ones before have left it."""
+"""Runs the checks in stages, so that each judges the config as it will be printed."""
 
 import logging
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from monitor.config import Config, load_config
+import numpy as np
+
+from monitor.config import load_config
 from monitor.config.loading import given_keys
 from monitor.config.streams import IdPath
 from monitor.decode import Intake
-from monitor.doctor import arrival, ids
+from monitor.doctor import arrival, delays, ids
 from monitor.doctor.classes import check_classes
 from monitor.doctor.fields import check_fields, id_candidates
 from monitor.doctor.findings import Draft, Finding, Level, render, without_secrets
@@ -33,7 +36,7 @@ from monitor.events import Events, Partition, Records, Stream
 from monitor.sources.kafka.libraries import open_client
 from monitor.sources.kafka.reader import faults_explained
 from monitor.sources.registry import transcoder_for
-from monitor.units import DAY, wall_clock
+from monitor.units import DAY, NEVER, wall_clock
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +65,18 @@ def examine(draft: Draft, budget: SampleBudget) -> list[Finding]:
         return Examination(draft, visible_topics(client, config), sampler, unframed).findings()
 
 
+@dataclass
+class _SourceSample:
+    """What was read for one source of labels. `own` are the streams that no earlier source has read."""
+
+    own: list[Stream]
+    extents: dict[Stream, Extent] = field(default_factory=dict)
+    overlap: Overlap | None = None
+    decoded: dict[Stream, DecodedSample] = field(default_factory=dict)  # the latest records
+    joinable: list[Events] = field(default_factory=list)  # predictions, and the labels that may be theirs
+    timings: list[delays.Timing] = field(default_factory=list)
+
+
 class Examination:
     """Runs the checks once, on what the sampler reads. Each may edit the draft for those after it.
 
@@ -73,46 +88,64 @@ class Examination:
         self._topics = topics
         self._sampler = sampler
         self._unframed = unframed
-        self._extents: dict[Stream, Extent] = {}
-        self._decoded: dict[Stream, DecodedSample] = {}
-        # These gather what every source of labels gives.
-        self._overlapping: list[Events] = []
-        self._latest_labels: list[Events] = []
+        self._given = draft.config
+        others = (_SourceSample([Stream.LABELS]) for _ in draft.config.label_sources[1:])
+        self._samples = [_SourceSample(list(Stream)), *others]
         self._rates: dict[Stream, list[StreamRate]] = {stream: [] for stream in Stream}
 
     def findings(self) -> list[Finding]:
-        """Each source of labels is examined on its own, and then what they give together."""
-        draft, given = self._draft, self._draft.config
-        found: list[Finding] = []
-        for source in range(len(given.label_sources)):
+        """Every source has its say on a key before a later stage relies on that key."""
+        draft, samples = self._draft, self._samples
+        found = self._of_each_source(self._check_shape)
+        found += self._of_each_source(self._check_accepted)
+        found += self._of_each_source(self._check_wait)
+        joinable = [events for sample in samples for events in sample.joinable]
+        by_source = [sample.timings for sample in samples]
+        found += map(draft.settled, delays.check_repeats(draft, by_source, delays.timings(joinable)))
+        found += self._of_each_source(self._check_grace)
+        joined = arrival.join_sample(draft.config, joinable)
+        labels = [events for sample in samples for events in sample.decoded[Stream.LABELS].events]
+        found += map(draft.settled, arrival.check_label_kinds(draft, labels, joined))
+        found += arrival.check_coverage(draft, joinable, joined)
+        for source in range(len(samples)):
             draft.source = source
-            streams = [Stream.LABELS] if source else list(Stream)  # the predictions are sampled once
-            own = [*self._sample(streams), *self._check_source(draft.narrowed(given))]
-            found += [_naming(given.label_key(source), finding) for finding in own]
-            found += self._check_retention(streams)
-        joined = arrival.join_sample(draft.config, self._overlapping)
-        found += arrival.check_label_kinds(draft, self._latest_labels, joined)
-        found += arrival.check_coverage(draft, self._overlapping, joined)
+            found += self._check_retention()
         found += self._check_storage()
         return list(dict.fromkeys(found))
 
-    def _sample(self, streams: list[Stream]) -> Iterator[Finding]:
+    def _of_each_source(self, check: Callable[[], Iterator[Finding]]) -> list[Finding]:
+        found: list[Finding] = []
+        for source in range(len(self._samples)):
+            self._draft.source = source
+            found += (_naming(self._given.label_key(source), self._draft.settled(one)) for one in check())
+        return found
+
+    @property
+    def _sample(self) -> _SourceSample:
+        return self._samples[self._draft.source]
+
+    @property
+    def _extents(self) -> dict[Stream, Extent]:
+        return self._samples[0].extents | self._sample.extents
+
+    def _read_latest(self) -> Iterator[Finding]:
         partitions = self._topics.partitions
-        for stream in streams:
+        for stream in self._sample.own:
             present = []
             for name in self._draft.section(stream).topic:
                 if name in partitions:
                     present.append(name)
                 else:
                     yield missing_topic(f"{stream}.topic", name, self._topics.names)
-            self._extents[stream] = self._extent(stream, [at for name in present for at in partitions[name]])
+            held = [at for name in present for at in partitions[name]]
+            self._sample.extents[stream] = self._extent(stream, held)
             if present and not self._latest[stream]:
                 seen = f"None was read from {', '.join(present)}."
                 yield Finding(Level.UNSURE, f"No {stream} to sample", seen)
 
-    def _check_retention(self, streams: list[Stream]) -> Iterator[Finding]:
+    def _check_retention(self) -> Iterator[Finding]:
         config = self._draft.config
-        for stream in streams:
+        for stream in self._sample.own:
             rate = self._rate(stream)
             self._rates[stream].append(rate)
             for name in self._draft.section(stream).topic:
@@ -124,34 +157,33 @@ class Examination:
         config, topics = self._draft.config, self._topics
         deltas = config.join.deltas_topic
         if not deltas:
-            if self._decoded[Stream.PREDICTIONS].accepted:
+            if self._samples[0].decoded[Stream.PREDICTIONS].accepted:
                 yield estimate_disk(config, self._rates)
         elif deltas not in topics.partitions:
             yield missing_topic("join.deltas_topic", deltas, topics.names)
         elif "retention.ms" in topics.settings.get(deltas, {}):
             yield from check_retention(config, deltas, topics.settings[deltas], self._rates[Stream.LABELS][0])
 
-    def _check_source(self, given: Config) -> Iterator[Finding]:
+    def _check_shape(self) -> Iterator[Finding]:
         draft = self._draft
-        yield from check_encoding(given, self._latest, self._unframed)
+        yield from self._read_latest()
+        yield from check_encoding(self._given, self._latest, self._unframed)
         yield from check_presets(self._latest)
 
         surveys = self._surveys(self._latest)
         candidates = {stream: id_candidates(surveys[stream], draft.id_path(stream)) for stream in Stream}
-        overlap = yield from self._check_ids(surveys, candidates)
+        overlap = self._sample.overlap = yield from self._check_ids(surveys, candidates)
         for stream in filter(surveys.get, Stream):
             yield from check_fields(draft, stream, surveys[stream])
         yield from check_classes(draft, surveys, self._surveys(_sides(overlap)))
 
-        for stream, latest in self._latest.items():
-            self._decoded[stream] = decode_sample(draft.narrowed(draft.config), stream, latest)
-            yield from check_accepted(
-                stream,
-                decode_sample(given, stream, latest),
-                self._decoded[stream],
-                all_read=self._extents[stream].all_read,
-            )
-        yield from self._check_delays(self._latest if draft.paired else _sides(overlap))
+    def _check_accepted(self) -> Iterator[Finding]:
+        draft, sample = self._draft, self._sample
+        for stream in sample.own:
+            latest, all_read = self._latest[stream], self._extents[stream].all_read
+            before = decode_sample(draft.narrowed(self._given), stream, latest)
+            sample.decoded[stream] = decode_sample(draft.narrowed(draft.config), stream, latest)
+            yield from check_accepted(stream, before, sample.decoded[stream], all_read=all_read)
 
     def _extent(self, stream: Stream, partitions: list[Partition]) -> Extent:
         extent = self._sampler.extent(partitions)
@@ -188,23 +220,48 @@ class Examination:
         )
         return overlap
 
-    def _check_delays(self, sides: Mapping[Stream, list[Records]]) -> Iterator[Finding]:
-        draft, config = self._draft, self._draft.narrowed(self._draft.config)
-        sample = [
-            events for stream in Stream for events in decode_sample(config, stream, sides[stream]).events
-        ]
-        yield from arrival.check_wait(draft, arrival.join_sample(config, sample))
-        for stream, latest in self._latest.items():
-            yield from arrival.check_grace(draft, stream, latest, self._decoded[stream].events)
-        self._overlapping += sample
-        self._latest_labels += self._decoded[Stream.LABELS].events
+    def _check_wait(self) -> Iterator[Finding]:
+        sample, overlap = self._sample, self._sample.overlap
+        sides = self._latest if self._draft.paired else _sides(overlap)
+        predictions, labels = (self._events(stream, sides[stream]) for stream in Stream)
+        held = sum(map(len, self._extents[Stream.PREDICTIONS].ranges.values()))
+        if (
+            overlap
+            and count(overlap.predictions) < held
+            and any(map(delays.ids_recur, (labels, predictions)))
+        ):
+            # The sample skips an id's other predictions, whose labels would seem slow ones of its own.
+            unbroken = self._events(Stream.PREDICTIONS, self._with_ids_of(overlap.predictions))
+            if delays.ids_recur(unbroken):
+                # Before both sides were read in full, a prediction would seem to lack its label.
+                since = max(map(_earliest, [unbroken] if overlap.labels_whole else [unbroken, labels]))
+                predictions, labels = _from(since, unbroken), _from(since, labels)
+        sample.joinable = [events for events in (*predictions, *labels) if len(events.time)]
+        sample.timings = delays.timings(sample.joinable)
+        yield from delays.check_wait(self._draft, sample.timings)
+
+    def _with_ids_of(self, sampled: list[Records]) -> list[Records]:
+        """The latest predictions that have the id of one of these."""
+        draft, path = self._draft, [self._draft.id_path(Stream.PREDICTIONS)]
+        log.info("looking for other predictions of the same ids")
+        find = ids.row_finder(draft.survey(Stream.PREDICTIONS, sampled), path, path)
+        return self._sampler.latest_matching(
+            self._extents[Stream.PREDICTIONS], lambda more: find(draft.survey(Stream.PREDICTIONS, [more]))
+        )
+
+    def _events(self, stream: Stream, batches: list[Records]) -> list[Events]:
+        return decode_sample(self._draft.narrowed(self._draft.config), stream, batches).events
+
+    def _check_grace(self) -> Iterator[Finding]:
+        for stream, decoded in self._sample.decoded.items():
+            yield from delays.check_grace(self._draft, stream, self._latest[stream], decoded.events)
 
     def _rate(self, stream: Stream) -> StreamRate:
         extent = self._extents[stream]
         sampled = max(count(extent.latest), 1)
         return StreamRate(
             *self._sampler.rates(extent),
-            events_per_record=self._decoded[stream].accepted * self._draft.config.sample / sampled,
+            events_per_record=self._sample.decoded[stream].accepted * self._draft.config.sample / sampled,
             bytes_per_record=sum(map(value_bytes, extent.latest)) / sampled,
             history=wall_clock() - extent.oldest,
             trimmed=any(held.start for held in extent.ranges.values()),
@@ -224,6 +281,14 @@ def _naming(key: str, finding: Finding) -> Finding:
         return finding
     title, seen, advice = (re.sub(r"\blabels(?=\.[a-z])", key, text) for text in finding[1:])
     return Finding(finding.level, title if key in title else f"{title} ({key})", seen, advice)
+
+
+def _earliest(sample: list[Events]) -> int:
+    return min((int(events.time.min()) for events in sample), default=NEVER)
+
+
+def _from(time: int, sample: list[Events]) -> list[Events]:
+    return [events.only(np.flatnonzero(events.time >= time)) for events in sample]
 
 
 def _sides(overlap: Overlap | None) -> dict[Stream, list[Records]]:

@@ -26,6 +26,7 @@ _WIDTH = 100
 
 class Level(StrEnum):
     FAULT = "FAULT"
+    FIXED = "FIXED"
     UNSURE = "UNSURE"
     NOTE = "NOTE"
 
@@ -64,6 +65,8 @@ def render(findings: Sequence[Finding], tree: Tree, withheld: Sequence[str]) -> 
     counts = Counter(finding.level for finding in findings)
     faults = counts[Level.FAULT]
     summary = f"{faults or 'no'} fault{'' if faults == 1 else 's'} found"
+    if counts[Level.FIXED]:
+        summary = f"{counts[Level.FIXED]} fixed below, {summary.removesuffix(' found')} left"
     doubt = ", and not everything could be checked" if counts[Level.UNSURE] else ""
     lines = [f"# monitor doctor: {summary}{doubt}."]
     if withheld:
@@ -119,6 +122,7 @@ class Draft:
         self.config = config
         self.source = 0
         self._given = tree
+        self._edits: list[str] = []  # what was said of each that was made
 
     @property
     def labels(self) -> LabelStream:
@@ -174,7 +178,13 @@ class Draft:
         except InputError as error:
             return f"It needs {spelled}, which is not set below, since it is refused ({error})."
         self.tree = tree
-        return f"Set below: {spelled}."
+        self._edits.append(f"Set below: {spelled}.")
+        return self._edits[-1]
+
+    def settled(self, finding: Finding) -> Finding:
+        """A fault whose advice is an edit that was made is no fault of the proposed config."""
+        fixed = finding.level is Level.FAULT and finding.advice.startswith(tuple(self._edits))
+        return finding._replace(level=Level.FIXED) if fixed else finding
 
     def _chosen(self, key: str, value: Any) -> Any:
         return value[self.source] if key == "labels" and isinstance(value, list) else value

@@ -157,7 +157,16 @@ class TopicSampler:
         for block in blocks:
             sampled += self._read(block, deadline).collect(_MOST_BYTES // len(blocks))
 
-        match, reading = matcher(sampled), self._read(scanned, self._deadline())
+        kept, read, whole = self._scan(scanned, matcher(sampled))
+        return Overlap(sampled, kept, read, whole and not earlier, _total(in_span))
+
+    def latest_matching(self, extent: Extent, match: Callable[[Records], list[int]]) -> list[Records]:
+        """The chosen rows among as many of the latest records as `overlap` looks through."""
+        return self._scan(_last(extent.ranges, self._budget.labels), match)[0]
+
+    def _scan(self, ranges: Ranges, match: Callable[[Records], list[int]]) -> tuple[list[Records], int, bool]:
+        """The chosen rows, how many records were read, and whether that was all of them."""
+        reading = self._read(ranges, self._deadline())
         kept, read, room = [], 0, _MOST_BYTES
         for records in reading:
             read += len(records.offsets)
@@ -166,7 +175,7 @@ class TopicSampler:
                 room -= value_bytes(kept[-1])
             if room < 0 or count(kept) > 3 * self._budget.predictions:
                 break
-        return Overlap(sampled, kept, read, reading.whole and not earlier, _total(in_span))
+        return kept, read, reading.whole
 
     def _blocks(self, extent: Extent, in_span: Ranges, earlier: list[int]) -> Iterator[Ranges]:
         """A block is from one partition, since a fetch brings far more than a block from each."""

@@ -89,8 +89,11 @@ class StreamRate(NamedTuple):
 def check_retention(
     config: Config, topic: str, settings: Mapping[str, str], traffic: StreamRate
 ) -> Iterator[Finding]:
-    needed = max(config.window_lengths.values(), default=0) + 2 * config.join.wait
-    need = f"A rebuild reads back {format_duration(needed)}: the longest window + 2 x `wait`."
+    """Too little for the windows is a fault. Too little for `history` costs only its older part."""
+    lead_in, history = config.join.lead_in, config.history
+    needed = max(config.window_lengths.values(), default=0) + lead_in
+    whole = max(history.by_minute, history.by_hour) + lead_in
+    need = f"A rebuild needs {roughly(needed)}: the longest window, and {roughly(lead_in)} before it."
     otherwise = "or keep the state folder on a lasting volume: a rebuild would give partial figures."
     if "retention.ms" not in settings:
         short = traffic.trimmed and traffic.history < needed
@@ -109,6 +112,10 @@ def check_retention(
         seen = f"Its `retention.ms` keeps {roughly(kept)}. {need}"
         advice = f"Set the topic's `retention.ms` to at least {needed}, {otherwise}"
         yield Finding(Level.FAULT, f"{_TOO_SHORT}: {topic}", seen, advice)
+    elif 0 <= kept < whole:
+        seen = f"Its `retention.ms` keeps {roughly(kept)}. Rebuilding all `history` reads {roughly(whole)}."
+        advice = "Keep the state folder on a lasting volume, or back it up."
+        yield Finding(Level.NOTE, f"A rebuild would restore part of the history: {topic}", seen, advice)
     busiest = max((count for at, count in traffic.records.items() if at.topic == topic), default=0)
     pace = busiest * traffic.bytes_per_record / traffic.span if traffic.measured and busiest else 0
     if 0 <= (room := int(settings.get("retention.bytes", -1))) < pace * needed:
@@ -125,7 +132,7 @@ def estimate_disk(config: Config, flows: Mapping[Stream, Sequence[StreamRate]]) 
     row_bytes = (WEIGHTED_ROW_BYTES if config.weighted else ROW_BYTES) * (
         len(config.classes) if config.multilabel else 1
     )
-    rule = f"An event takes {row_bytes} bytes for {format_duration(join.retention)}: 2 x `wait` + `grace`."
+    rule = f"An event takes {row_bytes} bytes for {format_duration(join.retention)}, by `wait` and `grace`."
     if not all(traffic.measured for some in flows.values() for traffic in some):
         each = size(1e6 / DAY * row_bytes * join.retention)
         seen = f"{rule} Under a minute of traffic gives no rate; a million events a day would need {each}."

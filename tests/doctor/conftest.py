@@ -21,6 +21,10 @@ class Visit(NamedTuple):
     def faults(self):
         return [finding.title for finding in self.findings if finding.level is Level.FAULT]
 
+    @property
+    def fixed(self):
+        return [finding.title for finding in self.findings if finding.level is Level.FIXED]
+
     def about(self, title):
         [found] = [finding for finding in self.findings if finding.title.startswith(title)]
         return f"{found.title} {found.seen} {found.advice}"

@@ -9,9 +9,10 @@ import pytest
 import yaml
 from kafka.admin import ConfigResource
 
+from monitor.config import Config
 from monitor.doctor.sampling import SampleBudget
 from monitor.units import DAY, SECOND
-from tests.doctor.streams import cases, labels, predictions
+from tests.doctor.streams import cases, labels, nightly, predictions
 from tests.harness import free_port, wait_until
 from tests.harness.monitor import Monitor
 
@@ -62,7 +63,9 @@ def test_the_proposed_config_runs_and_counts_right(fill, settings, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "hush-hush" not in done.stdout + done.stderr
-    assert "# FAULT Field not found: predictions.fields.score" in done.stdout
+    assert "# FIXED Field not found: predictions.fields.score" in done.stdout
+    assert "FAULT" not in done.stdout
+    assert "fixed below, no faults left" in done.stdout
     assert "Secrets must still be supplied" in done.stdout
     proposal = yaml.safe_load(done.stdout)
     assert (proposal["name"], proposal["windows"]) == ("payments", ["24h"])
@@ -102,6 +105,14 @@ def test_busy_topics_with_delayed_labels_are_not_blamed(fill, doctor):
     assert "too many labels" in visit.about("The sample is too small to tell")
 
 
+def test_a_sample_that_skips_nights_does_not_take_later_labels_for_slow_ones(fill, doctor):
+    some = nightly()
+    fill(predictions(some), labels(some))
+    visit = doctor(SampleBudget(latest=100, predictions=600, labels=500))
+    assert (visit.faults, visit.fixed) == ([], [])
+    assert "The median is 12h, and the longest 12h" in visit.about("Labels come within")
+
+
 def test_labels_that_are_rare_on_a_shared_topic_are_looked_for_further_back(fill, doctor, topics):
     some = cases()
     fill(predictions(some, kind=lambda c: "made") + labels(some[:50], kind=lambda c: "told"), [])
@@ -119,7 +130,7 @@ def test_retention_too_short_by_time_and_by_size(broker, topics, fill, doctor):
     limits = ({"retention.ms": str(2 * DAY)}, {"retention.bytes": "50000"})
     broker.admin.alter_configs([ConfigResource("TOPIC", *pair) for pair in zip(topics, limits, strict=True)])
     visit = wait_until(lambda: len((visit := doctor()).faults) == 2 and visit, 10, "both faults")
-    assert f"`retention.ms` to at least {3 * DAY}" in visit.about(
+    assert f"`retention.ms` to at least {DAY + Config().join.lead_in}" in visit.about(
         f"Retention too short to rebuild from: {topics[0]}"
     )
     assert "keeps 50.0 kB" in visit.about(f"Retention too short to rebuild from: {topics[1]}")

@@ -54,7 +54,8 @@ def test_delays_beyond_wait(fill, doctor):
     some = cases(delay=2 * DAY)
     fill(predictions(some), labels(some))
     visit = doctor()
-    assert visit.faults == ["Delays beyond `join.wait`"]
+    assert visit.faults == []
+    assert visit.fixed == ["Delays beyond `join.wait`"]
     assert "200 of 200" in visit.about("Delays beyond")
     assert visit.proposal.join.wait == 3 * DAY
 
@@ -63,7 +64,8 @@ def test_delays_beyond_grace(fill, doctor):
     some = cases(delay=4 * HOUR)
     fill(predictions(some), labels(some, timestamp=lambda c: c.made + MINUTE))
     visit = doctor(join={"wait": "1h"})
-    assert visit.faults == ["Delays beyond `join.grace`: labels"]
+    assert visit.faults == []
+    assert visit.fixed == ["Delays beyond `join.grace`: labels"]
     assert (visit.proposal.join.wait, visit.proposal.join.grace) == (HOUR, 5 * HOUR)
 
 
@@ -79,7 +81,8 @@ def test_labels_that_are_only_positive(fill, doctor):
     some = cases()
     fill(predictions(some), labels([c for c in some if c.truth]))
     visit = doctor()
-    assert visit.faults == ["Labels are only ever positive"]
+    assert visit.faults == []
+    assert visit.fixed == ["Labels are only ever positive"]
     assert visit.proposal.join.unlabelled == "negative"
     assert doctor(join={"unlabelled": "negative"}).faults == []
     assert doctor(join={"unlabelled": "ignore"}).proposal.join.unlabelled == "ignore"

@@ -14,7 +14,8 @@ def test_each_source_is_examined_and_edited_and_one_may_be_all_positive(fill, do
             {"topic": "labels", "where": {"kind": "review"}},
         ]
     )
-    assert visit.faults == ["Field not found: labels[1].fields.id"]
+    assert visit.faults == []
+    assert visit.fixed == ["Field not found: labels[1].fields.id"]
     assert [source.fields.id for source in visit.proposal.label_sources] == ["id", "payment"]
     assert "accepts 60 of 60" in visit.about("Readable labels (labels[0])")
 

@@ -8,7 +8,8 @@ def test_a_confidence_is_found_with_the_field_of_its_class(fill, doctor):
     fields = {"score": lambda c: max(c.score, 1 - c.score), "mood": lambda c: ("ham", "spam")[c.flagged]}
     fill(predictions(some, **fields), labels(some, label=lambda c: ("ham", "spam")[c.truth]))
     visit = doctor(positive="spam", negative="ham")
-    assert visit.faults == ["The score of the predictions is a confidence"]
+    assert visit.faults == []
+    assert visit.fixed == ["The score of the predictions is a confidence"]
     proposed = visit.proposal.predictions
     assert (proposed.fields.prediction, proposed.score_is) == ("mood", "confidence")
 
@@ -30,5 +31,6 @@ def test_the_classes_of_a_ranking_are_proposed(fill, doctor):
     )
     fill(ranked, labels(some, label=lambda c: names[c.truth]))
     visit = doctor(predictions={"fields": {"probabilities": "out"}})
-    assert visit.faults == ["Class values not configured"]
+    assert visit.faults == []
+    assert visit.fixed == ["Class values not configured"]
     assert visit.proposal.positive == ("spam",)

@@ -17,7 +17,8 @@ def test_ids_are_found_by_overlap_in_keys_and_headers_despite_likelier_names(fil
     ]
     fill(made, told)
     visit = doctor()
-    assert visit.faults == [
+    assert visit.faults == []
+    assert visit.fixed == [
         "Ids are in another field: predictions.fields.id",
         "Field not found: labels.fields.id",
     ]
@@ -41,7 +42,8 @@ def test_the_positive_class_is_proposed_and_a_guess_is_called_one(fill, doctor, 
     some = cases()
     fill(predictions(some), labels(some, label=lambda c: names[c.truth]))
     visit = doctor()
-    assert visit.faults == ["Class values not configured"]
+    assert visit.faults == []
+    assert visit.fixed == ["Class values not configured"]
     assert (visit.proposal.negative, visit.proposal.positive) == (names[:1], names[1:])
     text = visit.about("Class values")
     assert f"'{names[0]}' (140)" in text
@@ -67,7 +69,8 @@ def test_classes_come_from_a_map_of_probabilities_and_no_name_breaks_out_of_the_
         labels(some, label=lambda c: names[c.made // 60_000 % 4]),
     )
     visit = doctor()
-    assert visit.faults == ["Field not found: predictions.fields.score", "Class values not configured"]
+    assert visit.faults == []
+    assert visit.fixed == ["Field not found: predictions.fields.score", "Class values not configured"]
     assert sorted(visit.proposal.classes) == sorted(names)
     assert visit.proposal.predictions.fields.probabilities == "probs"
     assert visit.proposal.model_fields_set == {"predictions", "labels", "classes"}
@@ -93,7 +96,8 @@ def test_registry_records_without_a_registry(fill, doctor):
 def test_records_that_hold_both_sides_need_no_id(fill, doctor):
     fill([(c.made, {"proba": c.score, "actual": c.truth}) for c in cases()], [])
     visit = doctor(labels={"topic": "predictions"})
-    assert visit.faults == [
+    assert visit.faults == []
+    assert visit.fixed == [
         "Field not found: predictions.fields.score",
         "Field not found: labels.fields.label",
     ]

@@ -12,7 +12,7 @@ def test_the_default_config_gives_an_exactly_once_job_with_bounded_state(capsys)
     assert main(["flink"]) == 0
     sql = capsys.readouterr().out
     assert "'sink.delivery-guarantee' = 'exactly-once'" in sql
-    assert f"SET 'table.exec.state.ttl' = '{4 * 86_400_000} ms';" in sql
+    assert f"SET 'table.exec.state.ttl' = '{5 * 86_400_000} ms';" in sql
 
 
 @pytest.mark.parametrize(
