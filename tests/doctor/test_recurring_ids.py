@@ -43,7 +43,7 @@ def test_where_some_nights_get_no_label_the_wait_ends_before_the_next_night(fill
     assert (visit.faults, visit.fixed) == ([], [AGAIN])
     assert (visit.proposal.join.wait, visit.proposal.join.grace) == (19 * HOUR, 3 * DAY)
     assert counted(visit.proposal, predictions(some), labels(labelled)) == truth(labelled)
-    assert "57.1h before it" in visit.about("Retention unknown: predictions")
+    assert f"at least {DAY + visit.proposal.join.lead_in}," in visit.about("Retention unknown: predictions")
     assert doctor(join={"wait": "19h"}).fixed == []
 
 

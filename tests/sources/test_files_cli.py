@@ -153,3 +153,10 @@ def test_an_id_of_two_columns_joins_a_typed_date_with_a_written_one(replay):
     flags = ["--id", "customer", "--id", "run", "--label-id", "who", "--label-id", "day"]
     assert counts(replay(predictions, labels, flags=flags)) == (1, 0, 0, 1)
     assert "no column `run`" in replay(predictions, "customer,label\n7,1\n", flags=flags[:4], status=2)
+
+
+def test_labels_without_times_count_at_their_predictions_times(replay):
+    predictions = "id,at,score\n1,2025-03-10 09:10,0.9\n2,2025-03-14 09:20,0.7\n3,2025-03-14 09:30,0.8\n"
+    report = replay(predictions, "id,label\n1,1\n2,1\n3,0\n", flags=["--time", "at"])
+    assert counts(report) == (2, 1, 0, 0)
+    assert cells(row_of(report, window="1h")) == (1, 1, 0, 0)
