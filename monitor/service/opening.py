@@ -7,13 +7,16 @@ from contextlib import contextmanager
 
 from monitor.config import TaskConfig
 from monitor.engine.checkpoint import StateFolder
-from monitor.engine.checkpoint.folder import DAMAGED
+from monitor.engine.checkpoint.folder import DAMAGED, SCHEDULED, RunFile, run_files
 from monitor.engine.checkpoint.previous import set_aside_for_rebuild
+from monitor.engine.counts.history import Period
 from monitor.engine.engine import Engine
 from monitor.errors import DamagedStateError, MonitorError
-from monitor.units import MAX_AHEAD, format_time, wall_clock
+from monitor.units import MAX_AHEAD, NEVER, format_time, wall_clock
 
 log = logging.getLogger(__name__)
+
+DAMAGED_STATE = "damaged_state"  # as a cause of incomplete outcomes
 
 
 @contextmanager
@@ -43,7 +46,7 @@ def open_engine(
         if reset:
             set_aside_for_rebuild(folder, now())
         try:
-            engine = Engine(config, folder)
+            engine = _open_what_is_sound(config, folder, now())
         except DamagedStateError as damage:
             kept = folder.set_aside(DAMAGED, now())
             log.error("%s. The state was moved to %s, and is being rebuilt from Kafka.", damage, kept)
@@ -54,3 +57,41 @@ def open_engine(
             f"{format_time(now())}. Set its clock; if that is right, rebuild with --reset-state."
         )
     return engine
+
+
+def _open_what_is_sound(config: TaskConfig, folder: StateFolder, now: int) -> Engine:
+    """Counts and alerts do not rest on the files of rows, so they outlive damage to one."""
+    try:
+        return Engine(config, folder)
+    except DamagedStateError:
+        damaged = [run for run in run_files(folder.load().values) if not run.is_sound(folder.path)]
+        if not damaged:
+            raise
+    kept = folder.set_runs_aside(damaged, now)
+    engine = Engine(config, folder)
+    for run in damaged:
+        start, stop = _affected_by(run, engine)
+        if start < stop:
+            engine.note_incomplete(start, stop, DAMAGED_STATE)
+        log.error(
+            "%s is missing or does not match its checksum. What is left of it is in %s, and the rest of the "
+            "state is kept. %s",
+            run.within(folder.path),
+            kept,
+            f"Outcomes from {format_time(start)} to {format_time(stop)} are marked as incomplete."
+            if start < stop
+            else "No outcome depends on it.",
+        )
+    engine.checkpoint(engine.source_position)
+    return engine
+
+
+def _affected_by(run: RunFile, engine: Engine) -> Period:
+    """The times of the outcomes that may be missing or wrong without this file."""
+    join = engine.config.join
+    if run.store == SCHEDULED:
+        return Period(engine.watermark + 1, run.newest + 1)
+    # The oldest event that is still accepted can correct an outcome `wait` before it. A row's partner may
+    # come `wait` after it, and under `after_wait` a prediction is counted `wait` later again.
+    reach = join.wait * (2 if join.settle == "after_wait" else 1)
+    return Period(max(engine.late_before - join.wait, NEVER + 1), run.newest + reach + 1)

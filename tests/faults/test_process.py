@@ -4,16 +4,17 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 
-from monitor.units import HOUR, MINUTE, SECOND, wall_clock
+from monitor.units import DAY, HOUR, MINUTE, SECOND, wall_clock
 from tests.faults.launcher import STEPS
 from tests.faults.rig import RULES, Hooked
 from tests.harness import programs, wait_until
 from tests.harness.monitor import Monitor
-from tests.oracle import P
+from tests.oracle import P, outcomes
 
 YEAR = 365 * 86400
 
@@ -31,8 +32,10 @@ def test_kill_9_at_every_step_of_a_checkpoint_and_a_merge(rig):
     monitor.start()
     rig.verify()
     assert monitor.values("damaged_states") == [0]
-    predictions = [(event.id, event.model) for event in rig.traffic.events if isinstance(event, P)]
-    repeats = len(predictions) - len(set(predictions))
+    # Where silence is a label, every prediction that is no duplicate has one outcome.
+    predictions = [event for event in rig.traffic.events if isinstance(event, P)]
+    counted = outcomes(rig.traffic.events, wait=DAY, settle="after_wait", unlabelled="negative")
+    repeats = len(predictions) - len(list(counted))
     wait_until(
         lambda: monitor.report()["events"]["duplicates"] == repeats, 30, "each duplicate to count once"
     )
@@ -50,22 +53,41 @@ def test_damaged_state_is_set_aside_and_lost_state_is_rebuilt(rig):
     def named_run(state):
         return min(state.glob("pending/*.run"))
 
-    damages = [
-        lambda state: os.truncate(state / "checkpoint.sqlite", 5000),
-        lambda state: flip_a_bit(named_run(state)),
-        shutil.rmtree,
+    damages = [  # each with how many are then set aside, and what the log says
+        (lambda state: flip_a_bit(named_run(state)), 1, "the rest of the state is kept"),
+        (lambda state: os.truncate(state / "checkpoint.sqlite", 5000), 2, "The state was moved to"),
+        (shutil.rmtree, 0, "serving on"),
     ]
 
     monitor = rig.monitor
-    for count, damage in enumerate(damages, 1):
+    for damage, count, message in damages:
         monitor.wait_for("alerts_held", [0])
         assert monitor.terminate() == 0
         damage(monitor.state)
         monitor.start()
-        kept = list(monitor.state.glob("damaged-*/checkpoint.sqlite"))
-        assert monitor.values("damaged_states") == [len(kept)] == [count % len(damages)]
-        assert ("The state was moved to" in monitor.log.read_text()) == bool(kept)
+        assert monitor.values("damaged_states") == [len(list(monitor.state.glob("damaged-*")))] == [count]
+        assert message in monitor.log.read_text()
     rig.verify()
+
+
+def test_a_backup_under_traffic_restores_exact_counts_and_survives_a_mistyped_reset(rig, tmp_path):
+    monitor, out = rig.monitor, tmp_path / "backup"
+    rig.flows()
+    backup = [sys.executable, "-m", "monitor", "backup", "--state-dir", monitor.state, out]
+    subprocess.run(backup, check=True, timeout=60)
+    rig.flows()
+    assert monitor.terminate() == 0
+
+    sound, monitor.state = monitor.config, out
+    monitor.config = sound | {"labels": {"topic": "mistyped"}}
+    for _ in range(2):
+        monitor.start("--reset-state")
+        assert monitor.terminate() == 0
+    monitor.config, monitor.state = sound, min(out.glob("previous-*"))
+    monitor.start()
+    assert monitor.values("alert_firing", rule="firing") == [1, 1]
+    rig.verify()
+    assert monitor.values("damaged_states") == [0]
 
 
 @pytest.fixture
@@ -124,9 +146,9 @@ def test_a_second_process_and_edits_to_the_config(rig):
     assert "windows changed, which takes a restart" in monitor.log.read_text()
 
     monitor.stop()
-    monitor.config = sound | {"join": {"wait": "1h"}}
+    monitor.config = sound | {"join": {"settle": "after_wait"}}
     edited = monitor.run_to_its_end()
-    assert (edited.returncode, "join.wait" in edited.stderr) == (2, True)
+    assert (edited.returncode, "join.settle" in edited.stderr) == (2, True)
     monitor.config = sound
     monitor.start()
     rig.verify()
