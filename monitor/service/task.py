@@ -192,7 +192,7 @@ class Task:
     ) -> None:
         engine = self.engine
         events: list[Events] = []
-        self._note_rejections(batch, now)  # those of the transcoder, and of the last join
+        self._note_rejections(batch, now)  # those of the transcoder
         for records in batch:
             decoded = decoder.decode_records(records, now=latest, late_before=NEVER)  # the engine judges that
             engine.note_lost(self.intake.take_lost(records.timestamps, now))
@@ -202,6 +202,7 @@ class Task:
         caught_up = self._is_caught_up(watermark, now)
         for stream, reason, count, id, cause in engine.process(events, watermark, caught_up=caught_up):
             self.intake.reject(stream, reason, count, f"the id {id!r}", cause)
+        self._note_rejections(batch, now)
 
     def _count_deltas(
         self,

@@ -110,7 +110,7 @@ def test_a_rebuild_reads_as_far_back_as_history_reaches(service):
     service.write(service.predictions, [(time, {"id": time, "prediction": 1}) for time in times])
     service.write(service.labels, [(time + HOUR, {"id": time, "label": 1}) for time in times])
     assert row_of(service.read(now), window="all")["tp"] == 3
-    assert service.status.snapshot.complete_since == now - 90 * DAY
+    assert service.status.snapshot.complete_since("all") == now - 90 * DAY
 
 
 def test_records_behind_an_open_transaction_are_awaited_and_counted(service, broker, client):

@@ -60,7 +60,7 @@ def test_broken_records_cost_nothing_and_an_empty_partition_holds_nothing_up(bro
     monitor.config["windows"] = ["10s"]
     with monitor:
         monitor.wait_for("caught_up", [1])
-        tomorrow, long_ago = wall_clock() + DAY, wall_clock() - 2 * DAY
+        tomorrow, long_ago = wall_clock() + DAY, wall_clock() - 9 * DAY
         bad = [None, b"{oops", *({"id": "x", "prediction": 1, "timestamp": t} for t in (tomorrow, long_ago))]
         broker.send(topics[0], [*bad, {"id": "a", "prediction": 1}], partition=0)
         broker.send(topics[1], [{"id": "a", "label": 1}], partition=1)
