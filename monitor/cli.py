@@ -205,7 +205,8 @@ def _add_send_flags(send: ArgumentParser) -> None:
     send.add_argument("--source", metavar="TOPIC", help="which of the config's sources of labels to write")
     send.add_argument("--date-order", choices=options.DATE_ORDERS, help="how to read 01/02/2025")
     columns = send.add_argument_group("columns", "Each names a column of the file, not a path in the record.")
-    for field in ("id", "time", "label", "weight"):
+    columns.add_argument("--id", action="append", metavar="COLUMN", help="the id; once for each of its parts")
+    for field in ("time", "label", "weight"):
         columns.add_argument(f"--{field}", metavar="COLUMN", help=f"the {field}")
 
 

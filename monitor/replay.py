@@ -126,7 +126,7 @@ def read_topics(
             for records in fetch.records:
                 read += len(records.offsets)
                 for piece in pieces_to_decode([transcoder.transcode(records)], config):
-                    yield from decoder.decode_records(piece.records[0], now=wall_clock(), late_before=NEVER)
+                    yield from decoder.decode_records(piece.records[0], now=wall_clock())
             on_progress(read / max(1, read + sum(fetch.lag.values())))
 
 

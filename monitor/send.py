@@ -15,7 +15,7 @@ from monitor.decode import Decoder, Intake
 from monitor.decode.columns import Field, FieldKind, RowBatch, as_list
 from monitor.decode.decoder import HEADER, KEY
 from monitor.decode.id_parts import split_id
-from monitor.decode.readers import LabelReader, TimeBounds
+from monitor.decode.readers import LabelReader
 from monitor.decode.values import as_text
 from monitor.errors import InputError
 from monitor.events import Labels, Partition, Predictions, Records, Skip, Stream
@@ -114,7 +114,7 @@ def read_label_file(
                 f"{name}: `{late}` first appears far into the file; give it in every row or none"
             )
         intake.reject_broken(Stream.LABELS, batch)
-        labels = reader.read(batch if "time" in used else batch.dated(now), TimeBounds(now, NEVER))
+        labels = reader.read(batch if "time" in used else batch.dated(now)(now, NEVER))
         if isinstance(labels, Labels):
             rows += _rows(config, section, batch, columns.get(Slot("label")), labels)
 
@@ -235,7 +235,7 @@ class LabelEncoder:
         )
         decoder = Decoder(self._config, Intake())
         read: dict[Label, int] = {}  # with the source that read it
-        for events in decoder.decode_records(records, now=now, late_before=NEVER):
+        for events in decoder.decode_records(records, now=now):
             if not isinstance(events, Labels):
                 raise InputError("predictions: it would read the labels' records too; give it a `where`")
             read.update(dict.fromkeys(each_label(events), events.source))

@@ -161,3 +161,8 @@ def test_the_order_of_dates_is_decided_for_the_whole_file(send):
     ):
         assert status == 0
         assert json.loads(shown["value"])["timestamp"].startswith("2025-02-01")
+
+
+def test_the_flag_names_a_column_for_each_part_of_an_id(send):
+    status, record = send(in_parts("a", "b"), "x,y,label\n1,2,1\n", "--id", "y", "--id", "x")
+    assert (status, record["key"]) == (0, "2|1")

@@ -340,5 +340,5 @@ spec:
         severity: warning
       annotations:
         summary: A classifier's monitor found its state damaged.
-        description: 'Task {{ $labels.task }}: the state was set aside and rebuilt from the records that Kafka still has.'
+        description: 'Task {{ $labels.task }}: damaged state was set aside. The log says what may be missing.'
         runbook_url: docs/runbook.md#classifierstatedamaged

@@ -17,6 +17,7 @@ from monitor.config.streams import (
     PredictionStream,
     Topic,
     check_constant,
+    check_id_parts,
     check_items,
 )
 from monitor.units import DAY, MAX_AHEAD, SECOND, parse_duration
@@ -255,6 +256,7 @@ class TaskConfig(Section):
         check_items("predictions", self.predictions, self.segments)
         for number, source in enumerate(self.label_sources):
             check_items(self.label_key(number), source, ())
+            check_id_parts(self.label_key(number), source, self.predictions)
             check_constant(self.label_key(number), source, self.label_space)
             if source in self.label_sources[:number]:
                 raise ValueError(f"{self.label_key(number)}: this source is listed twice")

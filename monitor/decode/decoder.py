@@ -14,7 +14,7 @@ from monitor.decode.ids import id_text
 from monitor.decode.intake import Intake
 from monitor.decode.json_rows import JsonRows
 from monitor.decode.json_values import embedded, follow_all, unwrap, unwrap_all
-from monitor.decode.readers import LabelReader, PredictionReader, StreamReader, TimeBounds, read_events
+from monitor.decode.readers import LabelReader, PredictionReader, StreamReader, read_events
 from monitor.decode.values import bytes_text
 from monitor.events import Awaited, Events, Ints, Records, Skip, none_awaited, respelled
 from monitor.packed import NULL, Packed
@@ -55,11 +55,9 @@ class Decoder:
         ids_in_headers = registry is not None and registry.schema_id_headers
         self.needs_headers = ids_in_headers or any(path.startswith(HEADER) for path in paths)
 
-    def decode_records(self, records: Records, *, now: int, late_before: int) -> list[Events]:
-        """Events dated before `late_before` are rejected. A stream with no accepted event is left out."""
-        return self._topics[records.partition.topic].decode(
-            records, TimeBounds(now, late_before), self._awaited
-        )
+    def decode_records(self, records: Records, *, now: int) -> list[Events]:
+        """Events dated well after `now` are rejected. A stream with no accepted event is left out."""
+        return self._topics[records.partition.topic].decode(records, now, self._awaited)
 
 
 class _PlacedRecords:
@@ -112,9 +110,9 @@ class _Topic:
         self._confidence = ConfidenceCheck(config, paired=bool(sources))
         self._bodies = JsonRows([field for field in fields if field not in self.envelope])
 
-    def decode(self, records: Records, bounds: TimeBounds, awaited: Awaited) -> list[Events]:
+    def decode(self, records: Records, now: int, awaited: Awaited) -> list[Events]:
         placed = _PlacedRecords(records, self._rank)
-        read = read_events(self._readers, self._batch(placed), bounds, awaited)
+        read = read_events(self._readers, self._batch(placed), now, awaited)
         self._confidence.see(read, placed.bodies)
         warning = self._confidence.warning(ENOUGH_ROWS)
         if warning:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, islice
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -65,18 +65,11 @@ _NO_SIDE = "is missing or empty, and a confidence needs the predicted class; nam
 _LABEL_THRESHOLD = 0.5
 
 
-class TimeBounds(NamedTuple):
-    """An event is rejected if it is dated well after `now`, or before `late_before`."""
-
-    now: int
-    late_before: int
-
-
 def read_events(
-    readers: Sequence["StreamReader"], batch: RowBatch, bounds: TimeBounds, awaited: Awaited = none_awaited
+    readers: Sequence["StreamReader"], batch: RowBatch, now: int, awaited: Awaited = none_awaited
 ) -> list[Events]:
     """Each reader's accepted events, in the readers' order. One that accepts none is left out."""
-    read = [reader.read(batch, bounds, awaited) for reader in readers]
+    read = [reader.read(batch, now, awaited) for reader in readers]
     return _last_source_wins([events for events in read if events])
 
 
@@ -122,7 +115,7 @@ class StreamReader(ABC):
         self.fields, self.item_fields = self._rows.fields, self._rows.item_fields
         self._may_repeat = any(names_item(field.path) for field in chain(*self._ids))
 
-    def read(self, batch: RowBatch, bounds: TimeBounds, awaited: Awaited = none_awaited) -> Events | None:
+    def read(self, batch: RowBatch, now: int, awaited: Awaited = none_awaited) -> Events | None:
         batch = self._rows.select(batch)
         batch, ids = self._sampled(batch, self._read_ids(batch), awaited)
         if not ids:
@@ -135,13 +128,11 @@ class StreamReader(ABC):
                 raise InputError(f"{batch.locate(min(lost))}: {lost[min(lost)]}")
             faulty = np.array([not text for text in ids])
             checks.reject(faulty, Reason.BAD_ID, lambda row: lost.get(row) or self._id_fault(batch, row))
-        events = self._events(batch, ids, bounds, checks)
+        events = self._events(batch, ids, now, checks)
         return _unify_repeats(events) if events and self._may_repeat else events
 
     @abstractmethod
-    def _events(
-        self, batch: RowBatch, ids: list[str], bounds: TimeBounds, checks: RowChecks
-    ) -> Events | None: ...
+    def _events(self, batch: RowBatch, ids: list[str], now: int, checks: RowChecks) -> Events | None: ...
 
     def _read_ids(self, batch: RowBatch) -> list[str]:
         ids = batch.ids.get(self._ids)
@@ -170,7 +161,7 @@ class StreamReader(ABC):
         self._intake.skipped[self.stream, Skip.UNSAMPLED] += len(batch) - int(kept.sum())
         return batch.only(np.flatnonzero(kept)), list(compress(ids, kept.tolist()))
 
-    def _read_times(self, batch: RowBatch, bounds: TimeBounds, checks: RowChecks) -> Ints:
+    def _read_times(self, batch: RowBatch, now: int, checks: RowChecks) -> Ints:
         times = np.full(len(batch), UNREAD)
         rows = np.arange(len(batch))
         for field, reader in self.times.items():
@@ -184,14 +175,9 @@ class StreamReader(ABC):
             times[rows] = np.where(unknown, UNREAD, stamps)
         checks.reject(times == UNREAD, Reason.BAD_TIME, lambda row: self._time_fault(batch, row))
         checks.reject(
-            times > bounds.now + MAX_AHEAD,
+            times > now + MAX_AHEAD,
             Reason.FUTURE,
             lambda row: f"it is dated {format_time(int(times[row]))}, over 5 minutes ahead of this machine",
-        )
-        checks.reject(
-            times < bounds.late_before,
-            Reason.LATE,
-            lambda row: f"it is dated {format_time(int(times[row]))}, longer ago than `join.grace` allows",
         )
         return times
 
@@ -292,14 +278,12 @@ class PredictionReader(StreamReader):
         super().__init__(config, "predictions", config.predictions, own, intake, paired=paired)
         self._rows.meant[self._served] = config.label_space.indexes
 
-    def _events(
-        self, batch: RowBatch, ids: list[str], bounds: TimeBounds, checks: RowChecks
-    ) -> Predictions | None:
+    def _events(self, batch: RowBatch, ids: list[str], now: int, checks: RowChecks) -> Predictions | None:
         decide = self._read_multilabel if self._config.label_space.multilabel else self._read_decisions
         value, score = decide(batch, checks)
         weight = self._read_weights(batch, checks)
         names = self._read_names(batch, checks)
-        time = self._read_times(batch, bounds, checks)
+        time = self._read_times(batch, now, checks)
         rows: Ints | slice = slice(None)
         if not checks.accepted.all():
             rows = np.flatnonzero(checks.accepted)
@@ -400,14 +384,12 @@ class LabelReader(StreamReader):
         super().__init__(config, config.label_key(source), section, own, intake, paired=paired)
         self._rows.meant[self._label] = space.indexes
 
-    def _events(
-        self, batch: RowBatch, ids: list[str], bounds: TimeBounds, checks: RowChecks
-    ) -> Labels | None:
+    def _events(self, batch: RowBatch, ids: list[str], now: int, checks: RowChecks) -> Labels | None:
         value = (
             self._read_flags(batch, self._sets, checks) if self._sets else self._read_values(batch, checks)
         )
         weight = self._read_weights(batch, checks)
-        time = self._read_times(batch, bounds, checks)
+        time = self._read_times(batch, now, checks)
         labels = Labels(ids, time, batch.place, value, weight, self._source)
         if checks.accepted.all():
             return labels

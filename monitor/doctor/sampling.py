@@ -10,6 +10,7 @@ from monitor.events import Partition, Records
 from monitor.sources import Subscription
 from monitor.sources.kafka.client import Client, OffsetsLost
 from monitor.sources.kafka.reader import KafkaReader, PartitionStalled, ReaderLimits, monotonic
+from monitor.sources.kafka.search import first_records
 from monitor.units import DAY, MAX_AHEAD, NEVER, SECOND, wall_clock
 
 Ranges = Mapping[Partition, range]
@@ -123,7 +124,7 @@ class TopicSampler:
         starts, ends = self._client.start_offsets(partitions), self._client.end_offsets(partitions)
         ranges = {at: range(starts[at], ends[at]) for at in partitions}
         latest = self._read(_last(ranges, times * self._budget.latest), self._deadline()).collect(_MOST_BYTES)
-        oldest = min((hit.time for hit in self._client.offsets_at(partitions, 0).values()), default=now)
+        oldest = min((hit.time for hit in first_records(self._client, partitions, 0).values()), default=now)
         newest = max((max(records.timestamps) for records in latest), default=now)
         return Extent(ranges, latest, oldest, min(newest, now))
 
@@ -198,7 +199,7 @@ class TopicSampler:
     def _since(self, extent: Extent, moment: int) -> Ranges:
         if moment <= extent.oldest:
             return extent.ranges
-        hits = self._client.offsets_at(extent.ranges, moment)
+        hits = first_records(self._client, extent.ranges, moment)
         return {
             at: range(hits[at].offset if at in hits else held.stop, held.stop)
             for at, held in extent.ranges.items()

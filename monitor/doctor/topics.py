@@ -17,7 +17,7 @@ from monitor.events import Events, Partition, Records, Skip, Stream
 from monitor.sources.kafka.client import Client, Unavailable
 from monitor.sources.kafka.libraries import open_admin
 from monitor.sources.kafka.positions import partitions_of
-from monitor.units import DAY, MINUTE, NEVER, format_duration, wall_clock
+from monitor.units import DAY, MINUTE, format_duration, wall_clock
 
 _SETTINGS = ["retention.ms", "retention.bytes", "cleanup.policy"]
 ROW_BYTES = 42
@@ -167,7 +167,7 @@ def decode_sample(config: Config, stream: Stream, batches: Sequence[Records]) ->
     decoder = Decoder(config.model_copy(update={"sample": 1.0}), intake, registry=config.schema_registry)
     accepted: list[Events] = []
     for records in batches:
-        decoded = decoder.decode_records(records, now=now, late_before=NEVER)
+        decoded = decoder.decode_records(records, now=now)
         accepted += [events for events in decoded if events.stream is stream]
     return DecodedSample(accepted, intake)
 

@@ -194,7 +194,7 @@ class Task:
         events: list[Events] = []
         self._note_rejections(batch, now)  # those of the transcoder
         for records in batch:
-            decoded = decoder.decode_records(records, now=latest, late_before=NEVER)  # the engine judges that
+            decoded = decoder.decode_records(records, now=latest)
             engine.note_lost(self.intake.take_lost(records.timestamps, now))
             self._watermark.read(records, latest, decoded)
             events += decoded

@@ -86,3 +86,8 @@ def test_a_single_path_is_stored_as_it_always_was():
 def test_a_bad_list_is_refused(paths, cause):
     with pytest.raises(InputError, match=f"labels.fields.id: {cause}"):
         load_config({"labels": {"fields": {"id": paths}}}, environ={})
+
+
+def test_both_sides_list_equally_many_paths():
+    with pytest.raises(InputError, match=r"labels\[1\].fields.id: it lists 1 and .* lists 2"):
+        load_config({"predictions": PARTS, "labels": [PARTS, {"topic": "refunds"}]}, environ={})

@@ -184,12 +184,12 @@ def test_other_dates_of_a_field_settle_the_order_of_day_and_month() -> None:
     assert read("01/02/2023", "02/13/2023", "13/02/2023") == [parse_time("2023-02-13")] * 2
 
 
-def test_future_and_late_events_are_rejected_past_their_bounds() -> None:
+def test_only_events_well_ahead_of_the_clock_are_rejected() -> None:
     feed = Feed()
-    times = [NOW - DAY - 1, NOW - DAY, NOW + DAY, NOW + MAX_AHEAD, NOW + MAX_AHEAD + 1]
-    events = feed.labels(*({"id": "a", "label": 1, "timestamp": t} for t in times), late_before=NOW - DAY)
+    times = [NOW - DAY, NOW + DAY, NOW + MAX_AHEAD, NOW + MAX_AHEAD + 1]
+    events = feed.labels(*({"id": "a", "label": 1, "timestamp": t} for t in times))
     assert events.time.tolist() == [NOW - DAY, NOW + MAX_AHEAD]
-    assert feed.rejected == {"future": 2, "late": 1}
+    assert feed.rejected == {"future": 2}
 
 
 def test_the_record_time_stands_in_for_a_missing_field() -> None:
@@ -204,6 +204,6 @@ def test_a_record_lends_its_time_across_gaps_in_the_offsets():
     feed, label = Feed(), b'{"id": 1, "label": 1}'
     values, stamps = [None, label, b"{", label, label], [1, NOW - 5, 2, 2**62, NOW]
     records = Records(Partition("labels", 0), [3, 4, 9, 20, 21], stamps, values)
-    [labels] = feed.decoder.decode_records(records, now=NOW, late_before=0)
+    [labels] = feed.decoder.decode_records(records, now=NOW)
     assert labels.time.tolist() == [NOW - 5, NOW]
     assert feed.intake.explain()[1].endswith("offset 20: the record's own time is after the year 9999")

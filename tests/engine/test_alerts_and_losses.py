@@ -18,7 +18,7 @@ NEGATIVE = {"unlabelled": "negative", "wait": "5m"}
 PREDICTIONS, LABELS = Partition("predictions", 0), Partition("labels", 0)
 FAULTS = {
     "future": lambda label: label | {"timestamp": label["timestamp"] + 10 * MINUTE},
-    "late": lambda label: label | {"timestamp": label["timestamp"] - 2 * DAY},
+    "late": lambda label: label | {"timestamp": label["timestamp"] - 9 * DAY},
     "bad_time": lambda label: label | {"timestamp": "noon"},
     "bad_id": lambda label: label | {"id": ""},
     "bad_label": lambda label: label | {"label": "fraud"},

@@ -38,7 +38,7 @@ class Topics:
             values = [json.dumps(body).encode() for body in bodies]
             records = Records(Partition(topic, 0), offsets, [self.now] * len(values), values)
             decoder = Decoder(engine.config, intake)
-            batch += decoder.decode_records(records, now=self.now, late_before=engine.late_before)
+            batch += decoder.decode_records(records, now=self.now)
         assert not intake.rejected
         self.now += after
         engine.process(batch, self.now)

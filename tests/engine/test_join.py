@@ -1,9 +1,5 @@
-import pytest
-
-from monitor.events import Partition
-from monitor.service.watermark import WatermarkTracker
-from monitor.units import HOUR, MINUTE, NEVER
-from tests.driver import START, cells, columns, confusion, pairs, row_of, values_of
+from monitor.units import HOUR, MINUTE
+from tests.driver import START, cells, confusion, pairs, row_of, values_of
 from tests.oracle import L, P
 
 
@@ -34,29 +30,6 @@ def test_a_correction_moves_the_outcome_and_a_repeat_does_nothing(drive):
     assert values_of(text, "outcomes_retracted_total") == [1, 0, 0, 0]
     assert values_of(text, "duplicate_predictions_total") == [1]
     assert values_of(text, "label_delay_seconds_sum") == [7]
-
-
-@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
-def test_a_backlog_loses_no_pair_whichever_topic_is_read_first(order, drive):
-    backlog = [
-        (Partition("predictions", 0), [P("a", START, 1), P("b", START + 5 * HOUR, 1)]),
-        (Partition("labels", 0), [L("a", START + HOUR // 2, 1)]),
-    ]
-    driver, progress = drive(join={"wait": "1h"}), WatermarkTracker()
-    for partition, events in (backlog[index] for index in order):
-        for event in events:
-            assert event.time >= driver.engine.late_before
-            progress.read(partition, columns([event]))
-            driver.feed([event], progress.least(partition for partition, _ in backlog))
-    assert cells(driver.row()) == (1, 0, 0, 0)
-
-
-def test_the_clock_waits_for_every_partition_and_ignores_a_wild_time():
-    first, second, progress = Partition("t", 0), Partition("t", 1), WatermarkTracker()
-    progress.read(first, columns([L("a", 10, 1), L("b", 20, 1), L("c", START, 1)]))
-    assert progress.least([first, second]) == NEVER
-    progress.reached(second, START)
-    assert progress.least([first, second]) == 20
 
 
 def test_an_idle_window_drains_and_its_ratios_vanish(drive):

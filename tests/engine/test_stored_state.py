@@ -125,7 +125,7 @@ def test_a_newer_format_is_refused_and_left_alone(state):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_damage_is_harmless_or_is_set_aside_whole(seed, state, sound):
+def test_damage_is_harmless_or_is_set_aside(seed, state, sound):
     rng = random.Random(seed)
     path = rng.choice([state / "checkpoint.sqlite"] * 3 + sorted(state.glob("*/*.run")))
     data = bytearray(path.read_bytes())
@@ -137,7 +137,12 @@ def test_damage_is_harmless_or_is_set_aside_whole(seed, state, sound):
         data[rng.randrange(len(data) if seed % 2 else min(len(data), 4200))] ^= 1 << rng.randrange(8)
         path.write_bytes(data)
     damaged = contents(state)
-    if (report := opened(state)) != sound:
+    report = opened(state)
+    if path.suffix == ".run":  # it costs only its own rows
+        [kept] = state.glob("damaged-*")
+        assert cells(row_of(json.loads(report), window="all", segment={})) == (567, 93, 63, 567)
+        assert list(contents(kept).values()) == ([damaged[path]] if path in damaged else [])
+    elif report != sound:
         [kept] = state.glob("damaged-*")
         assert json.loads(report)["series"] == []
         assert {state / path.relative_to(kept): data for path, data in contents(kept).items()} == damaged

@@ -37,7 +37,7 @@ def test_any_model_name_stays_text(name, shown, drive):
     record = {"prediction": 1, "label": 1, "score": 0.9, "model": name, "user": {"land": name}}
     records = Records(Partition("predictions", 0), [0], [START], [json.dumps(record).encode()])
     decoder = Decoder(driver.engine.config, Intake())
-    driver.engine.process(decoder.decode_records(records, now=START, late_before=0), START)
+    driver.engine.process(decoder.decode_records(records, now=START), START)
     text = driver.metrics()
     assert values_of(text, "segment_f1_ratio", model=shown, segment_user_land=shown, window="all") == [1]
     assert lint(text) == (0, "")

@@ -100,7 +100,7 @@ def decoded(registry, values, keys=None, **paths):
     }
     read = Reading(registry.url, config)
     plain = read.transcoder.transcode(records(values, keys))
-    events = Decoder(Config.model_validate(config), read.intake).decode_records(plain, now=DAY, late_before=0)
+    events = Decoder(Config.model_validate(config), read.intake).decode_records(plain, now=DAY)
     return events, read.rejected
 
 

@@ -8,7 +8,6 @@ import pytest
 from monitor.config import Config
 from monitor.decode import Decoder, Intake
 from monitor.sources.registry import transcoder_for
-from monitor.units import NEVER
 from tests.registry.reading import records
 from tests.registry.writers import Writers, record
 
@@ -36,11 +35,7 @@ class Ids:
     def __call__(self, *keys, value=b"{}"):
         batch = replace(records([value] * len(keys), keys, "labels"), timestamps=[10**12] * len(keys))
         plain = self._transcoder.transcode(batch)
-        return [
-            id
-            for read in self._decoder.decode_records(plain, now=10**12, late_before=NEVER)
-            for id in read.ids
-        ]
+        return [id for read in self._decoder.decode_records(plain, now=10**12) for id in read.ids]
 
 
 @pytest.fixture

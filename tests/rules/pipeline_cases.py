@@ -266,7 +266,7 @@ LOSSES = [
 ]
 
 REFUSED = warning("Task mail: the old config is still in use, and a restart would fail. The log says why.")
-DAMAGED = warning("Task mail: the state was set aside and rebuilt from the records that Kafka still has.")
+DAMAGED = warning("Task mail: damaged state was set aside. The log says what may be missing.")
 UPKEEP = [
     Case(
         "ClassifierReloadFailed",

@@ -84,7 +84,12 @@ def test_state_that_is_lost_under_the_service_is_named_and_comes_back(lose, tmp_
     with pytest.raises(MonitorError, match=f"{state}.* was deleted or replaced while .* otherwise rebuilds"):
         serve(state, {}, topics, lose_and_stop)
     assert sorted(state.rglob("*")) == left
-    assert row_of(report_of(serve(state, {}, topics, lambda _: True)), window="all")["tp"] == 5
+    report = report_of(serve(state, {}, topics, lambda _: True))
+    if lose in (LOSSES["a run"], LOSSES["the folder of runs"]):  # the rest of the state is kept
+        assert report["events"]["waiting"]["labels"] == 5
+        assert "incomplete_window" in [warning["code"] for warning in report["warnings"]]
+    else:
+        assert row_of(report, window="all")["tp"] == 5
 
 
 def test_small_corrections_are_followed_and_a_jump_only_once_both_streams_agree():

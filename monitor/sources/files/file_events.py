@@ -15,7 +15,7 @@ from monitor.decode import Intake
 from monitor.decode.budget import Budget
 from monitor.decode.columns import Column, Field, FieldKind, RowBatch, Typed, as_list
 from monitor.decode.confidence import PREDICTED_NAME, SCORE_IS_CONFIDENCE, ConfidenceCheck
-from monitor.decode.readers import LabelReader, PredictionReader, StreamReader, TimeBounds, read_events
+from monitor.decode.readers import LabelReader, PredictionReader, StreamReader, read_events
 from monitor.decode.selection import RowSelector
 from monitor.decode.times import ADVICE, UNREAD, TimeReader
 from monitor.decode.values import show
@@ -138,14 +138,14 @@ class EventFile:
         self.times = {field.path for field in (*first.columns, *in_items) if field.kind is FieldKind.TIME}
         self._check_columns(first)
 
-    def read(self, bounds: TimeBounds) -> Iterator[tuple[list[Events], float]]:
+    def read(self, now: int) -> Iterator[tuple[list[Events], float]]:
         """Each batch's events, with the fraction of the file read so far."""
         for batch in self._batches:
             self._check_columns(batch)
             batch = batch.within(self.name, self._first_place)
             self._intake.reject_broken(self.readers[0].stream, batch)
             for piece in self._budget.cut_batch(batch if self.times else batch.dated(self.undated)):
-                read = read_events(self.readers, piece, bounds)
+                read = read_events(self.readers, piece, now)
                 if self.confidence:
                     self.confidence.see(read, self._whole_rows)
                 yield read, batch.progress
@@ -184,12 +184,12 @@ class FileEvents:
     def __init__(self, files: Sequence[EventFile], now: int, on_progress: Callable[[float], None]) -> None:
         self.timed = bool(files[0].times)
         self._files = files
-        self._bounds = TimeBounds(now, late_before=NEVER)
+        self._now = now
         self._on_progress = on_progress
 
     def __iter__(self) -> Iterator[Events]:
         for number, file in enumerate(self._files):
-            for events, done in file.read(self._bounds):
+            for events, done in file.read(self._now):
                 yield from events
                 self._on_progress((number + min(done, 1)) / len(self._files))
         self._on_progress(1.0)

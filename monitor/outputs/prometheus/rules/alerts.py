@@ -359,6 +359,6 @@ def state_damaged(tasks: TaskSelector) -> AlertingRule:
         "ClassifierStateDamaged",
         "warning",
         "A classifier's monitor found its state damaged.",
-        f"{_TASK}: the state was set aside and rebuilt from the records that Kafka still has.",
+        f"{_TASK}: damaged state was set aside. The log says what may be missing.",
         f"max by (task) ({tasks.metric('damaged_states')}) > 0",
     )
