@@ -114,7 +114,7 @@ def read_label_file(
                 f"{name}: `{late}` first appears far into the file; give it in every row or none"
             )
         intake.reject_broken(Stream.LABELS, batch)
-        labels = reader.read(batch if "time" in used else batch.dated(now)(now, NEVER))
+        labels = reader.read(batch if "time" in used else batch.dated(now), now)
         if isinstance(labels, Labels):
             rows += _rows(config, section, batch, columns.get(Slot("label")), labels)
 
