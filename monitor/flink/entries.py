@@ -4,7 +4,9 @@ An entry is a line of fixed-width text, so that sorting an id's entries orders t
 
     L time place class
     P variant time place class score|series
-    Q time                       (a prediction again, ordered by time alone, for the search)
+    Q time variant               (a prediction again, ordered by time, for the search)
+
+A line Q from an older savepoint has no variant.
 """
 
 from monitor.config import Config
@@ -53,7 +55,8 @@ def decision_of(prediction: str) -> dict[str, str]:
 
 def searchable(entry: str) -> str:
     """The entry, with a line Q after it if it is a prediction."""
-    by_time = f"CHR(10) || 'Q' || SUBSTRING({entry}, {IDENTITY_WIDTH + 1}, {TIME_WIDTH})"
+    time = f"SUBSTRING({entry}, {IDENTITY_WIDTH + 1}, {TIME_WIDTH})"
+    by_time = f"CHR(10) || 'Q' || {time} || SUBSTRING({entry}, 2, {VARIANT_WIDTH})"
     return f"CASE WHEN {entry} > 'P' THEN {entry} || {by_time} ELSE {entry} END"
 
 
@@ -169,13 +172,14 @@ def _entries(config: Config, stream: Stream, paths: dict[str, str], computed: Co
         too_long = " OR ".join(f"CHAR_LENGTH({name}) > {MAX_NAME_LENGTH}" for name in names)
         faults[Reason.BAD_SERIES] = f"{too_long} OR {nested('model', 'version', *segments)}"
         edge = f"CASE WHEN score IS NULL THEN '' ELSE {text(sql.bin_edge('score', EDGES.tolist()))} END"
+        variant = f"LEFT(MD5(JSON_ARRAY({', '.join(names[:2])})), {VARIANT_WIDTH})"
         entry = (
-            f"'P' || LEFT(MD5(JSON_ARRAY({', '.join(names[:2])})), {VARIANT_WIDTH}) || {when} || place\n"
+            f"'P' || {variant} || {when} || place\n"
             f"  || {padded(decided, CLASS_WIDTH)}\n  || {edge}\n"
             f"  || '|' || JSON_ARRAY({', '.join(names)})"
         )
         if config.join.flink_state_format == 1:  # it searches every id
-            entry += f" || CHR(10) || 'Q' || {when}"
+            entry += f" || CHR(10) || 'Q' || {when} || {variant}"
     faults[Reason.BAD_TIME] = f"event_time IS NULL OR event_time < {EARLIEST_TIME} OR {nested('time')}"
     faults[Reason.FUTURE] = f"event_time > UNIX_TIMESTAMP() * 1000 + {MAX_AHEAD}"
     faults[Reason.LATE] = f"event_time < arrival - {config.join.grace}"

@@ -7,7 +7,15 @@ a short way for a pair, an id with at most one prediction and one label, and sea
 
 from monitor.config import Config
 from monitor.events import Reason
-from monitor.flink.entries import IDENTITY_WIDTH, class_of, decision_of, padded_time, searchable, time_of
+from monitor.flink.entries import (
+    IDENTITY_WIDTH,
+    TIME_WIDTH,
+    class_of,
+    decision_of,
+    padded_time,
+    searchable,
+    time_of,
+)
 from monitor.flink.sql import (
     Computed,
     computed_by_unnest,
@@ -89,37 +97,54 @@ FROM states CROSS JOIN UNNEST(entries) AS item (line)
 WHERE line < 'Q'"""
 
 
-def _place_of(probe: str) -> str:
+def _place_of(prefix: str, time: str) -> str:
+    """The place of the first entry with this prefix at or after this time, or else of what follows them."""
+    probe = f"{prefix} || {padded_time(time)}"
     return f"ARRAY_POSITION(ARRAY_SORT(ARRAY_APPEND(entries, {probe})), {probe})"
 
 
+def _label_time(place: str) -> str:
+    """NULL if the entry at this place is no label."""
+    return when(f"entries[{place}] > 'L' AND entries[{place}] < 'P'", time_of(f"entries[{place}]", 1))
+
+
+_NEXT_LABEL_AT, _LABEL_BEFORE_AT = _label_time("next_label"), _label_time("next_label - 1")
+_IDENTITY = f"LEFT(line, {IDENTITY_WIDTH})"
+
+
+def _time_if_same_variant(entry: str) -> str:
+    return when(f"LEFT({entry}, {IDENTITY_WIDTH}) = {_IDENTITY}", time_of(entry, IDENTITY_WIDTH))
+
+
 def _search_statements(name: str, wait: int, computed: Computed) -> list[str]:
-    """Views from `histories`, which has each event with its id's entries so far, to one of this name."""
+    """Views from `histories`, which has each event with its id's entries so far, to one of this name.
+
+    Each view is an operator, so with one more or fewer, no savepoint would resume.
+    """
+    own_time = (
+        f"CASE WHEN line > 'P' THEN {time_of('line', IDENTITY_WIDTH)}"
+        f" WHEN line > 'L' THEN {time_of('line', 1)} END"
+    )
     elements = {
         "side": "CASE WHEN line < 'L' THEN 'E' WHEN line < 'P' THEN 'L' ELSE 'P' END",
-        "own_time": (
-            f"CASE WHEN line > 'P' THEN {time_of('line', IDENTITY_WIDTH)}"
-            f" WHEN line > 'L' THEN {time_of('line', 1)} END"
+        "own_time": own_time,
+        "previous": when("line > 'P'", "entries[ARRAY_POSITION(entries, line) - 1]"),
+        # The first label from a prediction on, or from `wait` before a label on.
+        "next_label": when(
+            "line > 'L'", _place_of("'L'", f"{own_time} - CASE WHEN line > 'P' THEN 0 ELSE {wait} END")
         ),
     }
-    partners = "CASE side WHEN 'P' THEN 'L' ELSE 'Q' END"
-    # The first probe sorts before every entry of its own time, and the second after.
-    earliest = f"{partners} || {padded_time(f'own_time - {wait}')}"
-    latest = f"{partners} || {padded_time(f'own_time + {wait}')} || '~'"
-    searched = {
-        "first_partner": when("side <> 'E'", _place_of(earliest)),
-        "past_partners": when("side <> 'E'", _place_of(latest)),
-        "previous": when(_PREDICTION, "entries[ARRAY_POSITION(entries, line) - 1]"),
-    }
-    labelled = f"{_PREDICTION} AND past_partners > first_partner"
+    searched = _prediction_searches(wait) | _label_searches(wait)
+    first_at = _label_time("first_scoring")
+    labelled = f"COALESCE({first_at} <= own_time + {wait}, FALSE)"
+    too_late = f"own_time + {wait + 1}"
+    past_labels = _place_of(
+        "'L'", f"LEAST({too_late}, COALESCE({_time_if_same_variant('successor')}, {too_late}))"
+    )
     judged = {
-        "duplicate": (
-            # The entries are sorted, so this one is of the same model and version.
-            f"CASE WHEN previous > LEFT(line, {IDENTITY_WIDTH})"
-            f" THEN own_time - {time_of('previous', IDENTITY_WIDTH)} <= {wait} ELSE FALSE END"
-        ),
-        "labelled_at": when(labelled, time_of("entries[first_partner]", 1)),
-        "truth": when(labelled, class_of("entries[past_partners - 1]")),
+        "matched": f"CASE WHEN side = 'L' THEN {_label_scores()} ELSE {labelled} END",
+        "labelled_at": when(labelled, first_at),
+        "truth": when(labelled, class_of(f"entries[{past_labels} - 1]")),
         **{name: when(_PREDICTION, value) for name, value in decision_of("line").items()},
     }
     kept = f"{_EVENT}, sign, side, own_time"
@@ -132,20 +157,81 @@ def _search_statements(name: str, wait: int, computed: Computed) -> list[str]:
         view("entry_lines", "One row for each entry of each state.", _LINES),
         view(
             "elements",
-            "Its kind and time.",
+            "Its kind, time and neighbours.",
             computed("entry_lines", f"{_EVENT}, sign, entries, line", elements),
         ),
         view(
             "searched",
-            "The range of partners within `wait`.",
+            "Where its partners lie.",
             computed("elements", f"{kept}, entries, line", searched),
         ),
-        view(
-            name,
-            "What is true of each.",
-            computed("searched", f"{kept}, past_partners > first_partner AS matched", judged),
-        ),
+        view(name, "What is true of each.", computed("searched", f"{kept}, duplicate", judged)),
     ]
+
+
+def _prediction_searches(wait: int) -> dict[str, str]:
+    """The rules of `monitor.engine.join.matching`, from a prediction's neighbours alone."""
+    previous_at = _time_if_same_variant("previous")
+    repeats = f"own_time - {previous_at} <= {wait} AND COALESCE({_LABEL_BEFORE_AT} < {previous_at}, TRUE)"
+    reaches = f"{_NEXT_LABEL_AT} <= own_time + {wait}"
+    first_to_reach = f"COALESCE({reaches} AND {_NEXT_LABEL_AT} > {previous_at} + {wait}, FALSE)"
+    # A label that an earlier prediction could take is not early for this one.
+    earliest = f"own_time - {wait}"
+    earliest = f"LEAST(own_time, GREATEST({earliest}, COALESCE({previous_at} + {wait + 1}, {earliest})))"
+    # Repeats up to its next label are duplicates, so the first one after that label takes over.
+    successor = _place_of(_IDENTITY, f"{_NEXT_LABEL_AT} + 1")
+    return {
+        "duplicate": f"CASE WHEN {repeats} THEN NOT {first_to_reach} ELSE FALSE END",
+        "first_scoring": when(_PREDICTION, _place_of("'L'", earliest)),
+        "successor": when(f"{_PREDICTION} AND {reaches}", f"entries[{successor}]"),
+    }
+
+
+def _label_searches(wait: int) -> dict[str, str]:
+    """Places among the lines Q, which part the predictions near a label into four spans:
+
+        q_older   q_near        q_renewed   q_later   q_past
+        | older   | near        | renewed   | later   |
+                  - wait        an earlier  the       + wait
+                                label       label
+
+    The earlier label is the first within `wait`. The older predictions are those whose next label it is, and
+    that reach it. Without such a label, only the two ends of `wait` are needed.
+    """
+    reaching = f"{_NEXT_LABEL_AT} - {wait}"
+    ends = {"q_near": f"own_time - {wait}", "q_past": f"own_time + {wait + 1}"}
+    parts = {
+        "q_older": f"GREATEST({reaching}, COALESCE({_LABEL_BEFORE_AT} + 1, {reaching}))",
+        "q_renewed": f"{_NEXT_LABEL_AT} + 1",
+        "q_later": "own_time + 1",
+    }
+    return {
+        name: when(needed, _place_of("'Q'", time))
+        for needed, times in (("side = 'L'", ends), (f"side = 'L' AND {_NEXT_LABEL_AT} < own_time", parts))
+        for name, time in times.items()
+    }
+
+
+def _label_scores() -> str:
+    """Whether a label scores any prediction, by the spans of `_label_searches`.
+
+    A near prediction is a duplicate if its variant has an older one. The label is early for a later one only
+    if its variant has no near one.
+    """
+    older, near, later = (
+        f"ARRAY_JOIN(ARRAY_SLICE(entries, {start}, {stop} - 1), '')"
+        for start, stop in (("q_older", "q_near"), ("q_near", "q_renewed"), ("q_later", "q_past"))
+    )
+    return (
+        "CASE WHEN q_older IS NULL THEN q_past > q_near WHEN q_later > q_renewed THEN TRUE\n"
+        f"ELSE {_has_other_variant(near, older)}\nOR {_has_other_variant(later, near)} END"
+    )
+
+
+def _has_other_variant(lines: str, others: str) -> str:
+    """Whether some of these lines Q has a variant that none of the others has."""
+    head = f"Q[0-9]{{{TIME_WIDTH}}}"
+    return f"REGEXP({lines} || '/' || {others}, '{head}([0-9a-f]*+)[^/]*+/(?!.*{head}\\1(Q|$))')"
 
 
 _COUNTED = f"""\

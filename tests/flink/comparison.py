@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 from monitor.units import wall_clock
 from tests.harness import wait_until
-from tests.oracle import L
+from tests.oracle import L, P
 from tests.traffic import awkward_events
 
 ODD = 'it\'s a "model"; -- é\n😀'
@@ -57,13 +57,30 @@ def spelled(rng, event):
     return record | {"score": score} | ({"prediction": value} if score is None or rng.random() < 0.5 else {})
 
 
-def send(broker, topics, rng, count):
-    events = list(awkward_events(rng, count, wall_clock()))
+def recurring_events(rng, count, now):
+    """Customers who are scored every night, and ids whose events fall anywhere. A night lasts half a wait."""
+    for _ in range(count):
+        customer, crowded = (f"{kind}-{rng.getrandbits(64)}" for kind in ("customer", "crowded"))
+        for night in range(now - 20_000, now - 4000, 2000):
+            yield P(customer, night, rng.randrange(2), "champion")
+            yield L(customer, night + 1000, rng.randrange(2))
+        for _ in range(12):
+            # Many are tied, exactly `wait` apart, or a millisecond off either.
+            at = now - 1000 * rng.randrange(4, 20) + rng.choice([0, 0, 1])
+            value, model = rng.randrange(2), rng.choice(["champion", "champion", "shadow"])
+            yield P(crowded, at, value, model) if rng.random() < 0.6 else L(crowded, at, value)
+
+
+def send(broker, topics, rng, count, *, scored_again=True):
+    now = wall_clock()
+    events = [*awkward_events(rng, count, now), *recurring_events(rng, count // 10, now)]
     # Ids that come again later, so that both sides of `wait` are met.
     events += [
         e._replace(time=e.time + rng.choice([-4001, -4000, -3999, -6007]))
         for e in rng.sample(events, count // 5)
     ]
+    if not scored_again:
+        events = list({e if isinstance(e, L) else (e.id, e.model): e for e in events}.values())
     rng.shuffle(events)
     broker.send(topics[0], [spelled(rng, event) for event in events if not isinstance(event, L)])
     broken = [b"{oops", None, {"label": 1}, {"truth": {"of": ["x"]}, "label": "maybe"}]

@@ -86,7 +86,7 @@ def test_an_unchanged_config_resumes_from_a_savepoint_of_the_released_job(
     waiting = [f"waiting-{n}" for n in range(100)]
     with Monitor(tmp_path / "single", config) as single, Monitor(tmp_path / "fleet", scaled) as fleet:
         command = [*release.python(), "-m", "monitor", "flink", "--config", fleet.config_file]
-        send(broker, topics, rng, 500)
+        send(broker, topics, rng, 500, scored_again=False)  # the released job has another rule for those
         broker.send(topics[0], [{"id": n, "timestamp": then, "env": "prod", "score": 0.9} for n in waiting])
         with flink.running(subprocess.check_output(command, text=True)) as job:
             before = equal_outcomes(single, fleet)
