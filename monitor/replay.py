@@ -178,7 +178,11 @@ class Replay:
         activity = replace(snapshot.activity, delay_counts=delays.delay_counts, delay_sum=delays.delay_sum)
         held = engine.paused_share() > _NOTABLE_SHARE
         return replace(
-            snapshot, config=self._config, activity=activity, alerts=replace(snapshot.alerts, held=held)
+            snapshot,
+            config=self._config,
+            has_wait=self._config.join.needs_wait,
+            activity=activity,
+            alerts=replace(snapshot.alerts, held=held),
         )
 
 

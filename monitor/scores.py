@@ -31,6 +31,11 @@ def score_bins(scores: Floats) -> Ints:
     return bins
 
 
+# Coarser bands, within which predictions are taken to be alike in their chance of being wrong.
+_BAND_EDGES = (0, 0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.99, 0.999)
+BAND_OF_BIN: Ints = np.append(NO_SCORE, np.searchsorted(_BAND_EDGES, EDGES, side="right"))
+BAND_COUNT = len(_BAND_EDGES) + 1
+
 # Four to each doubling, from about a second to 30 years.
 AGE_EDGES: Ints = np.round(MINUTE * 2 ** (np.arange(-24, 97) / 4)).astype(np.int64)
 

@@ -18,6 +18,7 @@ _MOST_OF_A_KIND = 100  # past this, the two that lie nearest become one
 class CaveatKind(StrEnum):
     UNREAD = "unread"  # before a rebuild began
     LOST = "lost"
+    BY_ARRIVAL = "by arrival"  # history has outcomes at their own time there, and not at their prediction's
     EDITED = "edited"
     REWEIGHED = "reweighed"  # outcomes there have weights on two scales
 

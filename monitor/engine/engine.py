@@ -15,14 +15,13 @@ from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
 from monitor.engine.checkpoint.folder import FORMAT, PENDING, SCHEDULED, StateFolder
 from monitor.engine.checkpoint.migration import (
     adopt_rows,
+    counted_by_format_2,
     have_rows,
-    match_by_old_rules,
     migrate,
     stored_fingerprint,
 )
 from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.history import Period
-from monitor.engine.counts.keys import Kind, of_kind
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.store import ALL, WAITING, CountStore, blank_rollups, summarized
 from monitor.engine.counts.tally import NO_DELTAS, Deltas
@@ -40,7 +39,7 @@ from monitor.engine.join.rows import (
     with_unit_weights,
 )
 from monitor.engine.join.runs import RowTable, RunStore
-from monitor.engine.join.streaming import join_batch, recount, too_late_to_join
+from monitor.engine.join.streaming import count_rows, join_batch, stored_rows, too_late_to_join
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.snapshot import Snapshot, describe_doomed
 from monitor.events import (
@@ -103,6 +102,9 @@ class Engine:
         self._adopt_until: int = stored.get("adopt_until", NEVER)  # while rows of format 1 may be waiting
         self._stored_from: int = stored.get("stored_from", NEVER)  # no row from then on has expired
         self._caveats = tuple(map(Caveat.restored, stored.get("caveats", ())))
+        if config.join.deltas_topic:
+            always = Period(NEVER, FOREVER)
+            self._caveats = with_caveats(self._caveats, [Caveat(CaveatKind.BY_ARRIVAL, "", always, always)])
         self.series = SeriesTable(config.max_series, stored.get("series"))
         self.series.rearrange_segments(edit.segments)
         recounts = stored.get("joined_by_old_rules") or edit.join != config.join
@@ -258,6 +260,7 @@ class Engine:
             doomed_history=self.counts.doomed,
             sample=self.sampler.sample(self.watermark, self.series.parents()) if self.sampler else NO_SAMPLE,
             history=self.counts.history(),
+            label_ages=self.counts.label_ages(),
             retired=self.series.retired,
             weighted=self.counts.weighted,
         ).on_one_scale()
@@ -357,12 +360,15 @@ class Engine:
     def _recount(self, join_before: Join, *, old_rules: bool) -> None:
         """Brings what the stored rows count as up to date, since later events take back from that."""
         before, parents = self.config.model_copy(update={"join": join_before}), self.series.parents()
-        rules = match_by_old_rules if old_rules else match
-        for old, new in recount(self._pending, self._stored_from, before, self.config, self.limits, rules):
-            old = old[~of_kind(old.key, Kind.TOO_LATE)] if old_rules else old
+        for rows, which in stored_rows(self._pending, self._stored_from, join_before.wait, self.limits):
+            if old_rules:
+                old, unsettled = counted_by_format_2(rows, which, before, self.watermark)
+                self.counts.add_to_cohorts(unsettled, parents)
+            else:
+                old = count_rows(rows, match(rows, join_before), which, before)
             self.counts.add_waiting(old[old.time <= self.watermark], parents)
-            changes = Deltas.concat([new, Deltas(old.time, old.key, -old.count)]).netted()
-            self._count(self._hold_back(changes, self.watermark))
+            new = count_rows(rows, match(rows, self.config.join), which, self.config)
+            self._count(self._hold_back(Deltas.concat([new, -old]).netted(), self.watermark))
             if self._scheduled.unwritten_rows > self.limits.unwritten_rows:
                 self._scheduled.spill()
 

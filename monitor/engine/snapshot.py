@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,14 +11,15 @@ from monitor.engine.alerts.records import AlertsView
 from monitor.engine.caveats import Caveat, CaveatKind
 from monitor.engine.counts import keys
 from monitor.engine.counts.activity import Activity
-from monitor.engine.counts.history import History, Period
+from monitor.engine.counts.history import History, Period, Rollups
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.series import Series
 from monitor.engine.counts.store import ALL, Window
 from monitor.engine.counts.tally import Tally
 from monitor.engine.join.examples import NO_SAMPLE, Example, Sample
+from monitor.engine.metrics.maturity import Maturity
 from monitor.events import Stream
-from monitor.units import MINUTE, NEVER, format_time
+from monitor.units import FOREVER, MINUTE, NEVER, format_time
 
 PERIOD = "period"
 _UNMATCHED = {Stream.PREDICTIONS: Kind.UNLABELLED, Stream.LABELS: Kind.UNMATCHED_LABEL}
@@ -39,6 +41,8 @@ class Snapshot:
     doomed_history: Mapping[int, Period] = field(default_factory=dict)  # by step; see `describe_doomed`
     sample: Sample = NO_SAMPLE
     history: History | None = None  # None where events have no times
+    label_ages: Rollups | None = None
+    has_wait: bool = True  # a replay may have none
     retired: Mapping[int, Series] = field(default_factory=dict)  # only history still refers to these
     period: Period | None = None  # what the window `period` covers, if there is one
     weighted: bool = False  # whether any outcome may have a weight
@@ -71,17 +75,44 @@ class Snapshot:
         rollup = self.windows[window].rollup
         return Period(rollup.start if rollup else NEVER, self.watermark + 1)
 
-    def caveats_of(self, span: Period, *kinds: CaveatKind) -> list[Caveat]:
+    def caveats_of(self, window: str, *kinds: CaveatKind) -> list[Caveat]:
+        """A rolling window goes by the outcome's time, and a period by the prediction's."""
+        span = self.span_of(window)
+        if window == PERIOD:
+            return self.caveats_in(span, *kinds)
         return [each for each in self.caveats if each.kind in kinds and each.outcomes.overlaps(span)]
+
+    def caveats_in(self, period: Period, *kinds: CaveatKind) -> list[Caveat]:
+        """Those that concern the predictions made in that time."""
+        by_arrival = any(
+            each.kind == CaveatKind.BY_ARRIVAL and each.outcomes.overlaps(period) for each in self.caveats
+        )
+        dated = (each if by_arrival else each._replace(outcomes=each.predictions) for each in self.caveats)
+        return [each for each in dated if each.kind in kinds and each.outcomes.overlaps(period)]
 
     def complete_since(self, window: str) -> int:
         """The time from which the window misses no outcome, or NEVER if it misses none."""
-        missing = self.caveats_of(self.span_of(window), CaveatKind.UNREAD, CaveatKind.LOST)
+        missing = self.caveats_of(window, CaveatKind.UNREAD, CaveatKind.LOST)
         return max([self.windows[window].since, *(each.outcomes.stop for each in missing)])
+
+    @cached_property
+    def maturity(self) -> Maturity:
+        """How far the labelling of each time's predictions has come."""
+        timed = self.history is not None and not self.config.join.deltas_topic
+        return Maturity(
+            self.label_ages if timed else None,
+            self.watermark,
+            self.wait,
+            self.config.join.unlabelled != "ignore",
+        )
+
+    @property
+    def wait(self) -> int:
+        return self.config.join.wait if self.has_wait else FOREVER
 
     def on_one_scale(self) -> "Snapshot":
         """A window whose outcomes were weighed in two ways has its weights taken out."""
-        mixed = [name for name in self.windows if self.caveats_of(self.span_of(name), CaveatKind.REWEIGHED)]
+        mixed = [name for name in self.windows if self.caveats_of(name, CaveatKind.REWEIGHED)]
         windows = dict(self.windows)
         for name in mixed:
             windows[name] = replace(

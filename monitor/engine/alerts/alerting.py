@@ -159,7 +159,7 @@ class Alerting:
             targets = self._targets_of(self._dirty.all()) if self._suppressed else self._alarming()
             if targets:
                 self._checker.check_open_minute(
-                    self._counts.history(), targets, watermark, _OPEN_MINUTE_SURCHARGE
+                    self._counts.arrivals(), targets, watermark, _OPEN_MINUTE_SURCHARGE
                 )
         self._explain(_EXPLAINED_AT_ONCE)
         self._suppressed, self._shown_until = False, watermark + 1
@@ -175,7 +175,7 @@ class Alerting:
     def finish(self, watermark: int) -> None:
         """No more events will come, so the open minute is tested like a closed one."""
         targets = self._targets_of(self._dirty.all())
-        self._checker.check_open_minute(self._counts.history(), targets, watermark, 0)
+        self._checker.check_open_minute(self._counts.arrivals(), targets, watermark, 0)
         self._explain()
 
     def firing_series(self) -> set[int]:
@@ -230,7 +230,7 @@ class Alerting:
             if targets:
                 ends = np.arange(start, stop, MINUTE) + MINUTE
                 revised = set(self._targets_of(self._dirty.revised))
-                self._checker.check(self._counts.history(), targets, ends, revised)
+                self._checker.check(self._counts.arrivals(), targets, ends, revised)
             self._dirty.mark_checked(stop)
         self._untested[:] = 0
 
@@ -282,7 +282,7 @@ class Alerting:
             target, series = self._targets[alert.target_id], self._series.retired | self._series.entries
             abnormal = [a.span for a in self.incidents.of(alert.subject) if a.fired_at < alert.fired_at]
             abnormal += self.completeness.incomplete_spans(target)
-            history, as_of = self._counts.history(), explanation_due(alert, now)
+            history, as_of = self._counts.arrivals(), explanation_due(alert, now)
             explainer = Explainer(history, series, self._config.segments, target, alert, abnormal, as_of)
             self.incidents.put(explainer.explained())
         if not due:
@@ -320,7 +320,7 @@ class Alerting:
     def _quiet_states(self, targets: list[RuleTarget]) -> Iterator[RuleState]:
         """As they would be if nothing fired."""
         limits, now = RuleLimits([target.rule for target in targets]), np.array([self._dirty.checked])
-        baseline = self._baselines.of(self._counts.history(), targets, self._dirty.checked)
+        baseline = self._baselines.of(self._counts.arrivals(), targets, self._dirty.checked)
         expected = baseline.at(now)
         shares = np.vstack([limits.floor(expected), limits.ceiling(expected), expected, *baseline.band(now)])
         rows = zip(

@@ -12,29 +12,31 @@ from typing import Any
 import numpy as np
 
 from monitor.config import TaskConfig
-from monitor.config.model import Join
 from monitor.engine.alerts.baseline import MIN_TRIALS, fixed_baseline
 from monitor.engine.caveats import CaveatKind
 from monitor.engine.checkpoint.fingerprint import Fingerprint
 from monitor.engine.checkpoint.folder import PENDING, Checkpoint, StateFolder
-from monitor.engine.counts.keys import UNKNOWN_CLASS, Kind, pack
-from monitor.engine.counts.rollup import Rollup
+from monitor.engine.counts.keys import UNKNOWN_CLASS, WITH_OUTCOMES, Kind, family, of_kind, pack
+from monitor.engine.counts.rollup import Blob, Rollup
 from monitor.engine.counts.store import (
+    AGES,
     ALERTS_NEED,
     ALL,
+    COHORTS,
     COUNTS,
     LOSSES,
     SCORES,
     SLOTS,
     WAITING,
+    banded,
     blank_rollups,
 )
 from monitor.engine.counts.tally import NO_DELTAS, Deltas, Tally
-from monitor.engine.join.matching import Grouped, Matches, group_rows, match, matches_of, within_wait
-from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
+from monitor.engine.join.matching import Grouped, group_rows, match, matches_of, within_wait
+from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels, with_truth
 from monitor.engine.join.rows import hash_ids
 from monitor.engine.join.runs import RowTable, RunStore
-from monitor.engine.join.streaming import join_batch
+from monitor.engine.join.streaming import count_rows, join_batch
 from monitor.events import Events, Mask, Respelled
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER
 
@@ -70,7 +72,7 @@ def migrate(checkpoint: Checkpoint, folder: StateFolder, config: TaskConfig) -> 
 
 
 def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
-    """Lost events move from the alerts' state into the counts."""
+    """History by prediction time begins as a copy of that by arrival. Lost events move into the counts."""
     lost = old["alerts"].get("lost", ())
     pieces = []
     for cause, (_, _, minutes, counts) in enumerate(lost):
@@ -80,9 +82,16 @@ def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
     by_minute = old["alerts"].get("lost_bounds", (None, NEVER // MINUTE))[1] * MINUTE
     losses = (blank[LOSSES[0]].starting_at(by_minute), blank[LOSSES[1]])  # older ones were kept by the hour
     rollups = {name: rollup.add(deltas).stored() for name, rollup in zip(LOSSES, losses, strict=True)}
-    unread, expired_before = (NEVER, old.get("complete_since")), old["clock"] - _old_retention(old)
+    stored = old["counts"]["levels"]
+    rollups |= {name: stored[was] for name, was in zip(COHORTS, COUNTS, strict=True)}
+    rollups |= {name: blank[name].starting_at(old["clock"] + 1).stored() for name in AGES}
+    ever = blank[ALL].restored(stored[ALL], _as_blob)
+    outcomes = Deltas.concat(ever.query(NEVER, FOREVER)).only(*WITH_OUTCOMES)
+    rollups[ALL] = ever.add(banded(outcomes.in_family(Kind.COHORT)).netted()).stored()
+    caveats = [(CaveatKind.UNREAD, old.get("complete_since")), (CaveatKind.BY_ARRIVAL, old["clock"] + 1)]
+    expired_before = old["clock"] - _old_retention(old)
     return {key: value for key, value in old.items() if key not in ("meaning", "clock", "bookmark")} | {
-        "caveats": [] if unread[1] is None else [(CaveatKind.UNREAD, "", unread, unread)],
+        "caveats": [(kind, "", (NEVER, stop), (NEVER, stop)) for kind, stop in caveats if stop is not None],
         "stored_from": expired_before if old["counts"].get("earliest", NEVER) < expired_before else NEVER,
         "joined_by_old_rules": True,
         "watermark": old["clock"],
@@ -91,10 +100,16 @@ def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
             "earliest": old["counts"].get("earliest", FOREVER),
             "weighted": old["counts"].get("weighted", False),
             "loss_causes": [(stream, reason) for stream, reason, _, _ in lost],
-            "rollups": old["counts"]["levels"] | rollups,
+            "rollups": stored | rollups,
         },
         "alerts": _alerts_3_from_2(old["alerts"]),
     }
+
+
+def _as_blob(part: Any) -> Blob:
+    """The parts of a checkpoint that is being migrated have been looked up already."""
+    assert isinstance(part, Blob)
+    return part
 
 
 def _old_retention(values: Stored) -> int:
@@ -102,11 +117,26 @@ def _old_retention(values: Stored) -> int:
     return retention
 
 
-def match_by_old_rules(rows: Grouped, join: Join) -> Matches:
-    """Before format 3, any repeat within `wait` was a duplicate, and a label scored all that were near."""
-    duplicate = np.zeros(len(rows.predictions), bool)
+def counted_by_format_2(
+    rows: Grouped, which: Mask, config: TaskConfig, watermark: int
+) -> tuple[Deltas, Deltas]:
+    """What these rows were counted as, and the part of that which history by prediction time still lacks.
+
+    Any repeat within `wait` was a duplicate, and a label scored every prediction near it.
+    """
+    join, duplicate = config.join, np.zeros(len(rows.predictions), bool)
     duplicate[rows.repeats] = np.diff(rows.time[rows.predictions])[rows.repeats - 1] <= join.wait
-    return matches_of(rows, join, duplicate, *within_wait(rows, rows.labels, join.wait))
+    matches = matches_of(rows, join, duplicate, *within_wait(rows, rows.labels, join.wait))
+    counted = count_rows(rows, matches, which, config)
+    numbers, _, settles_at, _ = with_truth(rows, matches, which[rows.predictions], join)
+    unsettled = which & (rows.time <= watermark)
+    unsettled[numbers[settles_at <= watermark]] = False
+    lacking = count_rows(rows, matches, unsettled, config)
+    lacking = lacking[(family(lacking.key) >= Kind.COHORT) | of_kind(lacking.key, Kind.UNLABELLED)]
+    # Predictions from after the watermark wait in the schedule, but without their rows for that history.
+    not_kept = of_kind(counted.key, Kind.TOO_LATE)
+    not_kept |= (family(counted.key) >= Kind.COHORT) & (counted.time > watermark)
+    return counted[~not_kept], lacking
 
 
 def _alerts_3_from_2(old: Stored) -> Stored:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from monitor.config.classes import LabelSpace
+from monitor.engine.counts import keys
+from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.rollup import Rollup
 from monitor.engine.counts.tally import Deltas, Tally
 from monitor.units import HOUR, MINUTE, round_down, round_up
@@ -21,6 +23,8 @@ class Period(NamedTuple):
 
 
 class Rollups(NamedTuple):
+    """One kind of count, by the minute and by the hour."""
+
     minutes: Rollup
     hours: Rollup
 
@@ -40,16 +44,45 @@ class Rollups(NamedTuple):
         yield from self.minutes.query(by_minute, stop)
 
 
+class Cohorts(NamedTuple):
+    """Counts at their prediction's time. `query` gives them as outcomes, and `stored` as they are kept."""
+
+    stored: Rollups
+    settled_before: int  # an earlier prediction with no label has the truth that silence implies
+    banded: bool  # their bins are bands of scores, which only estimates use
+
+    @property
+    def minutes(self) -> Rollup:
+        return self.stored.minutes
+
+    @property
+    def hours(self) -> Rollup:
+        return self.stored.hours
+
+    def query(self, start: int, stop: int, step: int = HOUR) -> Iterator[Deltas]:
+        """As `Rollups.query`."""
+        middle = min(max(start, self.settled_before), stop)
+        for settled, span in ((True, (start, middle)), (False, (middle, stop))):
+            for piece in self.stored.query(*span, step) if span[0] < span[1] else ():
+                if keys.is_wide(piece.key):
+                    piece = piece if settled else piece[keys.family(piece.key) != Kind.IMPLIED]
+                    piece = piece.in_family(Kind.OUTCOME)
+                if self.banded:
+                    piece = piece[~keys.of_kind(piece.key, Kind.UNLABELLED)]
+                    piece = piece.rekeyed(keys.without_bin(piece.key))
+                yield piece
+
+
 @dataclass(frozen=True, slots=True)
 class History:
-    """Outcomes and predictions as now corrected. It never changes, so any thread may query it.
+    """Outcomes and predictions as now corrected, at the prediction's time. It never changes.
 
     `counts` has no score bins, which makes it small enough for charts and alerts to scan. `scores` repeats
     the outcomes that have a bin, and may not reach as far back.
     """
 
-    counts: Rollups
-    scores: Rollups
+    counts: Rollups | Cohorts
+    scores: Cohorts
     earliest: int  # of anything ever counted
     watermark: int
     label_space: LabelSpace
@@ -57,7 +90,7 @@ class History:
 
     def covered(self, start: int, stop: int) -> Period:
         """The bounds, narrowed to what is stored and widened to its step."""
-        minutes, hours = self.scores
+        minutes, hours = self.scores.stored
         end = round_up(self.watermark + 1, MINUTE)
         start = min(max(start, self.earliest, min(minutes.start, hours.start)), end)
         if min(stop, end) <= start:

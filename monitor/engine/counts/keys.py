@@ -8,7 +8,10 @@ The kind's upper half stands apart so that keys of the first eight kinds, which 
 as they are. Only a sum of weights has a place.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
+
+import numpy as np
 
 from monitor.events import Ints, Mask
 
@@ -24,7 +27,7 @@ class Kind(IntEnum):
 
     OUTCOME = 0  # at the outcome's time; the next three are at the prediction's
     UNLABELLED = 1
-    LABELLED = 2
+    LABELLED = 2  # from the join, with the truth, and the label's age as its bin
     DUPLICATE = 3
     UNMATCHED_LABEL = 4  # at the label's time, with no series
     PREDICTION = 5  # history's sum of UNLABELLED and LABELLED, which a label therefore leaves alone
@@ -32,6 +35,11 @@ class Kind(IntEnum):
     SQUARE = 7
     LOST = 8  # rejected or missed, when it was produced; with no series, and its cause as the true class
     TOO_LATE = 9  # an unmatched label whose id has a prediction; its bin says how far apart they are
+
+    # An outcome and its weights again, at the prediction's time: first if it has a label, then if silence
+    # gives it a truth. Each differs from the outcome's own kind only in the upper half.
+    COHORT, COHORT_WEIGHT, COHORT_SQUARE = 16, 22, 23
+    IMPLIED, IMPLIED_WEIGHT, IMPLIED_SQUARE = 24, 30, 31
 
 
 WITH_OUTCOMES = (Kind.OUTCOME, Kind.WEIGHT, Kind.SQUARE)
@@ -89,6 +97,19 @@ def with_kind(keys: Ints, kind: Kind) -> Ints:
     return keys & ~_kind_bits(_KINDS - 1) | _kind_bits(kind)
 
 
+def family(keys: Ints) -> Ints:
+    """OUTCOME, COHORT or IMPLIED for an outcome and its weights. The first eight kinds all give OUTCOME."""
+    return keys >> _UPPER_KIND_SHIFT << 3
+
+
+def in_family(keys: Ints, first: Kind) -> Ints:
+    return keys & (1 << _UPPER_KIND_SHIFT) - 1 | _kind_bits(first)
+
+
+def is_weight(keys: Ints) -> Mask:
+    return keys >> _KIND_SHIFT & _KIND_MASK >= Kind.WEIGHT
+
+
 def of_kind(keys: Ints, *kinds: Kind) -> Mask:
     bits = keys & _kind_bits(_KINDS - 1)
     wanted: Mask = bits == _kind_bits(kinds[0])
@@ -99,6 +120,25 @@ def of_kind(keys: Ints, *kinds: Kind) -> Mask:
 
 def without_bin(keys: Ints) -> Ints:
     return keys & ~_BIN_MASK
+
+
+def without_truth(keys: Ints) -> Ints:
+    """And without the bin."""
+    return keys >> _PREDICTED_SHIFT << _PREDICTED_SHIFT
+
+
+def narrowed(keys: Ints) -> tuple[Ints, Callable[[Ints], Ints]]:
+    """The keys in the same order but in fewer bits, so that they sort faster, and the way back."""
+    high = keys >> _PLACE_SHIFT
+    low = keys - (high << _PLACE_SHIFT)
+    occurs, width = np.bincount(high) > 0, int(low.max()).bit_length()
+    highs = np.flatnonzero(occurs) << _PLACE_SHIFT
+    low |= (occurs.cumsum() - 1 << width)[high]
+    return low, lambda narrow: highs[narrow >> width] | narrow & (1 << width) - 1
+
+
+def is_wide(keys: Ints) -> bool:
+    return int(keys.max(initial=0)) >> _PLACE_SHIFT > 0
 
 
 def with_series(keys: Ints, mapping: Ints) -> Ints:

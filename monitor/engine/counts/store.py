@@ -10,19 +10,25 @@ import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.engine.counts import keys
-from monitor.engine.counts.history import History, Period, Rollups
+from monitor.engine.counts.history import Cohorts, History, Period, Rollups
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
 from monitor.engine.counts.rollup import Blob, Rollup
-from monitor.engine.counts.tally import Deltas, Tally
+from monitor.engine.counts.tally import NO_DELTAS, Deltas, Tally
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Ints, Lost, Stream
-from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_up
+from monitor.scores import BAND_OF_BIN
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down, round_up
 
 ALL, WAITING = "all", "waiting"
 SLOTS = 60
-COUNTS, SCORES = ("minutes", "hours"), ("scores by minute", "scores by hour")
+# Each of these is kept by the minute and by the hour. Only the first dates an outcome by its own time.
+COUNTS = ("minutes", "hours")
+COHORTS, SCORES = ("cohorts by minute", "cohorts by hour"), ("scores by minute", "scores by hour")
+AGES = ("ages by minute", "ages by hour")
+HISTORY = (*COUNTS, *COHORTS, *SCORES)
 LOSSES = ("losses by minute", "losses by hour")
 ALERTS_NEED = {MINUTE: 4 * DAY, HOUR: 35 * DAY}  # of counts by each step, however short `history` is
+AGE_CLASSES = 32  # predicted classes whose labels are timed apart; the later ones are timed together
 _WAITING_SLOT_LENGTHS = (SECOND, 5 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 30 * DAY)
 _MAX_WAITING_SLOTS = 300
 
@@ -70,7 +76,7 @@ class CountStore:
         limits: EngineLimits = ENGINE_LIMITS,
     ) -> None:
         self._watermark, self._segmented = watermark, bool(config.segments)
-        self._space, self._limits = config.label_space, limits
+        self._space, self._join, self._limits = config.label_space, config.join, limits
         self.weighted: bool = stored.get("weighted", False) or config.weighted  # whether any count may be
         self._earliest: int = stored.get("earliest", FOREVER)
         self._loss_causes = [(Stream(stream), reason) for stream, reason in stored.get("loss_causes", ())]
@@ -93,10 +99,11 @@ class CountStore:
         self._totals = {
             name: Tally.sum(rollup.query(NEVER, FOREVER))
             for name, rollup in self._rollups.items()
-            if name not in (*COUNTS, *SCORES, *LOSSES)
+            if name not in (*HISTORY, *AGES, *LOSSES)
         }
         self.resolution = math.gcd(*(rollup.resolution for rollup in self._rollups.values()))
         self._buffer: list[Deltas] = []
+        self._new_ages: list[Deltas] = []
         self._buffered = 0
 
     def advance(self, watermark: int) -> None:
@@ -105,8 +112,10 @@ class CountStore:
     def add(self, deltas: Deltas, parents: Ints) -> Deltas:
         """Count deltas, none after the watermark. Gives them back netted, with totals beside segments."""
         deltas = deltas.netted(self.resolution)
+        self._new_ages.append(_ages(deltas))
+        deltas = _without_ages(deltas)
         if self._segmented:
-            deltas = _with_totals(deltas, parents).netted(self.resolution)
+            deltas = self._with_totals(deltas, parents).netted(self.resolution)
         self._buffer.append(deltas)
         self._buffered += len(deltas)
         if self._buffered > self._limits.buffered_deltas:
@@ -137,9 +146,14 @@ class CountStore:
         self._flush()
         return self._history()
 
-    def _history(self) -> History:
-        counts, scores = (Rollups(*(self._rollups[name] for name in names)) for names in (COUNTS, SCORES))
-        return History(counts, scores, self._earliest, self._watermark, self._space, self.weighted)
+    def arrivals(self) -> History:
+        """As `history`, but `counts` has each outcome at its own time. That is what rules test."""
+        return replace(self.history(), counts=self._pair(COUNTS))
+
+    def label_ages(self) -> Rollups:
+        """For the whole task, by prediction time: how many were made, and how late their labels came."""
+        self._flush()
+        return self._pair(AGES)
 
     def coarsened(self, time: Ints, watermark: int) -> Ints:
         """Times rounded down as far as they can be without changing any count at this watermark."""
@@ -158,13 +172,18 @@ class CountStore:
 
     def add_to_all(self, deltas: Deltas, parents: Ints) -> None:
         """Count deltas in the window `all` alone, whatever their times."""
-        self._add_to(ALL, (_with_totals(deltas, parents) if self._segmented else deltas).netted(DAY))
+        self._add_to(ALL, _for_all(self._with_totals(_without_ages(deltas), parents)).netted(DAY))
+
+    def add_to_cohorts(self, deltas: Deltas, parents: Ints) -> None:
+        """Count by prediction time alone what the other rollups have already."""
+        deltas = self._with_totals(deltas, parents).netted(MINUTE)
+        for name, part in _by_prediction_time(deltas, NO_DELTAS).items():
+            self._add_to(name, part)
+        self._add_to(ALL, banded(deltas[keys.family(deltas.key) >= Kind.COHORT]))
 
     def add_waiting(self, deltas: Deltas, parents: Ints) -> None:
         """Count the events with no partner among deltas that the other rollups have already."""
-        self._add_to(
-            WAITING, _unmatched(_with_totals(deltas, parents) if self._segmented else deltas).netted()
-        )
+        self._add_to(WAITING, _unmatched(self._with_totals(deltas, parents)).netted())
 
     @property
     def doomed(self) -> dict[int, Period]:
@@ -187,10 +206,10 @@ class CountStore:
         self._shorter = {}
 
     def history_start(self) -> int:
-        return min(self._rollups[name].advance(self._watermark).start for name in COUNTS)
+        return min(self._rollups[name].advance(self._watermark).start for name in (*COUNTS, *COHORTS))
 
     def cut_history(self, before: int) -> None:
-        for name in (*COUNTS, *SCORES):
+        for name in HISTORY:
             self._rollups[name] = self._rollups[name].starting_at(before)
 
     def stored(self) -> dict[str, Any]:
@@ -209,9 +228,7 @@ class CountStore:
         self, name: str, blank: Rollup, stored: dict[str, Any], blob: Callable[[str], Blob]
     ) -> Rollup:
         rollup = blank.restored(stored, blob)
-        if name in (*COUNTS, *SCORES) and blank.advance(self._watermark).start > max(
-            rollup.start, self._earliest
-        ):
+        if name in HISTORY and blank.advance(self._watermark).start > max(rollup.start, self._earliest):
             self._shorter[name] = blank
             longer = Rollup.spanning(self._watermark - rollup.start, blank.resolution)
             rollup = replace(rollup, length=longer.length, size=longer.size)
@@ -226,8 +243,10 @@ class CountStore:
         pieces, start = [], by_donor
         if blank.length >= SLOTS * MINUTE and window.start < by_donor:
             by_donor = by_donor if by_donor % MINUTE == 0 else self._watermark + 1
-            start = min(by_donor, min(rollup.start for rollup in history.scores))
-            pieces += [piece.only(*WITH_OUTCOMES) for piece in history.counts.finest(window.start, by_donor)]
+            start = min(by_donor, min(rollup.start for rollup in history.scores.stored))
+            pieces += [
+                piece.only(*WITH_OUTCOMES) for piece in self._pair(COUNTS).finest(window.start, by_donor)
+            ]
             self._unscored_before[str(blank.length)] = by_donor
         window = window.starting_at(start)
         for piece in chain(pieces, donor.query(by_donor, FOREVER) if donor else ()):
@@ -242,19 +261,45 @@ class CountStore:
                 self._totals[name] += -Tally.sum(rollup.query(rollup.start, moved.start))
         deltas = Deltas.concat(self._buffer)
         deltas = deltas.netted(self.resolution) if len(self._buffer) > 1 else deltas
-        self._buffer, self._buffered = [], 0
+        ages = Deltas.concat(self._new_ages).netted(MINUTE)
+        self._buffer, self._new_ages, self._buffered = [], [], 0
         if not deltas:
             return
         self._earliest = min(self._earliest, int(deltas.time[0]))
-        outcomes = deltas.only(*WITH_OUTCOMES)
+        summary = summarized(deltas)
         parts = {
+            ALL: _for_all(replace(deltas, time=np.zeros_like(deltas.time))),
             WAITING: _unmatched(deltas),
-            **dict.fromkeys(COUNTS, summarized(deltas)),
-            **dict.fromkeys(SCORES, outcomes[keys.score_bin(outcomes.key) > 0]),
+            **dict.fromkeys(COUNTS, summary),
+            **dict.fromkeys(AGES, ages),
+            **_by_prediction_time(deltas, summary.only(Kind.PREDICTION)),
         }
+        rolling = deltas[keys.family(deltas.key) < Kind.COHORT]
         for name in self._rollups:
             if name not in LOSSES:
-                self._add_to(name, parts.get(name, deltas))
+                self._add_to(name, parts.get(name, rolling))
+
+    def _pair(self, names: tuple[str, str]) -> Rollups:
+        return Rollups(*(self._rollups[name] for name in names))
+
+    def _history(self) -> History:
+        settled_before = NEVER
+        if self._join.unlabelled != "ignore":
+            settled_before = round_down(self._watermark + 1 - self._join.wait, MINUTE)
+            if settled_before < self._pair(SCORES).minutes.start:
+                settled_before = round_down(settled_before, HOUR)
+        counts = Cohorts(self._pair(COHORTS), settled_before, banded=True)
+        scores = Cohorts(self._pair(SCORES), settled_before, banded=False)
+        return History(counts, scores, self._earliest, self._watermark, self._space, self.weighted)
+
+    def _with_totals(self, deltas: Deltas, parents: Ints) -> Deltas:
+        """Count each segment's deltas for its model too. Only the model keeps score bins, to save memory."""
+        if not self._segmented:
+            return deltas
+        series = keys.series(deltas.key)
+        parts = deltas[parents[series] != series]  # rows from before the first segment field name their total
+        totals = deltas.rekeyed(keys.with_series(deltas.key, parents))
+        return Deltas.concat([totals, parts.rekeyed(keys.without_bin(parts.key))])
 
     def _add_to(self, name: str, deltas: Deltas) -> None:
         rollup = self._rollups[name]
@@ -275,9 +320,15 @@ def blank_rollups(config: TaskConfig) -> dict[str, Rollup]:
     rollups[ALL] = Rollup.spanning(FOREVER, round_up(FOREVER, DAY))  # whole days keep the resolution coarse
     # An event's other side may be dated `wait` after it, and may arrive `grace` after that.
     rollups[WAITING] = Rollup.spanning(config.join.wait + config.join.grace, waiting_slot(config))
-    for step, counts, scores, losses in zip(spans, COUNTS, SCORES, LOSSES, strict=True):
+    # Labels take up to `wait` to come, and their pace is fitted to the cohorts before those.
+    maturing = {MINUTE: DAY, HOUR: config.join.wait + ALERTS_NEED[HOUR]}
+    for step, counts, cohorts, scores, ages, losses in zip(
+        spans, COUNTS, COHORTS, SCORES, AGES, LOSSES, strict=True
+    ):
         kept = max(spans[step], ALERTS_NEED[step])
         rollups[counts] = Rollup.spanning(kept, step)
+        rollups[cohorts] = Rollup.spanning(max(kept, maturing[step]), step)
+        rollups[ages] = Rollup.spanning(max(spans[step] * (step == HOUR), maturing[step]), step)
         rollups[scores] = Rollup.spanning(spans[step], step)
         rollups[losses] = Rollup.spanning(kept + config.join.wait, step)  # a loss changes outcomes that late
     return rollups
@@ -301,9 +352,45 @@ def _unmatched(deltas: Deltas) -> Deltas:
     return unmatched.rekeyed(keys.without_bin(unmatched.key))
 
 
-def _with_totals(deltas: Deltas, parents: Ints) -> Deltas:
-    """Count each segment's deltas for its model too. Only the model keeps score bins, to save memory."""
-    series = keys.series(deltas.key)
-    parts = deltas[parents[series] != series]  # rows from before the first segment field name their total
-    totals = deltas.rekeyed(keys.with_series(deltas.key, parents))
-    return Deltas.concat([totals, parts.rekeyed(keys.without_bin(parts.key))])
+def _ages(deltas: Deltas) -> Deltas:
+    """With no series. A label is counted by its age, its prediction's class, and whether that was wrong."""
+    made, labelled = deltas.only(Kind.UNLABELLED, Kind.LABELLED), deltas.only(Kind.LABELLED)
+    predicted, none = keys.predicted(labelled.key), np.zeros(len(labelled), np.int64)
+    wrong = (predicted != keys.truth(labelled.key)).astype(np.int64)
+    by_age = keys.pack(Kind.LABELLED, none, age_class(predicted), wrong, keys.score_bin(labelled.key))
+    predictions = keys.pack(Kind.PREDICTION, np.zeros(len(made), np.int64))
+    return Deltas.concat([labelled.rekeyed(by_age), made.rekeyed(predictions)])
+
+
+def age_class(predicted: Ints) -> Ints:
+    """Of the later classes, the two of each pair stay apart."""
+    return np.where(predicted < AGE_CLASSES, predicted, AGE_CLASSES + (predicted & 1))
+
+
+def _without_ages(deltas: Deltas) -> Deltas:
+    labelled = keys.of_kind(deltas.key, Kind.LABELLED)
+    return deltas.rekeyed(np.where(labelled, keys.without_truth(deltas.key), deltas.key))
+
+
+def banded(deltas: Deltas) -> Deltas:
+    """With a band of scores in place of each score bin."""
+    return deltas.rekeyed(keys.without_bin(deltas.key) | BAND_OF_BIN[keys.score_bin(deltas.key)])
+
+
+def _for_all(deltas: Deltas) -> Deltas:
+    """The window `all` outlives history, so it keeps its own counts by prediction time."""
+    cohorts = keys.family(deltas.key) >= Kind.COHORT
+    return Deltas.concat([deltas[~cohorts], banded(deltas[cohorts])])
+
+
+def _by_prediction_time(deltas: Deltas, predictions: Deltas) -> dict[str, Deltas]:
+    """The parts for COHORTS and SCORES. There, one with a label has an outcome's own kind."""
+    family = keys.family(deltas.key)
+    outcomes = Deltas.concat(
+        [deltas[family == Kind.COHORT].in_family(Kind.OUTCOME), deltas[family == Kind.IMPLIED]]
+    )
+    cohorts = Deltas.concat([banded(outcomes), banded(deltas.only(Kind.UNLABELLED)), predictions]).netted(
+        MINUTE
+    )
+    scores = outcomes[keys.score_bin(outcomes.key) > 0].netted(MINUTE)
+    return dict.fromkeys(COHORTS, cohorts) | dict.fromkeys(SCORES, scores)

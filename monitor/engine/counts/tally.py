@@ -13,6 +13,7 @@ from monitor.engine.counts.keys import Kind
 from monitor.events import Ints, Mask
 
 _SUMMED_AT_ONCE = 1 << 18
+_WORTH_NARROWING = 1000  # rows
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,7 +25,7 @@ class Tally:
 
     @staticmethod
     def of(key: Ints, count: Ints) -> "Tally":
-        count, key = net(count, key)
+        count, key = _net(count, key)
         return Tally(key, count)
 
     @staticmethod
@@ -81,7 +82,7 @@ class Tally:
         """A published retraction may come before what it takes back, or after a gap that held it."""
         if (kept := self.counts > 0).all():
             return self
-        kept |= keys.of_kind(self.keys, Kind.WEIGHT, Kind.SQUARE)
+        kept |= keys.is_weight(self.keys)
         return Tally(self.keys[kept], self.counts[kept])
 
     def of_series(self, number: int) -> "Tally":
@@ -132,19 +133,34 @@ class Deltas:
             rows = np.flatnonzero(rows)  # three gathers cost far less than three masked copies
         return Deltas(self.time[rows], self.key[rows], self.count[rows])
 
+    def __neg__(self) -> "Deltas":
+        return Deltas(self.time, self.key, -self.count)
+
     def rekeyed(self, key: Ints) -> "Deltas":
         return Deltas(self.time, key, self.count)
 
     def only(self, *kinds: Kind) -> "Deltas":
         return self[keys.of_kind(self.key, *kinds)]
 
+    def in_family(self, first: Kind) -> "Deltas":
+        return self.rekeyed(keys.in_family(self.key, first))
+
     def netted(self, resolution: int = 1) -> "Deltas":
         """One row for each time and key, in time order, with times rounded down to the resolution."""
-        count, tick, key = net(self.count, self.time // resolution, self.key)
+        count, tick, key = _net(self.count, self.time // resolution, self.key)
         return Deltas(tick * resolution, key, count)
 
 
 NO_DELTAS = Deltas(NO_INTS, NO_INTS, NO_INTS)
+
+
+def _net(counts: Ints, *columns: Ints) -> list[Ints]:
+    """As `net`, where the last column is a key."""
+    if len(counts) < _WORTH_NARROWING or not keys.is_wide(columns[-1]):
+        return net(counts, *columns)
+    narrow, widened = keys.narrowed(columns[-1])
+    *netted, key = net(counts, *columns[:-1], narrow)
+    return [*netted, widened(key)]
 
 
 def gathered(pieces: Iterable[Deltas], rows: int) -> Iterator[Deltas]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.config.model import Join, TaskConfig
 from monitor.engine.arrays import ranges
-from monitor.engine.counts.keys import Kind, pack, with_kind
+from monitor.engine.counts.keys import Kind, in_family, pack, with_kind
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import with_weights
@@ -41,6 +41,18 @@ class _Predictions:
         weight = rows.table.body["weight"]
         return with_weights(counted, weight[self.numbers] * (1 if labels is None else weight[labels]))
 
+    def dated_twice(
+        self, rows: Grouped, time: Ints, truth: Ints, labels: Ints | None, sign: int, family: Kind
+    ) -> list[Deltas]:
+        """The outcomes at their own time, and again at the prediction's."""
+        if not rows.weighted:
+            counted = self.outcomes(rows, time, truth, labels, sign)
+            return [counted, Deltas(self.time, in_family(counted.key, family), counted.count)]
+        # One with a weight has several rows, so they carry its number in place of a time.
+        counted = self.outcomes(rows, np.arange(len(time)), truth, labels, sign)
+        again = Deltas(self.time[counted.time], in_family(counted.key, family), counted.count)
+        return [Deltas(time[counted.time], counted.key, counted.count), again]
+
 
 def count_predictions(
     rows: Grouped, matches: Matches, which: Mask, config: TaskConfig, sign: int
@@ -54,26 +66,24 @@ def count_predictions(
     unlabelled = _Predictions.at(rows, rows.predictions[silent])
     duplicates = _Predictions.at(rows, rows.predictions[which & matches.duplicate])
 
-    settled = _outcome_time(labelled.time, rows.time[matches.first_label[chosen]], join)
+    labelled_at, truth = rows.time[matches.first_label[chosen]], matches.truth[chosen]
+    settled = _outcome_time(labelled.time, labelled_at, join)
     waiting = pack(Kind.UNLABELLED, unlabelled.series, unlabelled.predicted, 0, unlabelled.score_bin)
-    # Only an estimate under `after_wait` needs the scores of labelled predictions.
-    labelled_bin = labelled.score_bin if join.settle == "after_wait" else 0
+    by_age = pack(
+        Kind.LABELLED, labelled.series, labelled.predicted, truth, age_bins(labelled_at - labelled.time)
+    )
+    repeated = pack(Kind.DUPLICATE, duplicates.series, _groups(duplicates.predicted, config))
     parts = [
-        labelled.outcomes(rows, settled, matches.truth[chosen], matches.last_label[chosen], sign),
-        Deltas.each(
-            labelled.time, pack(Kind.LABELLED, labelled.series, labelled.predicted, 0, labelled_bin), sign
-        ),
+        *labelled.dated_twice(rows, settled, truth, matches.last_label[chosen], sign, Kind.COHORT),
+        Deltas.each(labelled.time, by_age, sign),
         Deltas.each(unlabelled.time, waiting, sign),
-        Deltas.each(
-            duplicates.time,
-            pack(Kind.DUPLICATE, duplicates.series, _groups(duplicates.predicted, config)),
-            sign,
-        ),
+        Deltas.each(duplicates.time, repeated, sign),
     ]
     if join.unlabelled != "ignore":
         silent = silent[matches.truth[silent] != NO_TRUTH]
         implied = _Predictions.at(rows, rows.predictions[silent])
-        parts.append(implied.outcomes(rows, implied.time + join.wait, matches.truth[silent], None, sign))
+        settled = implied.time + join.wait
+        parts += implied.dated_twice(rows, settled, matches.truth[silent], None, sign, Kind.IMPLIED)
     return parts
 
 
@@ -153,6 +163,8 @@ def published_deltas(published: Published, series: SeriesTable, join: Join, read
         numbers,
         published.predicted * has_class,
         published.actual * is_outcome,
-        score_bins(published.score) * has_class,
+        score_bins(published.score) * (kind <= Kind.UNLABELLED),
     )
-    return Deltas(published.time, key, published.count)[kept]
+    deltas = Deltas(published.time, key, published.count)[kept]
+    # The job does not say when an outcome's prediction was made, so history takes its own time.
+    return Deltas.concat([deltas, deltas.only(Kind.OUTCOME).in_family(Kind.COHORT)])

@@ -1,11 +1,11 @@
 """Joins each batch with the stored rows of its ids, and hands on f(old + new) - f(old)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.model import Join, TaskConfig
+from monitor.config.model import TaskConfig
 from monitor.engine.arrays import changes, sort_order
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.join.matching import NO_LABEL, Grouped, Matches, group_rows, match
@@ -100,22 +100,20 @@ def too_late_to_join(ids: Ints, time: Ints, pending: RunStore, stored_from: int,
     return late
 
 
-def recount(
-    pending: RunStore,
-    stored_from: int,
-    before: TaskConfig,
-    after: TaskConfig,
-    limits: EngineLimits,
-    match_before: Callable[[Grouped, Join], Matches] = match,
-) -> Iterator[tuple[Deltas, Deltas]]:
-    """What the stored rows were counted as, and what they count as under other settings, a part at a time."""
+def stored_rows(
+    pending: RunStore, stored_from: int, wait: int, limits: EngineLimits
+) -> Iterator[tuple[Grouped, Mask]]:
+    """Every stored row, a part at a time, with a mask of those that can be counted again.
+
+    The first rows of an id that recurs cannot, since they may rest on rows that are gone.
+    """
     for rows in map(group_rows, merged(pending.runs, limits.merged_rows)):
-        # The first rows of an id that recurs may rest on rows that are gone. They stay as they were counted.
         recurs = np.isin(rows.group, rows.group[rows.predictions[rows.repeats]])
-        known = ~recurs | (rows.time >= stored_from + 2 * before.join.wait)
-        counted = []
-        for config, matches in ((before, match_before(rows, before.join)), (after, match(rows, after.join))):
-            labels = matches.unmatched_labels[known[matches.unmatched_labels]]
-            parts = count_predictions(rows, matches, known[rows.predictions], config, 1)
-            counted.append(Deltas.concat([*parts, count_unmatched_labels(rows, labels, config, 1)]))
-        yield counted[0], counted[1]
+        yield rows, ~recurs | (rows.time >= stored_from + 2 * wait)
+
+
+def count_rows(rows: Grouped, matches: Matches, which: Mask, config: TaskConfig) -> Deltas:
+    """All that some of the rows count for."""
+    labels = matches.unmatched_labels[which[matches.unmatched_labels]]
+    parts = count_predictions(rows, matches, which[rows.predictions], config, 1)
+    return Deltas.concat([*parts, count_unmatched_labels(rows, labels, config, 1)])

@@ -175,10 +175,20 @@ class Tradeoff(Scored):
 
 
 class EstimateRecord(ModelWindow):
+    """Of all the predictions made in the window, labelled or not.
+
+    `reason` is set where a counted figure lies outside these bounds. It says why the estimate should lead.
+    """
+
     class_: str = field(name="class")
     predictions: int
-    precision: float | None
-    recall: float | None
+    labelled: int = 0
+    maturity: float = 1
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    reason: str | None = None
 
 
 class MistakeRecord(Struct, gc=False):
@@ -214,6 +224,7 @@ class HistoryPoint(Struct, gc=False):
     fp: int
     fn: int
     tn: int
+    maturity: float
     weighted: Weights | UnsetType = UNSET
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from monitor.decode import parse_time
 from monitor.engine.caveats import Caveat, CaveatKind
 from monitor.engine.counts.history import History, Period
+from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.metrics.timeline import Column, Scope, read_columns
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
@@ -101,8 +102,9 @@ def build_history(snapshot: Snapshot, bounds: Bounds, step: str | None, model: s
     scopes = [Scope((number,), index) for number, _, _, index in rows]
     table = read_columns(history, scopes, [(*period, length)], starts)
     times = list(map(format_time, starts.tolist()))
+    maturity = snapshot.maturity.by_slot(starts, period.stop).round(4).tolist()
     series = [
-        HistorySeries(name, version, space.names[index], _points(times, counts))
+        HistorySeries(name, version, space.names[index], _points(times, maturity, counts))
         for (_, name, version, index), counts in zip(rows, table.transpose(2, 0, 1), strict=True)
         if counts[:, [Column.PREDICTIONS, Column.TP, Column.FP, Column.FN, Column.TN]].any()
     ]
@@ -112,10 +114,10 @@ def build_history(snapshot: Snapshot, bounds: Bounds, step: str | None, model: s
     )
 
 
-def _points(times: list[str], table: Floats) -> list[HistoryPoint]:
+def _points(times: list[str], maturity: list[float], table: Floats) -> list[HistoryPoint]:
     counts, sums = table[:, : len(Column)].astype(np.int64), table[:, len(Column) : 2 * len(Column)]
     weights = [map(Weights, *sums[:, Column.TP :].T.tolist())] if sums.size else []
-    return list(map(HistoryPoint, times, *counts.T.tolist(), *weights))
+    return list(map(HistoryPoint, times, *counts.T.tolist(), maturity, *weights))
 
 
 def even_step(period: Period, most: int) -> int:
@@ -148,9 +150,23 @@ def period_warnings(snapshot: Snapshot, period: Period) -> list[Warning]:
     if period.start == period.stop:
         return [Warning("empty_period", "No stored counts lie between those two times.")]
     warnings = []
-    missing = snapshot.caveats_of(period, CaveatKind.UNREAD, CaveatKind.LOST)
+    missing = snapshot.caveats_in(period, CaveatKind.UNREAD, CaveatKind.LOST)
     if missing:
         warnings.append(Warning("incomplete_period", f"{describe_missing(missing)} from this period."))
+    for caveat in snapshot.caveats_in(period, CaveatKind.BY_ARRIVAL):
+        why = "The Flink job gives no prediction times, so outcomes"
+        if caveat.outcomes.stop != FOREVER:
+            why = f"Outcomes from before the upgrade at {format_time(caveat.outcomes.stop - 1)}"
+        warnings.append(Warning("dated_by_label", f"{why} go by their label's time, not their prediction's."))
+    maturity = snapshot.maturity.of(period)
+    if maturity < MATURE:
+        warnings.append(
+            Warning(
+                "immature_period",
+                f"About {maturity:.0%} of this period's labels have come, so its counted metrics may change. "
+                "The estimates allow for the rest.",
+            )
+        )
     return warnings
 
 

@@ -71,7 +71,7 @@ def _feed_holds(snapshot: Snapshot) -> Iterator[Warning]:
 
 def _caveats(snapshot: Snapshot) -> Iterator[Warning]:
     def touching(kind: CaveatKind, windows: Iterable[str]) -> tuple[str, list[Caveat]]:
-        found = {name: snapshot.caveats_of(snapshot.span_of(name), kind) for name in windows}
+        found = {name: snapshot.caveats_of(name, kind) for name in windows}
         names = ", ".join(f"`{name}`" for name, caveats in found.items() if caveats)
         return names, [caveat for caveats in found.values() for caveat in caveats]
 
@@ -151,8 +151,7 @@ def _labels_unmatched(status: Status) -> Iterator[Warning]:
         return
     wait = format_duration(snapshot.config.join.wait)
     advice = "Check that both sides write ids alike"
-    has_wait = status.pipeline or snapshot.config.join.needs_wait
-    advice += f", and that `join.wait` ({wait}) is long enough." if has_wait else "."
+    advice += f", and that `join.wait` ({wait}) is long enough." if snapshot.has_wait else "."
     yield Warning(LABELS_UNMATCHED, f"{found} The figures leave those labels out. {advice}")
 
 

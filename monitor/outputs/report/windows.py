@@ -164,7 +164,7 @@ class WindowRows:
             for number, model, version in self._snapshot.models(waiting):
                 enough = settled[number][..., NO_SCORE + 1 :].sum() >= MIN_OUTCOMES
                 if enough and (expected := estimate(calibration(weighed[number]), waiting[number])):
-                    yield EstimateRecord(model, version, self._window, self._space.names[index], *expected)
+                    yield EstimateRecord(model, version, self._window, self._space.names[index], expected[0])
 
     def _shown_series(self) -> list[tuple[int, Series]]:
         """A model's newest version stays, at zero, when its window drains; other series go."""
