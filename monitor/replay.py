@@ -83,7 +83,7 @@ class FileSource(EventSource):
 
 
 class TopicSource(EventSource):
-    """The configured topics, with all that decides the outcomes from the time `start` on."""
+    """The configured topics, from early enough for the predictions made since `start`, and to their ends."""
 
     def __init__(self, config: Config, complete_until: int, start: int = NEVER) -> None:
         self.names, self.complete_until = tuple(config.stream_topics), complete_until
@@ -134,6 +134,8 @@ class Replay:
     """The engine, on a scratch folder, behind a join that takes events in any order."""
 
     def __init__(self, config: TaskConfig, limits: EngineLimits = ENGINE_LIMITS) -> None:
+        # A replay joins the events itself, so it knows the times that the Flink job leaves out.
+        config = config.model_copy(update={"join": config.join.model_copy(update={"deltas_topic": None})})
         self._config, self._scratch = config, TemporaryDirectory(prefix="monitor-replay-")
         endless = config.history.model_copy(update={"by_minute": FOREVER})
         self._engine = Engine(
@@ -295,4 +297,4 @@ def _warn(intake: Intake, snapshot: Snapshot, first_ids: FirstIds) -> None:
             "rules were held after pauses in the labels; if those are normal, raise labels.max_silence"
         )
     if snapshot.config.join.settle == "after_wait":
-        log.info("predictions of the last join.wait have not settled; a later --as-of includes them")
+        log.info("predictions of the last join.wait have not settled, so the windows leave them out")

@@ -27,6 +27,12 @@ class L(NamedTuple):
 
 def outcomes(events, wait, settle="on_label", unlabelled="ignore", serving_model=None):
     """(time, prediction, truth) for every outcome."""
+    for time, p, truth, _ in judged(events, wait, settle, unlabelled, serving_model):
+        yield time, p, truth
+
+
+def judged(events, wait, settle="on_label", unlabelled="ignore", serving_model=None):
+    """The same, each with the label that gives the truth, or None where silence does."""
     by_id = defaultdict(list)
     for event in sorted(events, key=lambda event: (event.time, event.place)):
         by_id[event.id].append(event)
@@ -37,11 +43,11 @@ def outcomes(events, wait, settle="on_label", unlabelled="ignore", serving_model
             own = [p for p in predictions if (p.model, p.version) == maker]
             for p, scored_by in shared_out(own, labels, wait):
                 if scored_by and settle == "on_label":
-                    yield max(p.time, scored_by[0].time), p, scored_by[-1].value
+                    yield max(p.time, scored_by[0].time), p, scored_by[-1].value, scored_by[-1]
                 elif scored_by:
-                    yield p.time + wait, p, scored_by[-1].value
+                    yield p.time + wait, p, scored_by[-1].value, scored_by[-1]
                 elif unlabelled == "negative":
-                    yield p.time + wait, p, 0
+                    yield p.time + wait, p, 0, None
                 elif unlabelled == "served":
                     served = [
                         q
@@ -50,7 +56,7 @@ def outcomes(events, wait, settle="on_label", unlabelled="ignore", serving_model
                         if not any(q.time <= label.time < p.time for label in labels)
                     ]
                     if served:
-                        yield p.time + wait, p, served[0].value
+                        yield p.time + wait, p, served[0].value, None
 
 
 def shared_out(predictions, labels, wait):
@@ -93,12 +99,19 @@ def window_counts(events, watermark, lengths, **join):
     return counts
 
 
+def in_period(events, start, stop, watermark=float("inf"), step=60_000, **join):
+    """(prediction, truth) for those made in a period. Silence counts once their whole step has waited."""
+    for _, p, truth, label in judged(events, **join):
+        waited = (p.time // step + 1) * step - 1 + join["wait"] <= watermark
+        if start <= p.time < stop and p.time <= watermark and (label or waited):
+            yield p, truth
+
+
 def period_counts(events, start, stop, **join):
-    """The same for the window `period`."""
+    """As `window_counts`, for the window `period`."""
     return Counter(
         (p.model, p.version, "period", CELLS[p.value, truth])
-        for time, p, truth in outcomes(events, **join)
-        if start <= time < stop
+        for p, truth in in_period(events, start, stop, **join)
     )
 
 

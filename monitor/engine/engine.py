@@ -100,6 +100,7 @@ class Engine:
         self.complete_since: int | None = stored.get("complete_since")
         self.read_from: int = stored.get("read_from", NEVER)  # the record time at which a rebuild began
         self._adopt_until: int = stored.get("adopt_until", NEVER)  # while rows of format 1 may be waiting
+        self._upgraded_at: int = stored.get("upgraded_at", NEVER)  # until then, history goes by arrival
         self._stored_from: int = stored.get("stored_from", NEVER)  # no row from then on has expired
         self._caveats = tuple(map(Caveat.restored, stored.get("caveats", ())))
         if config.join.deltas_topic:
@@ -274,6 +275,7 @@ class Engine:
             "complete_since": self.complete_since,
             "read_from": self.read_from,
             "adopt_until": self._adopt_until,
+            "upgraded_at": self._upgraded_at,
             "stored_from": self._stored_from,
             "caveats": self._caveats,
             "series": self.series.stored(),
@@ -301,9 +303,12 @@ class Engine:
                 latest = events
             elif latest and not set(self.config.predictions.topic).isdisjoint(self.config.label_topics):
                 mark_shared_records(table, events, latest)
-        adopting = self.watermark < self._adopt_until
-        adopted = adopt_rows(batch, self._pending, self.config, self.watermark) if adopting else NO_DELTAS
-        joined = join_batch(RowTable.concat(tables), self._pending, self.config, self.limits)
+        adopted = NO_DELTAS
+        if self.watermark < self._adopt_until:
+            adopted = adopt_rows(batch, self._pending, self.config, self.watermark, self._upgraded_at)
+        joined = join_batch(
+            RowTable.concat(tables), self._pending, self.config, self.limits, self._upgraded_at
+        )
         self._activity = self._activity.with_delays(joined.label_delays)
         if self.sampler:
             self.sampler.offer(joined.rows, joined.matches, joined.changed)
@@ -365,9 +370,9 @@ class Engine:
                 old, unsettled = counted_by_format_2(rows, which, before, self.watermark)
                 self.counts.add_to_cohorts(unsettled, parents)
             else:
-                old = count_rows(rows, match(rows, join_before), which, before)
+                old = count_rows(rows, match(rows, join_before), which, before, self._upgraded_at)
             self.counts.add_waiting(old[old.time <= self.watermark], parents)
-            new = count_rows(rows, match(rows, self.config.join), which, self.config)
+            new = count_rows(rows, match(rows, self.config.join), which, self.config, self._upgraded_at)
             self._count(self._hold_back(Deltas.concat([new, -old]).netted(), self.watermark))
             if self._scheduled.unwritten_rows > self.limits.unwritten_rows:
                 self._scheduled.spill()

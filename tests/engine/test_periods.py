@@ -17,7 +17,11 @@ from tests import oracle
 from tests.driver import START, cells, columns, confusion, pairs, replayed, row_of
 from tests.oracle import L, P
 
-JOINS = [{}, {"settle": "after_wait"}, {"settle": "after_wait", "unlabelled": "negative"}]
+JOINS = [
+    {},
+    {"settle": "after_wait"},
+    *({"settle": "after_wait", "unlabelled": mode} for mode in ("negative", "served")),
+]
 
 
 SMALL_BLOCKS = EngineLimits(block_cells=40)
@@ -36,7 +40,8 @@ def traffic(rng):
     """Nine hours of it, in which most ids are labelled and many are corrected."""
     for n in range(150):
         time, score = START + rng.randrange(9 * HOUR), rng.choice([0.25, 0.75, float("nan")])
-        yield P(str(n), time, rng.randrange(2), rng.choice("ab"), "", score, (rng.choice("xy"),))
+        for place, model in enumerate(rng.choice(["a", "b", "ab"])):
+            yield P(str(n), time, rng.randrange(2), model, "", score, (rng.choice("xy"),), place)
         for place in range(rng.choice([0, 1, 1, 2, 3])):
             yield L(str(n), time + rng.randrange(-HOUR, 2 * HOUR), rng.randrange(2), place)
 
@@ -46,10 +51,12 @@ def check_period(rng, snapshot, events, join):
     report = period_of(snapshot, *asked)
     start, stop = covered(report)
     expected, scored = Counter(), Counter()
-    for time, p, truth in oracle.outcomes(events, 2 * HOUR, **join):
-        if start <= time < stop and time <= snapshot.watermark:
-            expected.update([(p.model, values, oracle.CELLS[p.value, truth]) for values in ((), p.segment)])
-            scored[p.model, truth] += p.score >= 0.5
+    # Where minutes are no longer kept, silence counts by whole hours.
+    hour = (snapshot.watermark + 1 - 2 * HOUR) // HOUR * HOUR
+    step = MINUTE if hour >= snapshot.history.scores.minutes.start else HOUR
+    for p, truth in oracle.in_period(events, start, stop, snapshot.watermark, step, wait=2 * HOUR, **join):
+        expected.update([(p.model, values, oracle.CELLS[p.value, truth]) for values in ((), p.segment)])
+        scored[p.model, truth] += p.score >= 0.5
     found = {
         (row["model"], tuple(row["segment"].values()), cell): row[cell]
         for row in report["series"]
@@ -72,11 +79,13 @@ def check_period(rng, snapshot, events, join):
     return asked, (start, stop)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_live_period_equals_the_oracle(seed, drive):
-    rng, join = random.Random(seed), JOINS[seed % 3]
-    history = {"by_minute": rng.choice(["0s", "150m", "1d"]), "by_hour": rng.choice(["6h", "1d"])}
-    driver = drive(segments=["s"], join=join | {"wait": "2h"}, history=history, alerts=[])
+    rng, join = random.Random(seed), JOINS[seed % 4]
+    history = {"by_minute": ["0s", "2h", "150m", "1d"][seed // 4], "by_hour": rng.choice(["6h", "1d"])}
+    driver = drive(
+        limits=SMALL_BLOCKS, segments=["s"], join=join | {"wait": "2h"}, history=history, alerts=[]
+    )
     arrivals = sorted(
         ((event.time + rng.randrange(HOUR), event) for event in traffic(rng)), key=lambda a: a[0]
     )
@@ -95,9 +104,9 @@ def test_a_live_period_equals_the_oracle(seed, drive):
             position = saved
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_replay_is_exact_to_the_minute_however_short_the_history(seed):
-    rng, join = random.Random(seed), JOINS[seed % 3]
+    rng, join = random.Random(seed), JOINS[seed % 4]
     events = [*traffic(rng), *pairs([(1, 1)], START - 400 * DAY, segment=("x",))]
     config = {
         "segments": ["s"],

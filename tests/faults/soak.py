@@ -69,8 +69,9 @@ class CountedTraffic(Traffic):
 
     def made(self, events):
         self.expected += oracle.window_counts(events, wall_clock() + MINUTE, {}, wait=20_000)
-        for at, p, truth in oracle.outcomes(events, wait=20_000):
-            self.by_minute[at // MINUTE * MINUTE][p.model, "", "period", oracle.CELLS[p.value, truth]] += 1
+        for _, p, truth in oracle.outcomes(events, wait=20_000):
+            minute = p.time // MINUTE * MINUTE
+            self.by_minute[minute][p.model, "", "period", oracle.CELLS[p.value, truth]] += 1
             self.by_shard[p.model, shard_of(p), oracle.CELLS[p.value, truth]] += 1
 
     def bodies(self, events):

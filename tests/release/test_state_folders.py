@@ -79,7 +79,8 @@ def of_released_rules(rows, released):
 
 
 def assert_same_figures_and_rules(report, released, stage):
-    assert_holds(report, without(released, "alerts", "rules"), stage)
+    """The release's `estimates` meant something else: they covered only predictions with no label."""
+    assert_holds(report, without(released, "alerts", "rules", "estimates"), stage)
     assert len(of_released_rules(report["rules"], released)) == len(released["rules"])
     for rule in released["rules"]:
         found = counterpart(report["rules"], rule)

@@ -33,7 +33,7 @@ from monitor.engine.counts.store import (
 )
 from monitor.engine.counts.tally import NO_DELTAS, Deltas, Tally
 from monitor.engine.join.matching import Grouped, group_rows, match, matches_of, within_wait
-from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels, with_truth
+from monitor.engine.join.outcomes import with_truth
 from monitor.engine.join.rows import hash_ids
 from monitor.engine.join.runs import RowTable, RunStore
 from monitor.engine.join.streaming import count_rows, join_batch
@@ -95,6 +95,7 @@ def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
         "stored_from": expired_before if old["counts"].get("earliest", NEVER) < expired_before else NEVER,
         "joined_by_old_rules": True,
         "watermark": old["clock"],
+        "upgraded_at": old["clock"],
         "source_position": old["bookmark"],
         "counts": {
             "earliest": old["counts"].get("earliest", FOREVER),
@@ -127,11 +128,11 @@ def counted_by_format_2(
     join, duplicate = config.join, np.zeros(len(rows.predictions), bool)
     duplicate[rows.repeats] = np.diff(rows.time[rows.predictions])[rows.repeats - 1] <= join.wait
     matches = matches_of(rows, join, duplicate, *within_wait(rows, rows.labels, join.wait))
-    counted = count_rows(rows, matches, which, config)
+    counted = count_rows(rows, matches, which, config, watermark)
     numbers, _, settles_at, _ = with_truth(rows, matches, which[rows.predictions], join)
     unsettled = which & (rows.time <= watermark)
     unsettled[numbers[settles_at <= watermark]] = False
-    lacking = count_rows(rows, matches, unsettled, config)
+    lacking = count_rows(rows, matches, unsettled, config, watermark)
     lacking = lacking[(family(lacking.key) >= Kind.COHORT) | of_kind(lacking.key, Kind.UNLABELLED)]
     # Predictions from after the watermark wait in the schedule, but without their rows for that history.
     not_kept = of_kind(counted.key, Kind.TOO_LATE)
@@ -292,7 +293,9 @@ def _as_cells(columns: Tally, classes: int) -> Tally:
     return Tally.of(np.concatenate([key for key, _ in cells]), np.concatenate(counts))
 
 
-def adopt_rows(batch: Sequence[Events], pending: RunStore, config: TaskConfig, watermark: int) -> Deltas:
+def adopt_rows(
+    batch: Sequence[Events], pending: RunStore, config: TaskConfig, watermark: int, upgraded_at: int
+) -> Deltas:
     """Copies the rows that format 1 stored under an id as it was written, to its normal form.
 
     Only a later event can tell which id a hash stands for, so call it with each batch before that is joined.
@@ -317,8 +320,12 @@ def adopt_rows(batch: Sequence[Events], pending: RunStore, config: TaskConfig, w
     )
     if not len(wanted):
         return NO_DELTAS
-    joined = join_batch(copies.take(wanted), pending, config)
-    return Deltas.concat([joined.deltas, *_taken_back(old.take(wanted[~joined.excess]), config)]).netted()
+    joined = join_batch(copies.take(wanted), pending, config, upgraded_at=upgraded_at)
+    rows = group_rows(old.take(wanted[~joined.excess]))
+    originals = count_rows(
+        rows, match(rows, config.join), np.ones(len(rows.table), bool), config, upgraded_at
+    )
+    return Deltas.concat([joined.deltas, -originals]).netted()
 
 
 def have_rows(ids: Sequence[str], pending: RunStore, since: int) -> Mask:
@@ -333,12 +340,3 @@ def have_rows(ids: Sequence[str], pending: RunStore, since: int) -> Mask:
 
 def _rows(table: RowTable) -> list[tuple[int, tuple[object, ...]]]:
     return list(zip(table.keys.tolist(), table.body.tolist(), strict=True))
-
-
-def _taken_back(table: RowTable, config: TaskConfig) -> list[Deltas]:
-    rows = group_rows(table)
-    matches = match(rows, config.join)
-    return [
-        *count_predictions(rows, matches, np.ones(len(rows.predictions), bool), config, -1),
-        count_unmatched_labels(rows, matches.unmatched_labels, config, -1),
-    ]

@@ -263,6 +263,8 @@ class CountStore:
         deltas = deltas.netted(self.resolution) if len(self._buffer) > 1 else deltas
         ages = Deltas.concat(self._new_ages).netted(MINUTE)
         self._buffer, self._new_ages, self._buffered = [], [], 0
+        for name in AGES:  # an earlier label may change an age, and nothing else
+            self._add_to(name, ages)
         if not deltas:
             return
         self._earliest = min(self._earliest, int(deltas.time[0]))
@@ -271,12 +273,11 @@ class CountStore:
             ALL: _for_all(replace(deltas, time=np.zeros_like(deltas.time))),
             WAITING: _unmatched(deltas),
             **dict.fromkeys(COUNTS, summary),
-            **dict.fromkeys(AGES, ages),
             **_by_prediction_time(deltas, summary.only(Kind.PREDICTION)),
         }
         rolling = deltas[keys.family(deltas.key) < Kind.COHORT]
         for name in self._rollups:
-            if name not in LOSSES:
+            if name not in (*AGES, *LOSSES):
                 self._add_to(name, parts.get(name, rolling))
 
     def _pair(self, names: tuple[str, str]) -> Rollups:
@@ -286,7 +287,7 @@ class CountStore:
         settled_before = NEVER
         if self._join.unlabelled != "ignore":
             settled_before = round_down(self._watermark + 1 - self._join.wait, MINUTE)
-            if settled_before < self._pair(SCORES).minutes.start:
+            if round_down(settled_before, HOUR) < self._pair(SCORES).minutes.start:
                 settled_before = round_down(settled_before, HOUR)
         counts = Cohorts(self._pair(COHORTS), settled_before, banded=True)
         scores = Cohorts(self._pair(SCORES), settled_before, banded=False)
@@ -315,13 +316,15 @@ class CountStore:
 
 
 def blank_rollups(config: TaskConfig) -> dict[str, Rollup]:
+    # Labels take up to `wait` to come, and their pace is fitted to the cohorts before those.
+    maturing = {MINUTE: DAY, HOUR: config.join.wait + ALERTS_NEED[HOUR]}
     spans = {MINUTE: config.history.by_minute, HOUR: max(config.history.by_hour, config.history.by_minute)}
+    if "by_hour" not in config.history.model_fields_set:  # or a long `wait` would leave no period mature
+        spans[HOUR] = max(spans[HOUR], maturing[HOUR])
     rollups = {str(length): Rollup(length, SLOTS) for length in config.window_lengths.values()}
     rollups[ALL] = Rollup.spanning(FOREVER, round_up(FOREVER, DAY))  # whole days keep the resolution coarse
     # An event's other side may be dated `wait` after it, and may arrive `grace` after that.
     rollups[WAITING] = Rollup.spanning(config.join.wait + config.join.grace, waiting_slot(config))
-    # Labels take up to `wait` to come, and their pace is fitted to the cohorts before those.
-    maturing = {MINUTE: DAY, HOUR: config.join.wait + ALERTS_NEED[HOUR]}
     for step, counts, cohorts, scores, ages, losses in zip(
         spans, COUNTS, COHORTS, SCORES, AGES, LOSSES, strict=True
     ):

@@ -13,7 +13,7 @@ from monitor.engine.counts.weights import with_weights
 from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, distance_to_predictions
 from monitor.events import Ints, Mask, Published
 from monitor.scores import age_bins, score_bins
-from monitor.units import FOREVER, MAX_AHEAD
+from monitor.units import FOREVER, MAX_AHEAD, NEVER
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,20 +42,23 @@ class _Predictions:
         return with_weights(counted, weight[self.numbers] * (1 if labels is None else weight[labels]))
 
     def dated_twice(
-        self, rows: Grouped, time: Ints, truth: Ints, labels: Ints | None, sign: int, family: Kind
+        self, rows: Grouped, time: Ints, truth: Ints, labels: Ints | None, sign: int, upgraded_at: int
     ) -> list[Deltas]:
-        """The outcomes at their own time, and again at the prediction's."""
-        if not rows.weighted:
-            counted = self.outcomes(rows, time, truth, labels, sign)
-            return [counted, Deltas(self.time, in_family(counted.key, family), counted.count)]
+        """The outcomes at their own time, and again at the prediction's. Silence implies those with no label.
+
+        History has those up to `upgraded_at` at their own time, so that is where a correction must go.
+        """
         # One with a weight has several rows, so they carry its number in place of a time.
         counted = self.outcomes(rows, np.arange(len(time)), truth, labels, sign)
-        again = Deltas(self.time[counted.time], in_family(counted.key, family), counted.count)
-        return [Deltas(time[counted.time], counted.key, counted.count), again]
+        time, made = (time[counted.time], self.time[counted.time]) if rows.weighted else (time, self.time)
+        key = in_family(counted.key, Kind.IMPLIED if labels is None else Kind.COHORT)
+        if (old := time <= upgraded_at).any():
+            made, key = np.where(old, time, made), np.where(old, in_family(key, Kind.COHORT), key)
+        return [Deltas(time, counted.key, counted.count), Deltas(made, key, counted.count)]
 
 
 def count_predictions(
-    rows: Grouped, matches: Matches, which: Mask, config: TaskConfig, sign: int
+    rows: Grouped, matches: Matches, which: Mask, config: TaskConfig, sign: int, upgraded_at: int = NEVER
 ) -> list[Deltas]:
     """Everything that the chosen predictions count for, times `sign`."""
     join = config.join
@@ -74,7 +77,7 @@ def count_predictions(
     )
     repeated = pack(Kind.DUPLICATE, duplicates.series, _groups(duplicates.predicted, config))
     parts = [
-        *labelled.dated_twice(rows, settled, truth, matches.last_label[chosen], sign, Kind.COHORT),
+        *labelled.dated_twice(rows, settled, truth, matches.last_label[chosen], sign, upgraded_at),
         Deltas.each(labelled.time, by_age, sign),
         Deltas.each(unlabelled.time, waiting, sign),
         Deltas.each(duplicates.time, repeated, sign),
@@ -83,7 +86,7 @@ def count_predictions(
         silent = silent[matches.truth[silent] != NO_TRUTH]
         implied = _Predictions.at(rows, rows.predictions[silent])
         settled = implied.time + join.wait
-        parts += implied.dated_twice(rows, settled, matches.truth[silent], None, sign, Kind.IMPLIED)
+        parts += implied.dated_twice(rows, settled, matches.truth[silent], None, sign, upgraded_at)
     return parts
 
 

@@ -14,6 +14,7 @@ from monitor.engine.join.rows import rows_an_event
 from monitor.engine.join.runs import RowTable, RunStore, merged
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Ints, Mask
+from monitor.units import NEVER
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,11 @@ class Joined:
 
 
 def join_batch(
-    batch: RowTable, pending: RunStore, config: TaskConfig, limits: EngineLimits = ENGINE_LIMITS
+    batch: RowTable,
+    pending: RunStore,
+    config: TaskConfig,
+    limits: EngineLimits = ENGINE_LIMITS,
+    upgraded_at: int = NEVER,
 ) -> Joined:
     join = config.join
     arrival = sort_order(batch.keys)
@@ -65,8 +70,8 @@ def join_batch(
         first_labelled &= rows.table.body["value"][rows.predictions] >> config.label_space.group_bits == 0
     delays = rows.time[after.first_label[first_labelled]] - rows.time[rows.predictions[first_labelled]]
     parts = [
-        *count_predictions(rows, after, changed, config, 1),
-        *count_predictions(old_rows, before, altered, config, -1),
+        *count_predictions(rows, after, changed, config, 1, upgraded_at),
+        *count_predictions(old_rows, before, altered, config, -1, upgraded_at),
         count_unmatched_labels(rows, after.unmatched_labels, config, 1),
         count_unmatched_labels(old_rows, before.unmatched_labels, config, -1),
     ]
@@ -112,8 +117,8 @@ def stored_rows(
         yield rows, ~recurs | (rows.time >= stored_from + 2 * wait)
 
 
-def count_rows(rows: Grouped, matches: Matches, which: Mask, config: TaskConfig) -> Deltas:
+def count_rows(rows: Grouped, matches: Matches, which: Mask, config: TaskConfig, upgraded_at: int) -> Deltas:
     """All that some of the rows count for."""
     labels = matches.unmatched_labels[which[matches.unmatched_labels]]
-    parts = count_predictions(rows, matches, which[rows.predictions], config, 1)
+    parts = count_predictions(rows, matches, which[rows.predictions], config, 1, upgraded_at)
     return Deltas.concat([*parts, count_unmatched_labels(rows, labels, config, 1)])
