@@ -256,7 +256,7 @@ spec:
         severity: warning
       annotations:
         summary: A classifier's labels are a biased sample.
-        description: 'Task {{ $labels.task }}: one predicted class is labelled over twice as often as another, so recall and F1 are off. The monitor''s page names the classes. Set labels.fields.weight.'
+        description: 'Task {{ $labels.task }}: the labelled predictions are no fair sample, so the counted metrics are off. Go by the estimates, which the monitor''s page shows beside them.'
         runbook_url: docs/runbook.md#classifierlabelsbiased
     - alert: ClassifierSeriesOverflow
       expr: |-

@@ -8,11 +8,16 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor.engine.alerts.records import CAUSE_TEXT, Cause
-from monitor.outputs.report.model import AlertRecord, Report
+from monitor.outputs.report.leading import adds_to_counts
+from monitor.outputs.report.model import AlertRecord, EstimateRecord, Report
 from monitor.outputs.report.warnings import RULES_NOT_ARMED
 
 Cell = str | int | float | None
 _ANY_WIDTH = 10_000  # a narrow terminal must never cost a figure its digits
+_COUNTED = "Counted, from the labels that have come:"
+_ESTIMATED = (
+    "Estimated, for all predictions, with 95% bounds. Maturity is the share of expected labels that came:"
+)
 
 
 def print_report(report: Report, console: Console) -> None:
@@ -36,22 +41,13 @@ def print_report(report: Report, console: Console) -> None:
     }
     if any(notes.values()):
         console.print(Text("; ".join(f"{what}: {count:,}" for what, count in notes.items() if count)))
-    _print_table(
-        console,
-        "model version class segment window TP FP FN TN precision recall F1 accuracy",
-        (
-            (
-                *(row.model, row.version, row.class_, describe_segment(row.segment), row.window),
-                *(row.tp, row.fp, row.fn, row.tn, row.precision, row.recall, row.f1, row.accuracy),
-            )
-            for row in sorted(report.series, key=lambda row: (row.model, row.version, bool(row.segment)))
-        ),
-    )
-    _print_table(
-        console,
-        "model version window average precision recall F1",
-        ((r.model, r.version, r.window, r.average, r.precision, r.recall, r.f1) for r in report.averages),
-    )
+    estimates = list(filter(adds_to_counts, report.estimates))
+    if any(row.reason for row in estimates):
+        _print_estimates(console, estimates)
+        _print_counted(console, report, _COUNTED)
+    else:
+        _print_counted(console, report, _COUNTED if estimates else "")
+        _print_estimates(console, estimates)
     _print_table(
         console,
         "alert model version class segment began fired resolved figure floor ceiling where likely_cause",
@@ -62,6 +58,54 @@ def print_report(report: Report, console: Console) -> None:
     too_sparse = any(warning.code == RULES_NOT_ARMED for warning in report.warnings)
     if report.as_of and not too_sparse and any(rule.learning for rule in report.rules):
         console.print("Baselines are still learning: with under two days of history, only large falls page.")
+
+
+def _print_counted(console: Console, report: Report, title: str) -> None:
+    _print_table(
+        console,
+        "model version class segment window TP FP FN TN precision recall F1 accuracy",
+        (
+            (
+                *(row.model, row.version, row.class_, describe_segment(row.segment), row.window),
+                *(row.tp, row.fp, row.fn, row.tn, row.precision, row.recall, row.f1, row.accuracy),
+            )
+            for row in sorted(report.series, key=lambda row: (row.model, row.version, bool(row.segment)))
+        ),
+        title,
+    )
+    _print_table(
+        console,
+        "model version window average precision recall F1",
+        ((r.model, r.version, r.window, r.average, r.precision, r.recall, r.f1) for r in report.averages),
+    )
+
+
+def _print_estimates(console: Console, estimates: Sequence[EstimateRecord]) -> None:
+    """Each reason is said once, under the table."""
+    estimates = sorted(estimates, key=lambda row: (row.model, row.version))
+    reasons = dict.fromkeys(row.reason for row in estimates if row.reason)
+    marks = {reason: f"({number})" for number, reason in enumerate(reasons, 1)}
+    _print_table(
+        console,
+        "model version class window predictions labelled maturity precision recall F1 note",
+        (
+            (
+                *(row.model, row.version, row.class_, row.window, row.predictions, row.labelled),
+                row.maturity,
+                *(_with_bounds(row, metric) for metric in ("precision", "recall", "f1")),
+                marks[row.reason] if row.reason else "",
+            )
+            for row in estimates
+        ),
+        _ESTIMATED,
+    )
+    for reason, mark in marks.items():
+        console.print(Text(f"{mark} {_shown(reason)}"))
+
+
+def _with_bounds(row: EstimateRecord, metric: str) -> str:
+    bounds = f" [{', '.join(map(_shown, row.bounds[metric]))}]" if metric in row.bounds else ""
+    return _shown(getattr(row, metric)) + bounds
 
 
 def _alert_row(alert: AlertRecord) -> Sequence[Cell]:
@@ -78,7 +122,7 @@ def describe_segment(segment: dict[str, str]) -> str:
     return ", ".join(f"{field}={value}" for field, value in segment.items())
 
 
-def _print_table(console: Console, headings: str, rows: Iterable[Sequence[Cell]]) -> None:
+def _print_table(console: Console, headings: str, rows: Iterable[Sequence[Cell]], title: str = "") -> None:
     """Columns that are empty throughout are left out."""
     cells = list(rows)
     columns = [(n, name) for n, name in enumerate(headings.split()) if any(row[n] != "" for row in cells)]
@@ -90,6 +134,8 @@ def _print_table(console: Console, headings: str, rows: Iterable[Sequence[Cell]]
     for row in cells:
         table.add_row(*(Text(_shown(row[n])) for n, _ in columns))
     console.print()
+    if title:
+        console.print(Text(title))
     console.print(table)
 
 

@@ -187,8 +187,8 @@ LEFT_OUT = warning(
     "Task mail: there are too many series to export, so dashboards lack some. The monitor's page has all."
 )
 BIASED = warning(
-    "Task mail: one predicted class is labelled over twice as often as another, so recall and F1 are off. "
-    "The monitor's page names the classes. Set labels.fields.weight."
+    "Task mail: the labelled predictions are no fair sample, so the counted metrics are off. "
+    "Go by the estimates, which the monitor's page shows beside them."
 )
 
 

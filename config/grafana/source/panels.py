@@ -112,3 +112,7 @@ def listing(title: str, description: str, unit: str, columns: dict[str, tuple[st
             model.DataTransformerConfig(id_val="organize", options=tidy),
         ]
     )
+
+
+def widened(panel: table.Panel, heading: str, pixels: int) -> table.Panel:
+    return panel.override_by_name(heading, [_set("custom.width", pixels)])

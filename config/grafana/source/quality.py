@@ -1,8 +1,11 @@
 """The model quality dashboard."""
 
+from collections.abc import Callable
+
 from config.grafana.source.frame import Annotation, Row, any_of, one_of, render
-from config.grafana.source.panels import Line, Panel, graph, listing, number, shaded, status
+from config.grafana.source.panels import Line, Panel, graph, listing, number, shaded, status, widened
 from config.grafana.source.promql import gauge, rate, select, total
+from monitor.engine.metrics.maturity import MATURE
 
 FIGURES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "accuracy": "Accuracy"}
 MEANINGS = {
@@ -12,7 +15,11 @@ MEANINGS = {
 }
 SERIES = "{{version}} class {{class}}"
 MODEL = "{{model}} {{version}}"
-
+KINDS = (
+    "Counted: from the outcomes that became known in the window. "
+    "Estimated: for all the predictions made in it, labelled or not."
+)
+WHY_ESTIMATE = "The labels so far are no fair sample of these predictions, so go by the estimate."
 
 ALERT = ("rule", "metric", "model", "version", "class", "segment")
 GUIDES = (
@@ -50,12 +57,25 @@ def with_band(metric: str, panel: Panel) -> Panel:
     return shaded(panel, edge("lower"), edge("upper"), "purple")
 
 
+def estimate_lines(name: str) -> list[Line]:
+    """Where every prediction has a label, the estimate is the counted figure, and is not drawn again."""
+    estimated = gauge(f"estimated_{name}_ratio")
+    own = f"({estimated} unless {estimated} == {gauge(f'{name}_ratio')})"
+    immature = f"{gauge('label_maturity_ratio')} < {MATURE}"
+    return [
+        Line(f"{own} unless {immature}", f"{SERIES} estimated"),
+        Line(f"{own} and {immature}", f"{SERIES} estimated, immature", "orange"),
+    ]
+
+
 def figure(name: str) -> Panel:
     panel = graph(
         FIGURES[name],
-        f"{MEANINGS[name]} Grey: 95% bounds. {GUIDES} A gap is undefined.",
+        f"{MEANINGS[name]} {KINDS} Orange: an estimate with under {MATURE:.0%} of its labels in. "
+        f"Grey: 95% bounds of the counted figure. {GUIDES} A gap is undefined.",
         "percentunit",
-        Line(gauge(f"{name}_ratio"), SERIES),
+        Line(gauge(f"{name}_ratio"), f"{SERIES} counted"),
+        *estimate_lines(name),
         Line(gauge(f"{name}_lower_ratio"), f"{SERIES} lower", "gray"),
         Line(gauge(f"{name}_upper_ratio"), f"{SERIES} upper", "gray"),
         *guides(name, "floor"),
@@ -86,6 +106,31 @@ def flag_rate() -> Panel:
 
 def cell(outcome: str) -> str:
     return total("task, model, version, class, window", gauge("window_outcomes", outcome=outcome))
+
+
+def leading_estimates() -> Panel:
+    def column(query: Callable[[str], str]) -> tuple[str, str]:
+        parts = []
+        for name in MEANINGS:
+            counted = gauge(f"{name}_ratio")
+            lower, upper = (gauge(f"estimated_{name}_{side}_ratio") for side in ("lower", "upper"))
+            outside = f"{query(name)} and ({counted} < {lower} or {counted} > {upper})"
+            parts.append(f'label_replace({outside}, "metric", "{name}", "", "")')
+        return f'label_replace({" or ".join(parts)}, "why", "{WHY_ESTIMATE}", "", "")', "percentunit"
+
+    panel = listing(
+        "Where the estimate leads",
+        f"Empty unless a counted figure lies outside the 95% bounds of its estimate. {KINDS}",
+        "percentunit",
+        {
+            "Estimated": column(lambda name: gauge(f"estimated_{name}_ratio")),
+            "At least": column(lambda name: gauge(f"estimated_{name}_lower_ratio")),
+            "At most": column(lambda name: gauge(f"estimated_{name}_upper_ratio")),
+            "Counted": column(lambda name: gauge(f"{name}_ratio")),
+            "Maturity": column(lambda _: gauge("label_maturity_ratio")),
+        },
+    )
+    return widened(panel, "why", 560)
 
 
 def now() -> Row:
@@ -126,7 +171,7 @@ def now() -> Row:
             "Since": (f"1000 * {gauge('alert_onset_timestamp_seconds')}", "dateTimeFromNow"),
         },
     )
-    return Row("Now", [[firing, held, learning, age], [evidence.height(5)]])
+    return Row("Now", [[firing, held, learning, age], [evidence.height(5)], [leading_estimates().height(5)]])
 
 
 def each_model() -> Row:
@@ -136,13 +181,21 @@ def each_model() -> Row:
         "short",
         Line(gauge("window_outcomes"), SERIES + " {{outcome}}"),
     )
-    return Row("$model, over $window", [[*map(figure, MEANINGS)], [flag_rate(), counts]], repeat="model")
+    maturity = graph(
+        "Label maturity",
+        "The share that has come of the labels to be expected for the window's predictions. "
+        "The lower it is, the more an estimate rests on how labels came before.",
+        "percentunit",
+        Line(gauge("label_maturity_ratio"), SERIES),
+    )
+    lines = [[*map(figure, MEANINGS)], [flag_rate(), counts, maturity]]
+    return Row("$model, over $window", lines, repeat="model")
 
 
 def side_by_side() -> Row:
     table = listing(
         "Models and versions",
-        "Figures and confusion counts in the window. An empty cell is undefined.",
+        "Counted figures and confusion counts in the window. An empty cell is undefined.",
         "percentunit",
         {title: (gauge(f"{name}_ratio"), "percentunit") for name, title in FIGURES.items()}
         | {outcome.upper(): (cell(outcome), "locale") for outcome in ("tp", "fp", "fn", "tn")},
@@ -150,7 +203,7 @@ def side_by_side() -> Row:
     compared = [
         graph(
             f"{FIGURES[name]} by version",
-            meaning,
+            f"{meaning} Counted from the labels that have come.",
             "percentunit",
             Line(gauge(f"{name}_ratio"), MODEL + " class {{class}}"),
         )
@@ -164,7 +217,7 @@ def labels() -> Row:
     by_class = MODEL + " predicted {{predicted}}"
     coverage = graph(
         "Label coverage",
-        "The share of the window's predictions with a label so far. Uneven coverage biases the figures.",
+        "The share of the window's predictions with a label so far. If uneven, it biases the counts.",
         "percentunit",
         Line(gauge("label_coverage_ratio"), by_class),
     )
@@ -208,13 +261,7 @@ def trade_off() -> Row:
         Line(gauge("curve_average_precision_ratio"), f"{MODEL} average precision"),
         Line(gauge("curve_roc_auc_ratio"), f"{MODEL} ROC AUC"),
     )
-    estimates = graph(
-        "Estimate before labels",
-        "Expected from scores alone. It sees a shift in inputs, not a change in what is true.",
-        "percentunit",
-        *(Line(gauge(f"estimated_{name}_ratio"), f"{MODEL} {name}") for name in ("precision", "recall")),
-    )
-    return Row("The trade-off", [[ranking, advice], [areas, estimates]])
+    return Row("The trade-off", [[ranking, advice], [areas]])
 
 
 def segments() -> Row:

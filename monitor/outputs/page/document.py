@@ -12,14 +12,14 @@ import msgspec
 
 from monitor.engine.alerts.records import CAUSE_TEXT
 from monitor.engine.counts.history import Period
-from monitor.engine.counts.store import ALL
+from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.outputs.page import selection
 from monitor.outputs.page.incidents import build_incident, latest_rows
 from monitor.outputs.page.model import BinaryClass, Focus, ModelPage, Page, SampledOutcomes, WindowPage
 from monitor.outputs.page.notices import notices
 from monitor.outputs.page.stored import add_stored_counts
-from monitor.outputs.page.views import model_pages, slots_of
+from monitor.outputs.page.views import model_pages, slots_of, slots_with_maturity
 from monitor.outputs.report.build import shown_id
 from monitor.outputs.report.model import Report
 from monitor.outputs.status import Status
@@ -28,7 +28,6 @@ from monitor.units import FOREVER, NEVER
 
 MAX_ALERTS = 50
 MAX_INCIDENTS = 40  # in a file
-_ALL_TIME = Period(NEVER, FOREVER)
 _STYLES = ("vendor/uPlot.min.css", "assets/base.css", "assets/parts.css", "assets/media.css")
 _SCRIPTS = (  # they share one scope, in this order
     "dom statistics formats choice periods charts alerts controls "
@@ -122,6 +121,7 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         examples=_examples(snapshot) if config.page.show_ids else SampledOutcomes(),
         goals=config.tradeoff.model_dump(),
         edges=EDGES.tolist(),
+        mature=MATURE,
         windows=[_window_page(snapshot, report, name) for name in snapshot.windows],
         steps=None if live else add_stored_counts(snapshot, models, limits.stored_counts),
         listed=sorted(shown),
@@ -151,17 +151,12 @@ def _examples(snapshot: Snapshot) -> SampledOutcomes:
 
 
 def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
-    window = snapshot.windows[name]
-    starts = slots_of(snapshot, name)[0].tolist()
-    since = snapshot.complete_since(name)
+    span, since = snapshot.span_of(name), snapshot.complete_since(name)
+    slots = slots_with_maturity(snapshot, slots_of(snapshot, name)[0], span.stop)
     ranking = [rank for rank in report.ranking if rank.window == name]
-    partial = since > (starts[0] if starts and name != ALL else NEVER)
-    period = Period(starts[0], FOREVER) if starts and window.rollup else _ALL_TIME
-    if name == PERIOD and snapshot.period:
-        period = snapshot.period
-    return WindowPage(
-        name, period, starts, since if partial else None, ranking[: selection.MAX_RANKS], len(ranking)
-    )
+    period = span if name == PERIOD else Period(max(span.start, NEVER), FOREVER)
+    partial_until = since if since > period.start else None
+    return WindowPage(name, period, slots, partial_until, ranking[: selection.MAX_RANKS], len(ranking))
 
 
 @cache

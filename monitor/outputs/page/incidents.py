@@ -22,9 +22,10 @@ from monitor.outputs.page.model import (
     BeforeAndDuring,
     IncidentPage,
     MatrixColumns,
+    Slots,
     WindowPage,
 )
-from monitor.outputs.page.views import CELLS, model_pages, read_timelines
+from monitor.outputs.page.views import CELLS, model_pages, read_timelines, slots_with_maturity
 from monitor.outputs.report import build_report
 from monitor.outputs.report.model import AlertRecord, Weights
 from monitor.outputs.report.periods import even_step, step_starts
@@ -78,14 +79,14 @@ def build_incident(status: Status, alert: Alert, record: AlertRecord) -> Inciden
     slots = step_starts(context, step)
     return IncidentPage(
         alert=record,
-        window=WindowPage(PERIOD, during, slots=[]),
+        window=WindowPage(PERIOD, during, Slots()),
         model=model,
         before=before,
         before_is_pooled=is_pooled,
         whole=whole,
         segments=changes[: len(named)],
         breakdowns=_most_changed(changes[len(named) :], alert),
-        slots=slots.tolist(),
+        slots=slots_with_maturity(snapshot, slots, context.stop),
         timeline=_timelines(snapshot, context, step, slots, scopes[:1])[0],
     )
 

@@ -42,6 +42,13 @@ class Notice(NamedTuple):
     text: str
 
 
+class Slots(Struct):
+    """The points of a chart, by the prediction's time."""
+
+    starts: list[int] = field(default_factory=list)
+    maturity: list[float] = field(default_factory=list)
+
+
 class MatrixColumns(Struct, omit_defaults=True):
     """Many of `ConfusionMatrix`, with a list for each cell that is needed. Only weights add the last two.
 
@@ -58,7 +65,7 @@ class ClassView(Struct):
     segments: list[SeriesFigures] = field(default_factory=list)  # the worst
     segment_count: int = 0
     breakdowns: list[SeriesFigures] = field(default_factory=list)  # the worst values of each field
-    estimate: EstimateRecord | None = None
+    estimate: EstimateRecord | None = None  # unless it would only repeat the row
     tradeoff: Tradeoff | None = None  # which the report has only for the busiest models
     timeline: MatrixColumns | None = None  # by slot of the window
     curve: MatrixColumns | None = None  # TP and FP at each of `Page.edges`
@@ -91,7 +98,8 @@ class StoredSteps(Struct):
     """The steps of every `StoredCounts`."""
 
     length: int
-    edges: list[int]  # when each starts, and when the last stops
+    slots: Slots
+    stop: int  # of the last
     segmented: bool
 
 
@@ -107,7 +115,7 @@ class ModelPage(Struct):
 class WindowPage(Struct):
     name: str
     period: Period
-    slots: list[int]  # when each starts
+    slots: Slots
     complete_since: int | None = None  # where that is after the window's start
     ranking: list[Rank] = field(default_factory=list)
     ranked: int = 0
@@ -147,7 +155,7 @@ class IncidentPage(Struct):
     whole: BeforeAndDuring  # of all that the rule covers
     segments: list[BeforeAndDuring]  # as the alert's
     breakdowns: list[BeforeAndDuring]
-    slots: list[int]  # from before it began until after it ended
+    slots: Slots  # from before it began until after it ended
     timeline: MatrixColumns
 
 
@@ -210,6 +218,7 @@ class Page(Struct):
     examples: SampledOutcomes
     goals: dict[str, object]
     edges: list[float]
+    mature: float  # the least maturity that counts as such
     windows: list[WindowPage]
     steps: StoredSteps | None
     listed: list[ModelKey]  # what the reader may choose; a live page asks for those that `models` lacks

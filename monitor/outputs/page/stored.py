@@ -13,6 +13,7 @@ from monitor.engine.counts.weights import weighted_deltas
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Floats, Ints, Mask
 from monitor.outputs.page.model import ModelPage, StoredCounts, StoredSteps
+from monitor.outputs.page.views import slots_with_maturity
 from monitor.outputs.report.periods import step_starts
 from monitor.scores import NO_SCORE
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER
@@ -49,7 +50,9 @@ def add_stored_counts(snapshot: Snapshot, pages: Sequence[ModelPage], max_counts
             for place, page in enumerate(pages):
                 own = counts[owners[keys.series(counts.key)] == place]
                 page.stored = list(_by_group(snapshot, page, own, edges // length * length))
-            return StoredSteps(length, edges.tolist(), segmented)
+            return StoredSteps(
+                length, slots_with_maturity(snapshot, edges[:-1], period.stop), period.stop, segmented
+            )
     return None
 
 

@@ -11,18 +11,19 @@ from msgspec.structs import replace
 
 from monitor.engine.arrays import NO_INTS
 from monitor.engine.counts.keys import Kind
-from monitor.engine.counts.store import SLOTS
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import weighted
 from monitor.engine.metrics.curves import curve_of, histograms
 from monitor.engine.metrics.timeline import Column, Scope, Scopes
-from monitor.engine.snapshot import PERIOD, Snapshot
+from monitor.engine.snapshot import Snapshot
 from monitor.events import Ints
-from monitor.outputs.page.model import ClassView, MatrixColumns, ModelKey, ModelPage, WindowView
+from monitor.outputs.page.model import ClassView, MatrixColumns, ModelKey, ModelPage, Slots, WindowView
+from monitor.outputs.report.leading import adds_to_counts
 from monitor.outputs.report.model import ConfusionCell, ModelWindow, Report, SeriesFigures, Weights
 from monitor.outputs.report.periods import even_step, step_starts
 from monitor.units import FOREVER, NEVER
 
+_MOST_POINTS = 90  # so that an hour goes by the minute, even with some immature time beside it
 MAX_SEGMENTS = 8  # and values of each field
 ENOUGH_TRIALS = 20  # with fewer, even the bounds of a segment can lie under those of one that is truly bad
 CELLS = {"tp": Column.TP, "fp": Column.FP, "fn": Column.FN, "tn": Column.TN}
@@ -59,19 +60,23 @@ def model_pages(
 
 
 def slots_of(snapshot: Snapshot, window: str) -> tuple[Ints, Query]:
-    """When each point of a window's chart starts, and its counts. `all` shows as much as history holds."""
-    rollup, history = snapshot.windows[window].rollup, snapshot.history
+    """When each point of a window's chart starts, and its counts, by the prediction's time."""
+    history = snapshot.history
     if history is None or snapshot.watermark == NEVER:
         return NO_INTS, tuple
-    if rollup:
-        slots = np.arange(SLOTS) + rollup.slot_of(snapshot.watermark) - SLOTS + 1
-        return rollup.start_of(slots), partial(rollup.query, NEVER, FOREVER)
-    period = snapshot.period if window == PERIOD and snapshot.period else history.covered(NEVER, FOREVER)
-    step = history.step_for(period, even_step(period, SLOTS))
+    period = history.covered(*snapshot.span_of(window))
+    if rollup := snapshot.windows[window].rollup:
+        # With slow labels the window's own time is all immature, so the chart starts a window before that.
+        period = history.covered(min(period.start, snapshot.maturity.mature_before - rollup.length), FOREVER)
+    step = history.step_for(period, even_step(period, _MOST_POINTS))
     starts = step_starts(period, step)
     if len(starts) == 1:  # a chart needs two points
         starts = np.concatenate([starts - step, starts])
     return starts, partial(history.counts.query, *period, step)
+
+
+def slots_with_maturity(snapshot: Snapshot, starts: Ints, stop: int) -> Slots:
+    return Slots(starts.tolist(), snapshot.maturity.by_slot(starts, stop).round(4).tolist())
 
 
 def read_timelines(
@@ -172,7 +177,7 @@ def _add_class_rows(pages: Pages, report: Report, snapshot: Snapshot) -> None:
         for view in each.classes
     }
     for estimate in report.estimates:
-        if _place(estimate) in views:
+        if _place(estimate) in views and adds_to_counts(estimate):
             views[_place(estimate)].estimate = estimate
     for tradeoff in report.tradeoffs:
         if _place(tradeoff) in views:

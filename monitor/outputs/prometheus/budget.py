@@ -22,7 +22,8 @@ _OWN_SAMPLES = 300  # the monitor's own, apart from one for each partition and r
 _QUIET_RULE_SAMPLES = 7
 _FIRING_RULE_SAMPLES = 24
 _RATIO_SAMPLES = 12  # four ratios with their bounds
-_TRADEOFF_SAMPLES = 20
+_TRADEOFF_SAMPLES = 18
+_ESTIMATE_SAMPLES = 10  # three ratios with their bounds, and the maturity
 
 
 def _row_samples(config: TaskConfig) -> int:
@@ -35,6 +36,7 @@ def _model_samples(config: TaskConfig) -> int:
     space = config.label_space
     classes = len(space.reported)
     each_window = classes * _row_samples(config) + 2 * len(space.names) + 3 + (0 if space.binary else 9)
+    each_window += classes * _ESTIMATE_SAMPLES
     if space.paired:
         each_window += classes * (_TRADEOFF_SAMPLES + 3 * len(config.tradeoff.thresholds))
     elif len(config.classes) <= MAX_MATRIX_CLASSES:

@@ -128,9 +128,6 @@ def _tradeoffs() -> Iterator[Family]:
     for metric in _AVERAGED:
         help = f"{_TITLES[metric]} at a configured threshold."
         yield scored(f"what_if_{metric}_ratio", help, _what_if(metric), by="threshold")
-    for metric in ("precision", "recall"):
-        help = f"Expected {metric} of the window's unsettled predictions."
-        yield rows.ESTIMATES.gauge(f"estimated_{metric}_ratio", help, attrgetter(metric))
 
 
 def _advised(name: str) -> Callable[[Any], Value]:
@@ -139,6 +136,21 @@ def _advised(name: str) -> Callable[[Any], Value]:
 
 def _what_if(metric: str) -> Callable[[Any], Value]:
     return lambda row: {str(choice.threshold): getattr(choice, metric) for choice in row.what_if}
+
+
+def _estimates() -> Iterator[Family]:
+    gauge = rows.ESTIMATES.gauge
+    for metric in _AVERAGED:
+        help = f"{_TITLES[metric]}, estimated for all the predictions made in the window, labelled or not."
+        yield gauge(f"estimated_{metric}_ratio", help, attrgetter(metric))
+        for side in _SIDES:
+            help = f"The {side} 95% bound of that estimate."
+            yield gauge(f"estimated_{metric}_{side}_ratio", help, _bound(metric, side))
+    yield gauge(
+        "label_maturity_ratio",
+        "Share that has come of the labels to be expected for those predictions.",
+        lambda row: row.maturity,
+    )
 
 
 def _labelling() -> Iterator[Family]:
@@ -466,6 +478,6 @@ def _seconds(milliseconds: int | None) -> float | None:
 
 CATALOGUE = {
     family.name: family
-    for part in (_quality, _tradeoffs, _labelling, _rules, _firing, _streams, _task, _service)
+    for part in (_quality, _tradeoffs, _estimates, _labelling, _rules, _firing, _streams, _task, _service)
     for family in part()
 }

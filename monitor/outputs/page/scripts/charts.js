@@ -61,7 +61,7 @@ for (const query of ["(prefers-color-scheme: dark)", "print"]) {
 
 // One metric over time: a point for each slot, with its bounds, its limits and its incidents. Dragging picks a period.
 
-function drawTimeline(name, { page, metric, starts, points, floors, spells, band }) {
+function drawTimeline(name, { page, metric, slots: { starts, maturity }, points, floors, spells, band }) {
   const id = `${name}-chart`;
   if (!show(id, points.length > 1)) {
     fill(`${name}-point`);
@@ -76,13 +76,14 @@ function drawTimeline(name, { page, metric, starts, points, floors, spells, band
   const line = values.map((value, slot) => (size(points[slot]) < least ? null : value));
   const data = [starts, ends.map((end) => end?.[1] ?? null), ends.map((end) => end?.[0] ?? null), line];
   const step = starts.at(-1) - starts.at(-2);
-  const key = present([`Each point is ${duration(step)}, with its bounds`, floors.length > 0 && "dashed: limit", band && "green: usual now"]).join("; ");
+  const immature = maturity.map((share) => share < page.mature);
+  const key = present([`Each point is ${duration(step)} of predictions, counted, with its bounds`, immature.includes(true) && "hatched: labels still coming", floors.length > 0 && "dashed: limit", band && "green: usual now"]).join("; ");
   const describe = (slot) => {
     const point = () => `${when(starts[slot], page)} · ${ratioBeside(values[slot], floors)} of ${count(trialsOf(metric, points[slot]))} `;
-    fill(`${name}-point`, slot === null || slot >= points.length ? [key, h("span.on-screen", ". Drag to pick a period.")] : [point(), ends[slot] && `(${interval(ends[slot])})`]);
+    fill(`${name}-point`, slot === null || slot >= points.length ? [key, h("span.on-screen", ". Drag to pick a period.")] : [point(), ends[slot] && `(${interval(ends[slot])})`, immature[slot] && ` · ${percent(maturity[slot])} mature`]);
   };
   describe(charts.get(id)?.plot.cursor.idx ?? null);
-  draw(id, timelineOptions, data, { floors, spells, band, describe });
+  draw(id, timelineOptions, data, { floors, spells, band, immature, describe });
 }
 
 // From the start of the first point in the selection to the end of the last.
@@ -121,8 +122,29 @@ function timelineOptions(chart) {
     axes: [axis({ values: timeLabels, space: 52, grid: { show: false } }), axis({ size: 38, space: 26, values: decimals })],
     series: [{}, edge, edge, { stroke: colour("accent"), width: 1.6, points: { show: false, filter: alone, size: 5, fill: colour("accent") } }],
     bands: [{ series: [1, 2], fill: colour("accent", "2e") }],
-    hooks: { setCursor: [(plot) => chart.describe(plot.cursor.idx ?? null)], setSelect: [pickSelection], draw: [(plot) => markAlerts(plot, chart)] },
+    hooks: { setCursor: [(plot) => chart.describe(plot.cursor.idx ?? null)], setSelect: [pickSelection], draw: [(plot) => markImmature(plot, chart), (plot) => markAlerts(plot, chart)] },
   };
+}
+
+// Fades and hatches each run of immature points, out to half way to their neighbours.
+function markImmature(plot, { immature }) {
+  const [starts, { left, top, width, height }] = [plot.data[0], plot.bbox];
+  if (!immature.includes(true)) return;
+  paint(plot, (context, x) => {
+    const edge = (slot) => Math.round(x(((starts[slot - 1] ?? starts[slot]) + (starts[slot] ?? starts[slot - 1])) / 2));
+    immature.forEach((is, slot) => is && context.rect(edge(slot), top, edge(slot + 1) - edge(slot), height));
+    context.fillStyle = colour("card", "66")();
+    context.fill();
+    context.clip();
+    context.beginPath();
+    for (let at = left - height; at < left + width; at += 7 * uPlot.pxRatio) {
+      context.moveTo(at, top + height);
+      context.lineTo(at + height, top);
+    }
+    context.strokeStyle = colour("quiet", "55")();
+    context.lineWidth = uPlot.pxRatio;
+    context.stroke();
+  });
 }
 
 function markAlerts(plot, { floors, spells, band }) {

@@ -21,10 +21,9 @@ function drawControls(shown) {
 }
 
 function drawScope({ page, incident, model, span, view, ofClass, outcomes, problem }) {
-  const share = Math.floor((100 * view.labelled) / view.predictions);
   const stretch = span.name === PERIOD ? `from ${between(span.period)}` : span.name === "all" ? "yet" : `in the last ${span.name}`;
   fill("scope", counted(outcomes, "outcome"), page.weighted && ` of weight ${weight(totalOf(weightsOf(ofClass.row)))}`, span.name === PERIOD && ` ${stretch}`,
-    view.predictions > 0 && ` · ${share}% of ${counted(view.predictions, "prediction")} labelled`,
+    view.predictions > 0 && ` · ${percent(view.labelled / view.predictions)} of ${counted(view.predictions, "prediction")} labelled`,
     span.complete_since !== null && ` · complete since ${when(span.complete_since, page)}`);
   const lost = !incident && choice.model !== undefined && !chosenModel(page) && `${modelName(choice)} is not on this page.`;
   fill("problem", present([problem, lost]).join(" "));

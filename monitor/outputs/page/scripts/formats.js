@@ -15,6 +15,7 @@ const amount = (row, of) => [count(of(row)), row.weighted && h("small.weight", `
 const cellAmount = (row, cell) => amount(row, (cells) => cells[cell]);
 const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const ratio = (value) => ratioBeside(value, []);
+const percent = (share) => `${Math.floor(100 * share + 1e-9)}%`; // never 100% while some are missing
 const interval = (ends) => (ends ? `${ratio(ends[0])}–${ratio(ends[1])}` : "");
 const ratios = (row, limits = []) => Object.keys(METRICS).map((metric) => ratioBeside(row[metric], limits));
 const score = (value) => value.toFixed(8).replace(/0{1,6}$/, "");

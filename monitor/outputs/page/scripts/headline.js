@@ -1,8 +1,10 @@
-// The headline metrics, and the estimate of them ahead of the labels.
+// The headline metrics: counted from the labels, and estimated where some are missing.
 
 function drawHeadline(shown) {
   const { page, incident, model, span, className, ofClass, outcomes } = shown;
-  if (!show("figures", outcomes && !incident)) return;
+  const { estimate } = ofClass;
+  const estimated = (metric) => (estimate?.[metric] ?? null) !== null;
+  if (!show("figures", (outcomes || Object.keys(METRICS).some(estimated)) && !incident)) return;
   const points = ofClass.points ?? (ofClass.timeline ? rowsOf(ofClass.timeline) : []);
   for (const [metric, name] of Object.entries(METRICS)) {
     const concerns = (each) => each.metric === metric && each.class === className;
@@ -15,13 +17,19 @@ function drawHeadline(shown) {
     const firing = rules.some((rule) => rule.firing);
     const under = value !== null && floors.some((floor) => value < floor);
     const floorText = floors.length ? `floor ${floors.map((floor) => ratioBeside(floor, present([value]))).join(", ")}` : "learning its baseline";
+    const figures = [{ row: ofClass.row, kind: estimate && "counted", tone: under ? (firing ? "bad" : "warn") : "" }];
+    if (estimated(metric)) figures.push({ row: estimate, kind: "estimated", tone: "" });
+    if (estimate?.reason || value === null) figures.reverse();
     fill(metric,
       h("div.headline", h("h2", name, !page.binary && ` of class ${className}`, page.weighted && ", weighted"),
         rules.length > 0 && h(firing ? "p.note.bad" : "p.note", firing && "firing · ", floorText)),
-      h("div.headline", h(`span.figure.${under ? (firing ? "bad" : "warn") : ""}`, ratioBeside(value, floors)), h("span.bounds.quiet", interval(ends))));
+      figures.map(({ row, kind, tone }, behind) => h("div.headline",
+        h(`span.${behind ? "other-figure" : "figure"}.${tone}`, ratioBeside(row[metric], floors)),
+        h(behind ? "span.quiet" : "span.bounds.quiet", interval(row.bounds[metric])),
+        kind && h("span.kind", kind))));
     fill(`${metric}-why`, value !== null && under !== firing && disagreement(firing, ends[1] >= Math.max(...floors), spells, span.period));
     const band = rules.find((rule) => rule.usual_range)?.usual_range;
-    drawTimeline(metric, { page, metric, starts: span.slots, points, floors, spells, band });
+    drawTimeline(metric, { page, metric, slots: span.slots, points, floors, spells, band });
   }
 }
 
@@ -34,10 +42,21 @@ function disagreement(firing, withinChance, spells, [start, stop]) {
   return "Under today's floor with no alert firing: the rule allows for how far this stream strays, and has too little evidence.";
 }
 
-function drawEstimate({ ofClass: { row, estimate } }) {
-  if (!show("estimate-card", estimate)) return;
-  fill("estimate", table(["Figures", "Count", "Precision", "Recall"], [
-    ["Estimated", count(estimate.predictions), ratio(estimate.precision), ratio(estimate.recall)],
-    ["Measured", count(totalOf(row)), ratio(row.precision), ratio(row.recall)],
-  ]));
+// Where labels are missing: which figures are counted, which are estimated, and how mature they are.
+function drawMaturity({ page, incident, span, ofClass: { estimate } }) {
+  const immature = span.step && span.slots.maturity.some((share) => share < page.mature);
+  const lead = estimate?.reason && h("strong", withCode(estimate.reason), " ");
+  byId("maturity").className = lead ? "notice" : "note";
+  if (!estimate) {
+    fill("maturity", immature && withCode("Labels are still coming for part of this period, so its counted figures may change. For an estimate, run the replay with `--from` and `--to`."));
+    return;
+  }
+  const made = `${counted(estimate.predictions, "prediction")} ${span.name === "all" ? "so far" : span.name === PERIOD ? "of this period" : `of the last ${span.name}`}`;
+  const figures = Object.entries(METRICS).filter(([metric]) => estimate[metric] !== null)
+    .map(([metric, name]) => `${name} ${ratio(estimate[metric])} (${interval(estimate.bounds[metric])})`);
+  fill("maturity", lead,
+    figures.length ? `Estimates are for all ${made}` : `Nothing supports an estimate yet for the ${made}`,
+    `, of which ${count(estimate.labelled)} ${estimate.labelled === 1 ? "has" : "have"} a label. They are ${percent(estimate.maturity)} mature: that share of the expected labels has come. `,
+    incident && figures.length > 0 && `For the whole model: ${figures.join(", ")}. `,
+    span.name === PERIOD || span.name === "all" ? "All other figures count labelled predictions only." : `All other figures count the outcomes that became known in the last ${span.name}.`);
 }

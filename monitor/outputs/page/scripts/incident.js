@@ -22,7 +22,7 @@ function drawIncident(shown) {
   const answers = [["Where", whereText(incident, page)], ["When", whenText(alert, page)], ["Why", causeLine(alert, page)], ["What to do", actions(shown)]];
   fill("incident-answers", answers.map(([question, answer]) => [h("dt", question), h("dd", answer)]));
   drawTimeline("incident", {
-    page, metric: alert.metric, starts: incident.slots, points: rowsOf(incident.timeline), floors: [limitOf(alert)], spells: [period],
+    page, metric: alert.metric, slots: incident.slots, points: rowsOf(incident.timeline), floors: [limitOf(alert)], spells: [period],
   });
   fill("incident-change", beforeAndDuring(before, during));
   fill("incident-periods",

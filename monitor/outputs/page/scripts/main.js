@@ -64,7 +64,7 @@ function keepRefreshing(current, onPage, onSilence) {
 // Draws the page, and redraws it when the reader chooses or new data comes.
 
 const SECTIONS = [
-  drawControls, drawIncident, drawHeadline, drawConfusion, drawSegments, drawThreshold, drawEstimate, drawRanking, drawMistakes,
+  drawControls, drawMaturity, drawIncident, drawHeadline, drawConfusion, drawSegments, drawThreshold, drawRanking, drawMistakes,
 ];
 
 let page = JSON.parse(byId("data").textContent);

@@ -281,8 +281,8 @@ def labels_unmatched(tasks: TaskSelector) -> AlertingRule:
 def labels_biased(tasks: TaskSelector) -> AlertingRule:
     name = "ClassifierLabelsBiased"
     description = (
-        f"{_TASK}: one predicted class is labelled over twice as often as another, so recall and F1 are off. "
-        "The monitor's page names the classes. Set labels.fields.weight."
+        f"{_TASK}: the labelled predictions are no fair sample, so the counted metrics are off. "
+        "Go by the estimates, which the monitor's page shows beside them."
     )
     expr = tasks.held_while_behind(name, _warned(tasks, BIASED_LABELS))
     return AlertingRule(
