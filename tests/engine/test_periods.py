@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from monitor.decode import parse_time
+from monitor.engine.counts.tally import Tally
 from monitor.engine.limits import EngineLimits
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.report.periods import build_history
@@ -196,3 +197,23 @@ def test_old_times_are_coarsened_to_the_minute_and_recent_ones_to_the_finest_slo
         watermark - HOUR,
         watermark - MINUTE + 5000,
     ]
+
+
+def test_by_default_history_outlasts_a_long_wait(drive):
+    driver = drive(join={"wait": "120d"}, alerts=[]).feed([P("a", START, 1)])
+    driver.feed([L("a", START + 110 * DAY, 0)], START + 130 * DAY)
+    report = period_of(driver.engine.snapshot(), START, START + DAY)
+    assert cells(row_of(report, window="period")) == (0, 1, 0, 0)
+
+
+def test_an_earlier_label_that_changes_no_outcome_still_changes_the_age(drive):
+    def ages(*batches):
+        engine = drive(join={"settle": "after_wait"}).feed([P("a", START, 1)], START + 3 * HOUR).engine
+        for batch in batches:
+            engine.snapshot()
+            for events in batch:
+                engine.process(columns(events), START + 3 * HOUR)
+        return Tally.sum(engine.snapshot().label_ages.query(START, START + HOUR)).keys.tolist()
+
+    late, sooner, soonest = ([L("a", START + n * MINUTE, 1)] for n in (120, 30, 5))
+    assert ages([late], [sooner, soonest]) == ages([soonest]) != ages([late])

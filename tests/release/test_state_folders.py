@@ -10,8 +10,11 @@ import pytest
 from monitor.config import load_config
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
-from monitor.units import MINUTE, NEVER
+from monitor.outputs.report import build_report, report_json
+from monitor.outputs.status import Reading, Status
+from monitor.units import HOUR, MINUTE, NEVER
 from tests.driver import START, Driver, confusion, pairs
+from tests.oracle import L, P
 from tests.release.scenarios import SCENARIOS, STAGES, report_of
 
 STORED = Path(__file__).parent / "stored"
@@ -149,3 +152,39 @@ def test_the_losses_of_format_2_move_into_the_counts(tmp_path):
         assert (view.alerts, view.feed_holds) == ([], [(*cause, START + 20 * MINUTE)])
         driver.feed(pairs(confusion(tp=1, fp=10), START + 15 * MINUTE), START + 16 * MINUTE)
         assert [alert["since"] for alert in driver.report()["alerts"]] == ["2026-01-01T00:15:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("join", "opened", "corrected"),
+    [
+        ({"wait": "3h", "unlabelled": "ignore"}, [(6, 0), (2, 0)], [(5, 1), (4, 0)]),
+        ({"wait": "1h", "unlabelled": "negative"}, [(6, 4), (2, 0)], [(7, 3), (4, 1)]),
+    ],
+)
+def test_history_of_format_2_stays_where_it_was_stored(tmp_path, join, opened, corrected):
+    """Written by 98bb8af at 02:30. Of 10 flags at 00:10, 6 were confirmed at 01:05. Of 5 at 02:10, 2 were
+    at 02:20, which under `negative` had yet to settle."""
+    with tarfile.open(STORED / "late-labels.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+
+    def hour(number):
+        """Its true and false positives, and whether it has the warning."""
+        snapshot = driver.engine.snapshot().with_period(START + number * HOUR, START + (number + 1) * HOUR)
+        report = json.loads(report_json(build_report(Status(snapshot, Reading()))))
+        rows = [row for row in report["series"] if row["window"] == "period"]
+        warned = "dated_by_label" in [each["code"] for each in report["warnings"]]
+        return (sum(row["tp"] for row in rows), sum(row["fp"] for row in rows)), warned
+
+    with closing(Driver(tmp_path / join["unlabelled"], join=join, alerts=[])) as driver:
+        for checkpoint in (False, True):
+            driver.restart(checkpoint)
+            assert [hour(n) for n in range(3)] == [(each, True) for each in [(0, 0), *opened]]
+        events = [L("old0", START + 68 * MINUTE, 0), *(L(f"new{n}", START + 185 * MINUTE, 1) for n in (2, 3))]
+        if join["unlabelled"] == "negative":
+            events += [
+                L(f"old{n}", START + 68 * MINUTE, 1) for n in (8, 9)
+            ]  # in place of what silence implied
+        events += [P("later", START + 190 * MINUTE, 1), L("later", START + 245 * MINUTE, 1)]
+        driver.feed(events, START + 6 * HOUR).restart()
+        assert [hour(n) for n in range(3)] == [(each, True) for each in [(0, 0), *corrected]]
+        assert [hour(3), hour(4)] == [((1, 0), False), ((0, 0), False)]

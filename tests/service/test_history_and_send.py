@@ -62,9 +62,13 @@ def test_a_period_that_retention_has_cut_is_flagged(broker, topics, run):
     for age in (3 * HOUR, HOUR):
         broker.send(topics[0], [{"id": age, "prediction": 1}], partition=0, timestamp_ms=now - age)
     broker.send(topics[1], [{"id": HOUR, "label": 1}])
-    assert replayed(run, "--from", "-30m")["warnings"] == []
+
+    def is_flagged(start):
+        return "incomplete_period" in [one["code"] for one in replayed(run, "--from", start)["warnings"]]
+
+    assert not is_flagged("-2h")
     broker.admin.delete_records({TopicPartition(topics[0], 0): 1})
-    assert "incomplete_period" in [one["code"] for one in replayed(run, "--from", "-30m")["warnings"]]
+    assert (is_flagged("-2h"), is_flagged("-30m")) == (True, False)
 
 
 def test_a_missing_topic_is_named_and_not_created(broker, topics, monitor, run, tmp_path):
