@@ -24,7 +24,7 @@ from monitor.errors import InputError
 from monitor.options import OPTIONS, config_overrides, worded_for_python
 from monitor.outputs.page import render_page
 from monitor.outputs.report import build_report, report_json, with_period
-from monitor.outputs.report.comparison import DEFAULT_MARGIN, DEFAULT_METRIC, Comparison, is_bounded
+from monitor.outputs.report.comparison import DEFAULT_MARGIN, DEFAULT_METRIC, Comparison, Question, is_bounded
 from monitor.outputs.report.model import Report
 from monitor.outputs.report.periods import Bounds, parse_bounds
 from monitor.outputs.status import Status
@@ -148,18 +148,20 @@ def compare(
     candidate: str,
     metric: str = DEFAULT_METRIC,
     margin: float = DEFAULT_MARGIN,
+    each: str | None = None,
     **keywords: Unpack[Keywords],
 ) -> Comparison:
     """Runs `monitor compare`: is the candidate's `metric` at most `margin` below the baseline's?
 
-    Each model is named as MODEL or MODEL:VERSION. The other arguments are those of `evaluate`.
+    Each model is named as MODEL or MODEL:VERSION. `each` names a column, whose every value gets a verdict.
+    The other arguments are those of `evaluate`.
     Raises `InputError` for bad input or an unknown model, and never for a verdict.
     """
     with _keywords_in_errors():
         settings, as_of, bounds = _read_options(config, keywords)
         source = _source(predictions, labels)
-        asked = (str(baseline), str(candidate), metric, margin)
-        return compare_source(settings, source, *asked, bounds, as_of=as_of)
+        question = Question(str(baseline), str(candidate), metric, margin, each)
+        return compare_source(settings, source, question, bounds, as_of=as_of)
 
 
 @contextmanager

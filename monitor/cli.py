@@ -194,9 +194,11 @@ def _add_compare_flags(compare: ArgumentParser) -> None:
     compare.add_argument("--candidate", required=True, metavar="MODEL[:VERSION]", help="the new model")
     compare.add_argument("--metric", default="f1", help="precision, recall, f1 (default) or accuracy")
     compare.add_argument("--margin", type=float, default=0.01, help="the loss to tolerate; default: 0.01")
+    compare.add_argument("--each", metavar="FIELD", help="judge each value of this field; the worst decides")
     compare.add_argument("--json", action="store_true", help="print the comparison as JSON")
     compare.add_argument("--url", metavar="URL", help="ask a running service, instead of reading events")
     _add_source_flags(compare)
+    _add_option(compare, options.AS_OF)
 
 
 def _add_send_flags(send: ArgumentParser) -> None:

@@ -1,123 +1,104 @@
 """Compares two models over files or Kafka topics, in pairs where both scored the same ids."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from monitor.config import Config
-from monitor.engine.counts import keys
-from monitor.engine.counts.keys import Kind
-from monitor.engine.join.offline import Outcomes
-from monitor.engine.metrics.comparison import estimate_difference
+from monitor.engine.counts.history import Period
+from monitor.engine.join.offline import OfflineJoin, Outcomes
 from monitor.engine.metrics.confusion import Cells
+from monitor.engine.metrics.footing import Matched
+from monitor.engine.snapshot import Snapshot
 from monitor.events import Floats, Ints
-from monitor.outputs.report.comparison import Comparison, Question, is_bounded
-from monitor.outputs.report.model import Warning
-from monitor.outputs.report.periods import Bounds, with_period
-from monitor.replay import EventSource, Replay, replay_source
-from monitor.units import MINUTE, round_down, round_up
+from monitor.outputs.report.comparison import Comparison, Contest, Question, Trial
+from monitor.outputs.report.periods import Bounds
+from monitor.replay import EventSource, replay_source
+from monitor.units import FOREVER, NEVER
 
-_LEAST_SHARED = 0.5  # of the outcomes of the model that has fewer; below it, pairing would waste most of them
-_CELL_BITS = 32
+_JOINT_SHAPE = (1 << 22, 1 << 10, 1 << 10, 1 << 10)  # contest, the two predicted classes, and the true one
 
 
 def compare_source(
     config: Config,
     source: EventSource,
-    baseline: str,
-    candidate: str,
-    metric: str,
-    margin: float,
+    question: Question,
     bounds: Bounds,
     *,
     as_of: int | None = None,
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> Comparison:
-    """Each model is named as MODEL or MODEL:VERSION. The bounds are for one look at the data.
+    """The bounds are for one look at the data. The field `question.each` need not be in the config.
 
     Raises `InputError` for an unknown model or unusable input, and `MonitorError` for an unreachable broker.
     """
-    question, tallies = Question(baseline, candidate, metric, margin), _Tallies()
+    if question.each:  # the other fields would only use up series
+        config = config.model_copy(update={"segments": (question.each,), "alerts": ()})
+    answers = []
 
-    def count(run: Replay, watermark: int) -> None:
-        numbers, (start, stop) = question.select(run.join.series), bounds.at(watermark)
-        start, stop = round_down(start, MINUTE), min(round_up(stop, MINUTE), watermark + 1)
-        for outcomes in run.join.outcomes(start, stop):
-            tallies.add(*(outcomes.of_series(side) for side in numbers))
+    def answer(join: OfflineJoin, snapshot: Snapshot) -> None:
+        answers.append(Trial(snapshot, question, bounds).once(partial(_pairs, join, snapshot.watermark)))
 
-    status = replay_source(config, source, as_of, on_progress, count)
-    if is_bounded(bounds):
-        status = with_period(status, bounds)
-    every, (shared, products) = tallies.every(), tallies.shared()
-    pairs, totals = (
-        shared[0].cases(config.label_space),
-        [cells.cases(config.label_space) for cells in every],
+    replay_source(config, source, as_of, on_progress, answer)
+    return answers[0]
+
+
+def _pairs(
+    join: OfflineJoin, watermark: int, period: Period | None, contests: list[Contest]
+) -> list[Matched]:
+    """A `Pairing`. A pair is in a segment's contest only if both of its predictions are."""
+    baseline, candidate = (
+        [number for number, series in join.series.items() if series.parent in totals]
+        for totals in contests[0]
     )
-    paired = pairs > 0 and pairs >= _LEAST_SHARED * min(totals)
-    sides = shared if paired else every
-    estimate = estimate_difference(*sides, config.label_space, metric, products=products if paired else None)
-    comparison = question.answer(estimate, sides, status, paired=paired)
-    if paired and pairs < max(totals):
-        left_out = f"{totals[0] - pairs:,} of the baseline's and {totals[1] - pairs:,} of the candidate's"
-        comparison.warnings.append(Warning("unpaired_outcomes", f"Outcomes left out, unpaired: {left_out}."))
-    return comparison
+    contest_of = np.zeros(max(join.series) + 1, np.int64)
+    for place, contest in enumerate(contests[1:], 1):
+        contest_of[contest.baseline + contest.candidate] = place
+    joint = _Joint(contest_of)
+    for outcomes in join.outcomes(*(period or (NEVER, FOREVER)), watermark if period else FOREVER):
+        joint.add(outcomes.of_series(baseline), outcomes.of_series(candidate))
+    matched = joint.matched()
+    return [matched, *map(matched.of_series, range(1, len(contests)))]
 
 
-class _Sums:
-    """Columns of numbers, summed by key."""
+class _Joint:
+    """The joint confusion matrix of the ids that both models scored, with a contest in place of a series."""
 
-    def __init__(self, width: int) -> None:
-        self.keys: Ints = np.zeros(0, np.int64)
-        self.columns: Sequence[Floats] = [np.zeros(0)] * width
-
-    def add(self, key: Ints, columns: Iterable[Floats]) -> None:
-        self.keys, rows = np.unique(np.concatenate([self.keys, key]), return_inverse=True)
-        self.columns = [
-            np.bincount(rows, np.concatenate(both)).astype(np.float64)
-            for both in zip(self.columns, columns, strict=True)
-        ]
-
-
-class _Tallies:
-    """Each model's confusion matrix, and the joint one of the ids that both scored."""
-
-    def __init__(self) -> None:
-        self._baseline, self._candidate, self._joint = _Sums(3), _Sums(3), _Sums(7)
+    def __init__(self, contest_of: Ints) -> None:
+        self._contest_of = contest_of
+        self._keys: Ints = np.zeros(0, np.int64)
+        self._sums: Sequence[Floats] = [np.zeros(0)] * 6
 
     def add(self, baseline: Outcomes, candidate: Outcomes) -> None:
-        self._baseline.add(_cells(baseline), _powers(baseline.weight))
-        self._candidate.add(_cells(candidate), _powers(candidate.weight))
-        _, old, new = np.intersect1d(baseline.case, candidate.case, return_indices=True)
-        old_weight, new_weight = baseline.weight[old], candidate.weight[new]
-        self._joint.add(
-            _cells(baseline)[old] << _CELL_BITS | _cells(candidate)[new],
-            [*_powers(old_weight), *_powers(new_weight), old_weight * new_weight],
+        _, *rows = np.intersect1d(baseline.case, candidate.case, return_indices=True)
+        old, new = (
+            Outcomes._make(column[kept] for column in side)
+            for side, kept in zip((baseline, candidate), rows, strict=True)
         )
+        contest = self._contest_of[old.series]
+        contest[contest != self._contest_of[new.series]] = 0
+        key = np.ravel_multi_index((contest, old.predicted, new.predicted, old.truth), _JOINT_SHAPE)
+        terms = (
+            np.ones(len(key)),
+            old.weight,
+            old.weight**2,
+            new.weight,
+            new.weight**2,
+            old.weight * new.weight,
+        )
+        self._keys, cells = np.unique(np.concatenate([self._keys, key]), return_inverse=True)
+        self._sums = [
+            np.bincount(cells, np.concatenate(both)).astype(np.float64)
+            for both in zip(self._sums, terms, strict=True)
+        ]
 
-    def every(self) -> tuple[Cells, Cells]:
-        old, new = self._baseline, self._candidate
-        return _confusion(old.keys, old.columns), _confusion(new.keys, new.columns)
-
-    def shared(self) -> tuple[tuple[Cells, Cells], Floats]:
-        (old, new), columns = np.divmod(self._joint.keys, 1 << _CELL_BITS), self._joint.columns
-        return (_confusion(old, columns[:3]), _confusion(new, columns[3:6])), columns[6]
-
-
-def _cells(outcomes: Outcomes) -> Ints:
-    return keys.pack(Kind.OUTCOME, np.zeros_like(outcomes.truth), outcomes.predicted, outcomes.truth)
-
-
-def _powers(weight: Floats) -> list[Floats]:
-    return [np.ones(len(weight)), weight, weight**2]
-
-
-def _confusion(cells: Ints, sums: Sequence[Floats]) -> Cells:
-    outcomes, weight, square = sums
-    return Cells(
-        keys.series(cells),
-        keys.predicted(cells),
-        keys.truth(cells),
-        outcomes.astype(np.int64),
-        weight,
-        square,
-    )
+    def matched(self) -> Matched:
+        contest, old, new, truth = np.unravel_index(self._keys, _JOINT_SHAPE)
+        pairs, old_weight, old_square, new_weight, new_square, products = self._sums
+        outcomes = pairs.astype(np.int64)
+        return Matched(
+            Cells(contest, old, truth, outcomes, old_weight, old_square),
+            Cells(contest, new, truth, outcomes, new_weight, new_square),
+            products,
+        )

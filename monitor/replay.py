@@ -217,9 +217,9 @@ def replay_source(
     source: EventSource,
     as_of: int | None = None,
     on_progress: Callable[[float], None] = lambda _: None,
-    inspect: Callable[[Replay, int], None] | None = None,
+    inspect: Callable[[OfflineJoin, Snapshot], None] | None = None,
 ) -> Status:
-    """`inspect` is given the finished `Replay` and its watermark, while its scratch rows still exist."""
+    """`inspect` is given the join and the final snapshot, while the join's scratch rows still exist."""
     if as_of is None:
         as_of = source.complete_until
     intake = Intake()
@@ -246,11 +246,11 @@ def replay_source(
             )
         if run.join.repeated_ids:
             intake.warnings["repeated_ids"] = _repeated_ids(run.join.repeated_ids, source.layout)
+        _warn(intake, snapshot, first_ids)
+        if not source.timed:
+            snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
         if inspect:
-            inspect(run, watermark)
-    _warn(intake, snapshot, first_ids)
-    if not source.timed:
-        snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
+            inspect(run.join, snapshot)
     return Status(
         snapshot, Reading(intake.read, intake.rejected, intake.skipped, intake.warnings), sources=source.names
     )

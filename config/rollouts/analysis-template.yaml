@@ -14,19 +14,22 @@ spec:
       value: f1
     - name: margin
       value: "0.01"
+    # Further parameters, such as "&each=country&from=2026-03-02T09:00:00Z".
+    - name: more
+      value: ""
   metrics:
     - name: candidate-is-not-worse
       initialDelay: 5m # the monitor knows the candidate only once it has made a prediction
       interval: 1m
-      count: 1440
+      count: 20160 # two weeks; a verdict waits for the slowest labels, so allow for those
       successCondition: result == "pass"
       failureCondition: result == "worse"
       consecutiveSuccessLimit: 1 # the first `pass` promotes
       failureLimit: 0 # the first `worse` aborts
-      inconclusiveLimit: 1439 # a whole day of `inconclusive` pauses the rollout
+      inconclusiveLimit: 20159 # nothing but `inconclusive` in that time pauses the rollout
       consecutiveErrorLimit: 10
       provider:
         web:
-          url: "{{args.url}}/api/v1/compare?baseline={{args.baseline}}&candidate={{args.candidate}}&metric={{args.metric}}&margin={{args.margin}}"
+          url: "{{args.url}}/api/v1/compare?baseline={{args.baseline}}&candidate={{args.candidate}}&metric={{args.metric}}&margin={{args.margin}}{{args.more}}"
           jsonPath: "{$.verdict}"
           timeoutSeconds: 30

@@ -6,7 +6,7 @@ monitor compare --json "$@" >comparison.json || status=$?
 case $status in
   0) echo "The candidate is within the margin." ;;
   3) echo "The candidate is worse by more than the margin." ;;
-  4) echo "There are too few labelled predictions to tell." ;;
+  4) echo "The labels cannot tell yet; comparison.json has the reason." ;;
   *) echo "The comparison could not be made." ;;
 esac
 exit $status

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from monitor.commands.replay import config_of, progress_bar, source_of
+from monitor.commands.replay import as_of_in, config_of, progress_bar, source_of
 from monitor.comparing import compare_source
 from monitor.config import secrets
 from monitor.config.outputs import Web
@@ -23,7 +23,7 @@ _MAX_QUOTED = 4000
 
 
 def main(args: Namespace) -> int:
-    question = Question(args.baseline, args.candidate, args.metric, args.margin)
+    question = Question(args.baseline, args.candidate, args.metric, args.margin, args.each)
     bounds = parse_bounds(args.start, args.stop, prefix="--")
     if args.url is not None:
         comparison = _from_service(args, question)
@@ -31,9 +31,13 @@ def main(args: Namespace) -> int:
         raise InputError("name a file of predictions, or give --kafka or --url")
     else:
         with progress_bar() as on_progress:
-            asked = (question.baseline, question.candidate, question.metric, question.margin)
             comparison = compare_source(
-                config_of(args), source_of(args), *asked, bounds, on_progress=on_progress
+                config_of(args),
+                source_of(args),
+                question,
+                bounds,
+                as_of=as_of_in(args),
+                on_progress=on_progress,
             )
     if args.json:
         sys.stdout.buffer.write(msgspec.json.encode(comparison) + b"\n")
@@ -48,6 +52,7 @@ def _text(comparison: Comparison) -> str:
 
     rows = [
         ("verdict", f"{comparison.verdict}, at a margin of {comparison.margin:g}"),
+        *([("reason", comparison.reason)] if comparison.reason else []),
         ("difference", f"{number(comparison.difference, '+')} in {comparison.metric}"),
         ("bounds", " to ".join(number(bound, "+") for bound in comparison.bounds)),
         ("paired", "yes" if comparison.paired else "no"),
@@ -56,13 +61,18 @@ def _text(comparison: Comparison) -> str:
         rows.append((role, f"{side.name}: {number(side.value)} on {side.outcomes:,} outcomes"))
     if comparison.period:
         rows.append(("period", f"{comparison.period.start} to {comparison.period.stop}"))
+    for found in comparison.segments:
+        [(field, value)] = found.segment.items()
+        change = f"{number(found.baseline.value)} to {number(found.candidate.value)}"
+        bounds = " to ".join(number(bound, "+") for bound in found.bounds)
+        rows.append(("segment", f"{field} {value!r}: {found.verdict}, {change}, bounds {bounds}"))
     rows += [("warning", warning.message) for warning in comparison.warnings]
     return "\n".join(f"{name:<12}{text}" for name, text in rows)
 
 
 def _from_service(args: Namespace, question: Question) -> Comparison:
     column_flags = any(key.startswith("config.") and value is not None for key, value in vars(args).items())
-    if args.predictions is not None or args.kafka or column_flags:
+    if args.predictions is not None or args.kafka or args.as_of is not None or column_flags:
         raise InputError("--url asks a running service, so it takes no files, --kafka, or flags for reading")
     try:
         url = secrets.http_url(args.url).rstrip("/")

@@ -31,7 +31,7 @@ def main(args: Namespace) -> None:
     if args.html:
         _refuse_to_overwrite(args)
     config = config_of(args)
-    as_of = _as_of(args)
+    as_of = as_of_in(args)
     bounds = parse_bounds(args.start, args.stop, prefix="--")
     with progress_bar() as on_progress:
         status = replay_source(config, source_of(args), as_of, on_progress)
@@ -63,16 +63,15 @@ def source_of(args: Namespace) -> EventSource:
         raise InputError("name a file of predictions, or give --kafka, but not both")
     if not args.kafka:
         return FileSource(args.predictions, args.labels)
-    as_of = _as_of(args)
+    as_of = as_of_in(args)
     watermark = wall_clock() if as_of is None else as_of
     period = parse_bounds(args.start, args.stop, prefix="--").at(watermark)
     return TopicSource(config_of(args), watermark, period.start)
 
 
-def _as_of(args: Namespace) -> int | None:
-    given = getattr(args, "as_of", None)
+def as_of_in(args: Namespace) -> int | None:
     try:
-        return None if given is None else parse_time(given)
+        return None if args.as_of is None else parse_time(args.as_of)
     except ValueError as error:
         raise InputError(f"--as-of: {error}") from None
 

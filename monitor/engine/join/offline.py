@@ -147,19 +147,20 @@ class OfflineJoin:
             ids = msgpack.decode(path.read_bytes())
             sampler.name(ids, hash_ids(ids)[:, 0])
 
-    def outcomes(self, start: int, stop: int) -> Iterator[Outcomes]:
-        """Another pass, for the outcomes from `start` and before `stop`. No id spans two batches."""
+    def outcomes(self, start: int, stop: int, watermark: int) -> Iterator[Outcomes]:
+        """Another pass, for the predictions from `start` and before `stop`. No id spans two batches."""
         join = self._config.join
         for rows in self._grouped():
             matches, body = match(rows, join), rows.table.body
-            numbers, truth, time, _ = with_truth(rows, matches, np.ones(len(rows.predictions), bool), join)
+            every = np.ones(len(rows.predictions), bool)
+            numbers, truth, _, known_at = with_truth(rows, matches, every, join)
             label = matches.last_label[matches.truth != NO_TRUTH]
             weight = np.ones(len(numbers))
             if rows.weighted:
                 weight = body["weight"][numbers] * np.where(label != NO_LABEL, body["weight"][label], 1)
             case = np.where(label != NO_LABEL, label, -1 - rows.group[numbers])
             series, predicted = (body[name][numbers].astype(np.int64) for name in ("series", "value"))
-            kept = (start <= time) & (time < stop)
+            kept = (start <= rows.time[numbers]) & (rows.time[numbers] < stop) & (known_at <= watermark)
             yield Outcomes(case[kept], series[kept], predicted[kept], truth[kept], weight[kept])
 
     def _grouped(self) -> Iterator[Grouped]:

@@ -5,6 +5,7 @@ the bounds are built as Wilson's are: they use the variance that there would be 
 """
 
 import math
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -115,11 +116,15 @@ def estimate_difference(
     *,
     products: Floats | None = None,
     sequence_alpha: float | None = None,
+    among: int = 1,
 ) -> Difference:
     """With `products`, row i of both holds the same ids, and `products[i]` sums their two weights' products.
 
     The bounds are 95% bounds for one look. With `sequence_alpha` they are a confidence sequence: that is the
     chance that they ever miss, however often they are computed while outcomes accumulate.
+
+    Any one of `among` differences can make the verdict `worse`, so their upper bounds share that chance.
+    A `pass` needs all of them, so the lower bounds need not.
     """
     old, new = _linearise(baseline, space, metric), _linearise(candidate, space, metric)
     if old is None or new is None:
@@ -132,17 +137,21 @@ def estimate_difference(
     variance += by_group(candidate, candidate.square * new.influence**2)
     if products is not None:
         variance -= 2 * by_group(baseline, products * old.influence * new.influence)
-    z = Z_95
-    if sequence_alpha is not None:
-        z = _mixture_boundary(1 / float((old.swing + new.swing).sum()), sequence_alpha)
-    # Each group's reach solves reach² = z² (variance + reach * swing). The classes of a multi-label task
-    # share their ids, so their reaches are added, which holds however they are correlated.
-    half = z**2 * np.maximum(old.swing, new.swing) / 2
-    reach = float((half + np.sqrt(z**2 * variance.clip(0) + half**2)).sum())
-    # A class that only one model has met could have any value in the other's mean.
-    reach += len(old.classes ^ new.classes) / len(old.classes | new.classes)
+
+    def reach(tests: int) -> float:
+        z = NormalDist().inv_cdf(1 - ALPHA / 2 / tests)
+        if sequence_alpha is not None:
+            z = _mixture_boundary(1 / float((old.swing + new.swing).sum()), sequence_alpha / tests)
+        # Each group's reach solves reach² = z² (variance + reach * swing). The classes of a multi-label task
+        # share their ids, so their reaches are added, which holds however they are correlated.
+        half = z**2 * np.maximum(old.swing, new.swing) / 2
+        by_chance = float((half + np.sqrt(z**2 * variance.clip(0) + half**2)).sum())
+        # A class that only one model has met could have any value in the other's mean.
+        return by_chance + len(old.classes ^ new.classes) / len(old.classes | new.classes)
+
     difference = new.value - old.value
-    return Difference(old.value, new.value, max(difference - reach, -1.0), min(difference + reach, 1.0))
+    lower, upper = difference - reach(1), difference + reach(among)
+    return Difference(old.value, new.value, max(lower, -1.0), min(upper, 1.0))
 
 
 def _mixture_boundary(trials: float, alpha: float) -> float:

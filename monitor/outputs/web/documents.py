@@ -92,7 +92,7 @@ PAGE_DATA = Document(_page_data, "application/json", ("from", "to", *Focus._fiel
 REPORT = _of_report(lambda _, report: report_json(report), "application/json", curves=True)
 HISTORY = Document(_history, "application/json", ("from", "to", "step", "model"))
 COMPARISON = Document(
-    _comparison, "application/json", ("baseline", "candidate", "metric", "margin", "from", "to")
+    _comparison, "application/json", ("baseline", "candidate", "metric", "margin", "each", "from", "to")
 )
 METRICS = _scrape(lambda s, report: render_metrics(s, report), CONTENT_TYPE)
 OPENMETRICS = _scrape(
