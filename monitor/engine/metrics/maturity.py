@@ -165,6 +165,10 @@ class _Curves:
         due = made * self._overall[last] * seen[:, 0]
         eventual = (overall[np.arange(len(made)), last] * seen[:, 0]).sum() / max(due.sum(), _TINY)
         self._usual = min(eventual, 1) * self._overall  # the share of predictions with a label, by age
+        # The first mistakes may have come at an age that no whole cohort has reached, which the fit omits.
+        beyond = 1 - (labels[:, self.reach].sum(axis=(0, 1)) + _TINY) / (totals.sum(axis=0) + _TINY)
+        if beyond.max() > 1 - _COMPLETE:
+            self.tail = max(self.tail, float(beyond.max()))
         old = seen[:, 0] & (slowest[last] >= 0.9)
         if not by_age_alone and old.any():
             final = labels[old, last[old]] / np.maximum(self._table[last[old]], _TINY)
