@@ -87,6 +87,10 @@ def test_last_week_of_fraud_is_last_weeks_payments(replay):
     assert row_of(report, window="all")["recall"] == 0.75
     assert "immature_period" in codes(report)
 
+    report = replay(config, payments, chargebacks, "--from", "-50d", "--to", "-43d", "--as-of", end)
+    assert cells(row_of(report, window="period")) == (126, 0, 42, 0)  # all its labels, but not its silence
+    assert "immature_period" in codes(report)
+
     report = replay(
         config, payments, chargebacks, "--from", end - 7 * DAY, "--to", end, "--as-of", end + 60 * DAY
     )
