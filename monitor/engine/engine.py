@@ -112,7 +112,10 @@ class Engine:
         if recounts and not config.join.deltas_topic:
             del stored["counts"]["rollups"][WAITING]  # its slots follow `wait` and `grace`
         self.counts = CountStore(config, self.watermark, stored.get("counts", {}), folder.blob, limits)
-        self.alerting = Alerting(config, self.series, self.counts, stored.get("alerts", {}))
+        by_arrival = (each.outcomes.stop for each in self._caveats if each.kind == CaveatKind.BY_ARRIVAL)
+        self.alerting = Alerting(
+            config, self.series, self.counts, stored.get("alerts", {}), max(by_arrival, default=NEVER)
+        )
         if stored:
             self.alerting.completeness.note_edit(edit.label_sources, edit.new_classes, self.watermark)
         self.alerting.set_rules(config)

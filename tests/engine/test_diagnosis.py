@@ -1,10 +1,12 @@
 """What an alert says of when and where its fall happened."""
 
+import numpy as np
 import pytest
 
-from monitor.units import MINUTE
+from monitor.units import FOREVER, HOUR, MINUTE
 from tests.driver import START, cells, confusion, pairs, replayed, report_of, row_of
 from tests.engine.stories import minute_of
+from tests.oracle import L, P
 
 SOUND, WEAK, BROKEN = (confusion(tp=tp, fp=20 - tp, tn=20) for tp in (19, 12, 4))
 CELLS = [(land, os) for land in ("de", "fr", "us") for os in ("ios", "web")]
@@ -84,3 +86,104 @@ def test_breakdowns_sum_over_the_other_fields():
 def test_an_alert_at_the_first_instant_of_its_minute_is_explained(drive):
     [alert] = drive(alerts=CONFIG["alerts"]).feed(pairs(BROKEN * 20), START).report()["alerts"]
     assert minute_of(alert["began_at"]) == minute_of(alert["fired_at"]) == 0
+
+
+NOON, TWO = 12 * 60, 14 * 60
+LATE = {"segments": ["land"], "alerts": [{"metric": "precision", "below": 0.85}]}
+
+
+def late_labels(delay, falls=((NOON, TWO),), hours=24):
+    """Precision is 0.9, and 0.55 during the falls, which lie in `de`. A `delay` is in hours."""
+    random, events = np.random.default_rng(0), []
+    for minute in range(hours * 60):
+        fallen = any(start <= minute < stop for start, stop in falls)
+        for land, tp in (("de", 2 if fallen else 9), ("fr", 9)):
+            for n, (predicted, truth) in enumerate(confusion(tp=tp, fp=10 - tp, tn=2)):
+                id, time = f"{minute}-{land}-{n}", START + minute * MINUTE
+                late = delay(random, predicted == truth)
+                events += [P(id, time, predicted, segment=(land,))]
+                events += [] if late is None else [L(id, time + int(late * HOUR), truth)]
+    return events
+
+
+def two_to_four_hours(random, right):
+    return random.uniform(2, 4)
+
+
+def feed_until(driver, events, minute):
+    """Half an hour at a time."""
+    for now in range(max(driver.engine.watermark, START), START + minute * MINUTE, 30 * MINUTE):
+        first = now if now > START else START - 1
+        driver.feed([each for each in events if first < each.time <= now + 30 * MINUTE], now + 30 * MINUTE)
+    return driver.report()["alerts"]
+
+
+def times_of(alert):
+    return minute_of(alert["began_at"]), alert["ended_at"] and minute_of(alert["ended_at"])
+
+
+def findings_of(alert):
+    return [(each["segment"], each["before"], each["during"]) for each in alert["segments"]]
+
+
+@pytest.mark.parametrize("join", [{}, {"wait": "5h"}, {"wait": "5h", "settle": "after_wait"}])
+@pytest.mark.parametrize("how", ["live", "replay"])
+def test_a_fall_with_late_labels_is_dated_by_its_predictions(how, join, drive):
+    events, config = late_labels(two_to_four_hours), LATE | {"join": join}
+    if how == "live":
+        [alert] = feed_until(drive(**config), events, 24 * 60)
+    else:
+        [alert] = report_of(replayed(events, START + 24 * HOUR, **config))["alerts"]
+    assert minute_of(alert["fired_at"]) > TWO
+    assert times_of(alert) == (NOON, TWO)
+    assert findings_of(alert) == [({"land": "de"}, pytest.approx(0.9), pytest.approx(0.2))]
+    assert alert["causes"] == ["positives_down"]
+
+
+def test_a_replay_without_a_wait_dates_a_fall_whose_labels_take_days():
+    events = late_labels(lambda random, right: random.uniform(50, 52))
+    [alert] = report_of(replayed(events, START + 80 * HOUR, **LATE))["alerts"]
+    assert times_of(alert) == (NOON, TWO)
+
+
+def test_predictions_that_silence_has_yet_to_judge_are_left_out(drive):
+    """Their false positives are still to come, so they would pass for a recovery."""
+    events = late_labels(lambda random, right: 0.5 if right else None, falls=[(NOON, FOREVER)])
+    driver = drive(**LATE, join={"wait": "5h", "unlabelled": "negative"})
+    [alert] = feed_until(driver, events, 20 * 60)
+    assert times_of(alert) == (NOON, None)
+    assert findings_of(alert) == [({"land": "de"}, pytest.approx(0.9), pytest.approx(0.2))]
+
+
+def test_young_cohorts_are_not_flattered_by_the_mistakes_that_they_still_lack(drive):
+    events = late_labels(lambda random, right: random.uniform(0, 0.2 if right else 4), [(NOON, FOREVER)])
+    [alert] = feed_until(drive(**LATE, join={"wait": "5h"}), events, 15 * 60)
+    assert times_of(alert) == (pytest.approx(NOON, abs=5), None)
+    assert findings_of(alert) == [
+        ({"land": "de"}, pytest.approx(0.9, abs=0.02), pytest.approx(0.2, abs=0.04))
+    ]
+
+
+def test_a_resolved_alert_is_refined_across_a_restart_until_its_labels_are_in(drive):
+    events = late_labels(lambda random, right: 8 if random.random() < 0.5 else 0, [(NOON, TWO)], hours=30)
+    held_up = {each.id for each in events if isinstance(each, P) and NOON <= minutes_in(each) < NOON + 60}
+    events = [
+        each._replace(time=START + 20 * HOUR) if isinstance(each, L) and each.id in held_up else each
+        for each in events
+    ]
+    driver = drive(**LATE, join={"wait": "9h"})
+    [alert] = feed_until(driver, events, 19 * 60)
+    assert (alert["resolution"], times_of(alert)) == ("recovered", (NOON + 60, TWO))
+    assert times_of(feed_until(driver.restart(), events, 30 * 60)[0]) == (NOON, TWO)
+    assert driver.engine.snapshot().alerts.alerts[0].diagnosed_at == FOREVER
+
+
+def minutes_in(event):
+    return (event.time - START) // MINUTE
+
+
+def test_each_of_two_falls_within_the_labels_delay_has_its_own_times():
+    falls = [(NOON, TWO), (17 * 60, 18 * 60)]
+    events = late_labels(lambda random, right: random.uniform(6, 6.5), falls)
+    alerts = report_of(replayed(events, START + 30 * HOUR, **LATE))["alerts"]
+    assert list(map(times_of, alerts)) == falls

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -12,16 +13,18 @@ from monitor.config import TaskConfig
 from monitor.engine.alerts.baseline import MIN_TRIALS
 from monitor.engine.alerts.checks import Checker
 from monitor.engine.alerts.completeness import Completeness, Origin
+from monitor.engine.alerts.dating import LabelDelay
 from monitor.engine.alerts.explanation import Explainer, explanation_due
 from monitor.engine.alerts.fitting import Baselines
 from monitor.engine.alerts.records import Alert, AlertsView, Incidents, Resolution, RuleState
 from monitor.engine.alerts.targets import RuleLimits, RuleTarget, successes_and_trials, targets_of
 from monitor.engine.counts import keys
-from monitor.engine.counts.history import Period
+from monitor.engine.counts.history import History, Period
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.store import CountStore
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.metrics.confusion import log_likelihood_ratio
+from monitor.engine.metrics.maturity import Maturity
 from monitor.engine.metrics.timeline import Column, Scopes
 from monitor.events import Ints, Stream
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down
@@ -75,11 +78,19 @@ class Alerting:
     series are tested, so no alert fires or recovers because data aged out. A backlog is checked too, so a
     rebuild finds the incidents that an unbroken run found. What it finds there is suppressed until the
     engine has caught up: until then, `view` has the alerts as they last stood.
+
+    Before `by_arrival_until`, history has each outcome at its own time, and not at its prediction's.
     """
 
     def __init__(
-        self, config: TaskConfig, series: SeriesTable, counts: CountStore, stored: Mapping[str, Any]
+        self,
+        config: TaskConfig,
+        series: SeriesTable,
+        counts: CountStore,
+        stored: Mapping[str, Any],
+        by_arrival_until: int = NEVER,
     ) -> None:
+        self._by_arrival_until = by_arrival_until
         self._config, self._series, self._counts = config, series, counts
         self.completeness = Completeness(config, counts, stored.get("completeness", {}))
         self.incidents = Incidents(msgspec.convert(stored.get("alerts", ()), list[Alert]))
@@ -182,16 +193,16 @@ class Alerting:
         return {self._targets[id].total.parent for id in self.incidents.firing}
 
     def incident_periods(self) -> list[tuple[tuple[int, ...], int, Period]]:
-        """Each alert's series and class, until it fired and from then on. Those that fire come last."""
+        """Each alert's series, class and predictions, until it fired and since. Firing ones come last."""
         periods = []
         for alert in sorted(self.incidents.all(), key=lambda alert: alert.span[1]):
             if alert.target_id in self._targets:
                 scope = self._targets[alert.target_id].scope
-                for bounds in (
-                    (min(alert.onset, alert.began_at), alert.fired_at),
-                    (alert.fired_at, alert.span[1]),
-                ):
-                    periods.append((scope.series, scope.class_index, Period(*bounds)))
+                start, stop = alert.period
+                fired = min(alert.fired_at, stop)
+                for bounds in ((min(alert.onset, start), fired), (fired, stop)):
+                    if bounds[0] < bounds[1]:
+                        periods.append((scope.series, scope.class_index, Period(*bounds)))
         return periods
 
     def view(self, watermark: int) -> AlertsView:
@@ -278,15 +289,37 @@ class Alerting:
             return
         known = (alert for alert in self.incidents.all() if alert.target_id in self._targets)
         due = [alert for alert in known if alert.diagnosed_at < explanation_due(alert, now)]
-        for alert in sorted(due, key=lambda alert: alert.diagnosed_at)[:most]:
-            target, series = self._targets[alert.target_id], self._series.retired | self._series.entries
-            abnormal = [a.span for a in self.incidents.of(alert.subject) if a.fired_at < alert.fired_at]
-            abnormal += self.completeness.incomplete_spans(target)
-            history, as_of = self._counts.arrivals(), explanation_due(alert, now)
-            explainer = Explainer(history, series, self._config.segments, target, alert, abnormal, as_of)
-            self.incidents.put(explainer.explained())
         if not due:
             self._explained = (now, self.incidents.changes)
+            return
+        stalest = sorted(due, key=lambda alert: alert.diagnosed_at)[:most]
+        history, series = self._counts.history(), self._series.retired | self._series.entries
+        label_delay = cache(partial(self._label_delay, history))
+        for alert in sorted(stalest, key=lambda alert: alert.fired_at):  # each rests on those before it
+            target = self._targets[alert.target_id]
+            is_late = target.needs_labels and alert.onset >= self._by_arrival_until
+            explainer = Explainer(
+                history,
+                series,
+                self._config.segments,
+                target,
+                alert,
+                earlier=[each for each in self.incidents.of(alert.subject) if each.fired_at < alert.fired_at],
+                incomplete=self.completeness.incomplete_spans(target),
+                delay=label_delay() if is_late else LabelDelay(),
+                as_of=explanation_due(alert, now),
+            )
+            self.incidents.put(explainer.explained())
+
+    def _label_delay(self, history: History) -> LabelDelay:
+        join = self._config.join
+        if self.completeness.silence_is_a_label:
+            return LabelDelay(join.wait, join.wait, history.scores.settled_before)
+        if join.settle == "after_wait":  # the cohorts that rules have seen can get no more labels
+            return LabelDelay(join.wait, join.wait)
+        wait = join.wait if join.needs_wait else FOREVER  # a replay's labels may then be of any age
+        maturity = Maturity(self._counts.label_ages(), history.watermark, wait, silence_is_a_label=False)
+        return LabelDelay(0, maturity.horizon, maturity.mature_before, maturity)
 
     def _alerts_and_states(self) -> tuple[list[Alert], list[RuleState]]:
         self._follow_series()

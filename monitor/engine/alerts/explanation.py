@@ -1,23 +1,40 @@
-"""Explains an alert from history: when its fall began and ended, where it lies, and what came with it."""
+"""Explains an alert from history: when its fall began and ended, where it lies, and what came with it.
+
+Rules fire on outcomes as they arrive. An explanation goes by the time of the predictions behind them.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.engine.alerts.baseline import WEEK
+from monitor.engine.alerts.baseline import MIN_TRIALS, WEEK
+from monitor.engine.alerts.dating import LabelDelay, thinning
 from monitor.engine.alerts.records import Alert, Cause, Resolution, SegmentFinding
-from monitor.engine.alerts.targets import RuleLimits, RuleTarget, Slots, Span, successes_and_trials, unit_of
+from monitor.engine.alerts.targets import (
+    RuleLimits,
+    RuleTarget,
+    Span,
+    columns_of,
+    outside,
+    successes_and_trials,
+    unit_of,
+)
+from monitor.engine.counts import keys
 from monitor.engine.counts.history import History
 from monitor.engine.counts.series import Series
-from monitor.engine.metrics.diagnosis import Breakdown, Trials, change_points
-from monitor.engine.metrics.timeline import Column, Scope, read_columns
+from monitor.engine.counts.tally import Deltas
+from monitor.engine.counts.weights import weighted_deltas
+from monitor.engine.metrics.diagnosis import Breakdown, Fall, Trials, find_fall
+from monitor.engine.metrics.timeline import Column, Scope, Scopes, read_columns
 from monitor.events import Floats, Mask
-from monitor.units import DAY, HOUR, MINUTE, NEVER, round_down, round_up
+from monitor.units import FOREVER, HOUR, MINUTE, NEVER, round_down, round_up
 
-_LONGEST_PAUSE = 4 * HOUR  # between two explanations of a firing alert
+_LONGEST_PAUSE = 4 * HOUR  # between two explanations of an alert
+_NEAR = 3 * HOUR  # to a likely change point; other times are read by the hour
 _TRIALS_BEFORE = 5000  # or ten times the incident's, if that is more
 _OUTCOMES = [Column.TP, Column.FP, Column.FN, Column.TN]
 _FLAGGED, _POSITIVE = [Column.TP, Column.FP], [Column.TP, Column.FN]
@@ -25,22 +42,23 @@ _SHIFT_LEVEL = 3.0  # standard deviations
 
 
 def explanation_due(alert: Alert, now: int) -> int:
-    """The time as of which to explain it: after 1, 2, 4 and more minutes, and when it has resolved."""
-    fired = round_up(alert.fired_at, MINUTE)
-    if alert.resolved_at is not None or now < fired:
-        return alert.resolved_at or alert.fired_at
-    age = now - fired
+    """The time as of which to explain it: when it fires or resolves, and 1, 2, 4 and more minutes later."""
+    changed = round_up(alert.changed_at, MINUTE)
+    age = now - changed
+    if age < 0:
+        return alert.changed_at
     if age >= _LONGEST_PAUSE:
-        return fired + round_down(age, _LONGEST_PAUSE)
+        return changed + round_down(age, _LONGEST_PAUSE)
     power_of_two = (1 << (age // MINUTE).bit_length()) // 2
-    return fired + power_of_two * MINUTE
+    return changed + power_of_two * MINUTE
 
 
 class Explainer:
-    """Explains one alert. The result depends only on history and on `as_of`.
+    """Explains one alert from the predictions made until `as_of`, or until it resolved, as now labelled.
 
-    `series` includes the retired ones, and `fields` are those of a segment. Counts in the `abnormal` spans
-    are not used.
+    `series` includes the retired ones, and `fields` are those of a segment. The `earlier` alerts are of the
+    same subject. Outcomes in the `incomplete` spans are not used. A resolved alert whose cohorts are mature
+    is marked as diagnosed for ever.
     """
 
     def __init__(
@@ -50,84 +68,166 @@ class Explainer:
         fields: Sequence[str],
         target: RuleTarget,
         alert: Alert,
-        abnormal: Sequence[Span],
+        *,
+        earlier: Sequence[Alert],
+        incomplete: Iterable[Span],
+        delay: LabelDelay,
         as_of: int,
     ) -> None:
         self._history, self._series, self._fields = history, series, fields
-        self._target, self._alert, self._as_of = target, alert, as_of
-        self._limits = RuleLimits([target.rule])
-        onset = round_down(alert.onset, MINUTE)
-        stop = max(round_up(as_of, MINUTE), onset + MINUTE)  # it may fire at its onset's first instant
-        self._earliest = onset - 3 * max(round_down(alert.fired_at, MINUTE) - onset, HOUR)
-        self._slots = Slots.between(self._earliest - WEEK, max(self._earliest, stop - 3 * DAY), stop)
-        lineage = tuple(number for version in target.lineage() for number in version.series)
-        counts, places = self._slots.read(
-            self._history, [target.scope, Scope(lineage, target.scope.class_index)]
-        )
-        self._usable = self._slots.outside(abnormal) | (self._slots.stops > onset)
-        self._own, self._pooled = (counts[..., place] * self._usable[:, None] for place in places)
-        self._unit = unit_of(successes_and_trials(self._pooled[..., None], [alert.metric])).item()
+        self._target, self._alert, self._earlier = target, alert, earlier
+        self._delay, self._as_of, self._limits = delay, as_of, RuleLimits([target.rule])
+        self._unusable = [(start - delay.least, stop - delay.least) for start, stop in incomplete]
+        self._unusable += [
+            each.period for each in earlier if each.resolution in (Resolution.ACCEPTED, Resolution.RETIRED)
+        ]
+        self._onset, self._fired = round_down(alert.onset - delay.least, MINUTE), alert.fired_at - delay.least
+        until = round_up(min(as_of, alert.resolved_at or FOREVER) - delay.least, MINUTE)
+        self._stop = max(until, self._onset + MINUTE)  # it may fire at its onset's first instant
+        if round_down(self._stop, HOUR) < history.counts.minutes.start:
+            self._stop = round_up(self._stop, HOUR)
+        self._suspected_from = alert.onset - delay.most
+        self._recovered = [
+            each.period
+            for each in earlier
+            if each.resolution == Resolution.RECOVERED and each.changed_at <= alert.fired_at
+        ]
+        reach = self._suspected_from - 3 * max(alert.fired_at - alert.onset, HOUR)
+        # An earlier fall may only have seemed to end, so the search takes in its beginning.
+        self._earliest = min([reach, *(start - HOUR for start, stop in self._recovered if stop > reach)])
 
     def explained(self) -> Alert:
-        alert, starts, stops = self._alert, self._slots.starts, self._slots.stops
-        during = self._fall()
-        before = self._period_before(during)
-        causes = [Cause.NEW_VERSION] if self._is_new(during) else []
+        alert, fall = self._alert, self._fall()
+        recovered = alert.resolution == Resolution.RECOVERED
+        final = alert.resolved_at is not None and self._stop <= self._delay.mature_before
+        alert = replace(
+            alert,
+            ended_at=int(self._stops[fall.slots.stop - 1]) if recovered else None,
+            diagnosed_at=FOREVER if final else self._as_of,
+        )
+        if alert.causes and alert.before[0] < self._history.counts.hours.start:
+            return alert  # it has outlasted the history of its beginning
+        during = fall.slots if recovered or fall.over else slice(fall.slots.start, len(self._starts))
+        normal = outside(self._starts, self._stops, (each.period for each in self._earlier))
+        self._usable[: during.start] &= normal[: during.start]
+        own, pooled = self._thinned(columns_of(alert.metric))
+        before = self._period_before(during, own, pooled)
+        causes = [Cause.NEW_VERSION] if self._is_new(during, own, pooled) else []
         findings: list[SegmentFinding] = []
         cells = self._cells()
-        if len(cells) > 1 and self._pooled[before].any():
+        if len(cells) > 1 and pooled[before].any():
             is_mix, findings = self._locate(cells, before, during)
             causes += [Cause.MIX] * is_mix
-        if alert.metric == "flag_rate":
-            causes.append(Cause.FLAGS_MORE if alert.direction > 0 else Cause.FLAGS_LESS)
-        else:
-            lengths = [int(((stops - starts) * self._usable)[span].sum()) for span in (before, during)]
-            totals = self._pooled[before].sum(axis=0), self._own[during].sum(axis=0)
-            causes += _shifts(*totals, lengths)
-        began = int(starts[during.start])
+        causes += self._what_moved(before, during)
+        began = int(self._starts[during.start])
         return replace(
             alert,
             began_at=began,
-            ended_at=int(stops[during.stop - 1]) if alert.resolution == Resolution.RECOVERED else None,
-            before=(int(starts[before.start]), began),
+            before=(int(self._starts[before.start]), began),
             segments=tuple(findings),
             causes=tuple(causes) or (Cause.UNKNOWN,),
-            diagnosed_at=self._as_of,
         )
 
-    def _fall(self) -> slice:
-        """Its slots. Only one that has recovered has an end."""
-        alert, slots = self._alert, self._slots
-        first, onset = slots.stops.searchsorted([self._earliest, alert.onset], side="right").tolist()
-        fired = int(slots.starts.searchsorted(alert.fired_at))
+    def _fall(self) -> Fall:
+        """Labels may take weeks, so it searches by the hour, and then by the minute near what it found."""
+        likely = [self._onset, self._stop]
+        self._read(likely)
+        fall = self._search()
+        edges = [fall.slots.start, fall.slots.stop - 1]
+        starts, stops = self._starts[edges], self._stops[edges]
+        if not ((stops - starts > MINUTE) & (starts >= self._history.counts.minutes.start)).any():
+            return fall
+        self._read([*likely, *starts.tolist()])
+        return self._search()
+
+    def _read(self, likely: Sequence[int]) -> None:
+        """Sets the slots, which are minutes near the `likely` times, and their counts."""
+        history, index = self._history, self._target.scope.class_index
+        hours = np.arange(round_down(self._earliest - WEEK, HOUR), self._stop, HOUR)
+        fine = (np.abs(hours[:, None] - likely) <= _NEAR).any(axis=1) & (
+            hours >= history.counts.minutes.start
+        )
+        minutes = (hours[fine, None] + np.arange(0, HOUR, MINUTE)).ravel()
+        self._starts = np.union1d(hours, minutes[minutes < self._stop])
+        self._stops = np.append(self._starts[1:], self._stop)
+        lineage = tuple(number for version in self._target.lineage() for number in version.series)
+        scopes = [self._target.scope, Scope(lineage, index)]
+        counts = read_columns(
+            history, scopes, list(self._spans(np.ones(len(self._starts), bool))), self._starts
+        )
+        self._counts = counts.transpose(2, 0, 1)
+        self._usable = outside(self._starts, self._stops, self._unusable) | (self._stops > self._onset)
+        self._arrived = self._delay.arrived(self._stops, counts[..., 1], history.label_space, index)
+        shares = successes_and_trials(counts[self._usable][..., 1:], [self._alert.metric])
+        self._unit = unit_of(shares).item()
+
+    def _spans(self, wanted: Mask) -> Iterator[tuple[int, int, int]]:
+        """Those slots as runs of one step, which is how history is read."""
+        steps = (self._stops - self._starts) * wanted
+        edges = np.flatnonzero(np.diff(steps, prepend=0, append=0)).tolist()
+        for first, past in pairwise(edges):
+            if steps[first]:
+                yield int(self._starts[first]), int(self._stops[past - 1]), int(steps[first])
+
+    def _thinned(self, columns: list[Column]) -> Floats:
+        """The usable counts of the target and of its lineage, with these columns at equal maturity."""
+        factors = thinning(self._arrived, columns) * self._usable[:, None]
+        return self._counts * np.tile(factors, self._counts.shape[2] // len(Column))
+
+    def _search(self) -> Fall:
+        alert, starts, stops = self._alert, self._starts, self._stops
+        times = [self._earliest, self._suspected_from, self._onset]
+        first, since, onset = stops.searchsorted(times, side="right").tolist()
+        suspected = slice(since - first, max(int(starts.searchsorted(self._fired)), onset + 1) - first)
+        own, pooled = self._thinned(columns_of(alert.metric))
+        claimed = ~outside(starts, stops, self._recovered)
+        expected, floor = self._expected_and_floor(pooled[:onset] * ~claimed[:onset, None], since)
+        fall = find_fall(self._trials(own[first:]), suspected, expected, floor, claimed[first:])
+        if fall is None:  # too few labels have come, so the look-back that fired is all that is known
+            return Fall(slice(onset, len(starts)), False)
+        return fall._replace(slots=slice(first + fall.slots.start, first + fall.slots.stop))
+
+    def _expected_and_floor(self, earlier: Floats, unsuspected: int) -> tuple[float, float]:
+        """From the counts until the onset, of which so many slots are too early to be suspected.
+
+        A learned baseline is what arrives at that hour of the week. Where delays vary, that says little of
+        any one cohort, so the earliest cohorts set the standard.
+        """
+        alert, trials = self._alert, self._trials(earlier)
+        counted = trials.trials.cumsum()
+        if alert.learned and self._delay.most - self._delay.least > HOUR and counted.any():
+            enough = int(counted.searchsorted(max(counted[-1] / 4, MIN_TRIALS))) + 1
+            expected = trials.share(slice(max(unsuspected, enough))) or 0.0
+            return expected, self._limits.floor(np.array([expected])).item()
         limit = alert.ceiling if alert.direction > 0 else alert.floor
         shares = self._limits.share(np.array([[alert.baseline or limit], [limit]], float))[:, 0]
         expected, floor = (1 - shares if alert.direction > 0 else shares).tolist()
-        suspected = slice(onset - first, max(fired, onset + 1) - first)
-        found = change_points(self._trials(self._own[first:]), suspected, expected, floor)
-        return slice(
-            first + found.start,
-            first + found.stop if alert.resolution == Resolution.RECOVERED else len(self._own),
-        )
+        return expected, floor
 
-    def _period_before(self, during: slice) -> slice:
+    def _period_before(self, during: slice, own: Floats, pooled: Floats) -> slice:
         """At least an hour, and as much of a week as it takes to know each segment."""
-        enough = max(_TRIALS_BEFORE, 10 * self._trials(self._own[during]).trials.sum())
-        earlier = self._trials(self._pooled[: during.start]).trials
-        starts = self._slots.starts
-        long_enough = (earlier[::-1].cumsum()[::-1] >= enough) & (
-            starts[: during.start] <= starts[during.start] - HOUR
-        )
-        first_counted = int(self._pooled.any(axis=1).argmax())
+        enough = max(_TRIALS_BEFORE, 10 * self._trials(own[during]).trials.sum())
+        earlier = self._trials(pooled[: during.start]).trials
+        ages = self._starts[during.start] - self._starts
+        long_enough = (earlier[::-1].cumsum()[::-1] >= enough) & (ages[: during.start] >= HOUR)
+        first_counted = int((pooled.any(axis=1) & (ages <= WEEK)).argmax())
         return slice(
             min(int(np.flatnonzero(long_enough).max(initial=first_counted)), during.start), during.start
         )
 
-    def _is_new(self, during: slice) -> bool:
+    def _is_new(self, during: slice, own: Floats, pooled: Floats) -> bool:
         basis = [Column.PREDICTIONS] if self._alert.metric == "flag_rate" else _OUTCOMES
-        own, pooled = (counts[: during.start, basis].sum() for counts in (self._own, self._pooled))
-        until_fired = self._slots.starts[during] < self._alert.fired_at
-        return bool(own < pooled and own <= 3 * self._own[during][until_fired][:, basis].sum())
+        own_before, pooled_before = (counts[: during.start, basis].sum() for counts in (own, pooled))
+        until_fired = own[during][self._starts[during] < self._fired][:, basis].sum()
+        return bool(own_before < pooled_before and own_before <= 3 * until_fired)
+
+    def _what_moved(self, before: slice, during: slice) -> Iterable[Cause]:
+        if self._alert.metric == "flag_rate":
+            return [Cause.FLAGS_MORE if self._alert.direction > 0 else Cause.FLAGS_LESS]
+        own, pooled = self._thinned(_OUTCOMES)
+        lengths = (self._stops - self._starts) * self._usable * self._arrived.min(axis=1)
+        totals = pooled[before].sum(axis=0), own[during].sum(axis=0)
+        return _shifts(*totals, [lengths[span].sum() for span in (before, during)])
 
     def _cells(self) -> dict[tuple[str, ...], list[int]]:
         """The segments that the target sums, each with its series in the whole lineage."""
@@ -144,11 +244,11 @@ class Explainer:
     ) -> tuple[bool, list[SegmentFinding]]:
         numbers = [number for each in cells.values() for number in each]
         cell_of = np.arange(len(cells)).repeat([len(each) for each in cells.values()])
-        scopes = [Scope((number,), self._target.scope.class_index) for number in numbers]
+        index = self._target.scope.class_index
+        scopes = Scopes([Scope((number,), index) for number in numbers], self._history.label_space)
 
         def summed(span: slice, counted: Mask | bool) -> Trials:
-            spans = [(*part, HOUR) for part in self._usable_parts(span)]
-            by_series = self._trials(read_columns(self._history, scopes, spans, np.array([NEVER]))[0].T)
+            by_series = self._trials(scopes.timeline(self._pieces(span), np.array([NEVER]))[0].T)
             return Trials(*(np.bincount(cell_of, column * counted).astype(float) for column in by_series))
 
         own = np.array([self._series[number].parent == self._target.total.parent for number in numbers])
@@ -170,10 +270,22 @@ class Explainer:
             for group in breakdown.groups()
         ]
 
-    def _usable_parts(self, span: slice) -> Iterator[Span]:
-        edges = np.flatnonzero(np.diff(self._usable[span], prepend=False, append=False))
-        for first, past in edges.reshape(-1, 2).tolist():
-            yield int(self._slots.starts[span][first]), int(self._slots.stops[span][past - 1])
+    def _pieces(self, span: slice) -> Iterator[Deltas]:
+        """What the metric counts in the usable slots of a span, weighted and thinned, for every series."""
+        metric, index = self._alert.metric, self._target.scope.class_index
+        factors = thinning(self._arrived, columns_of(metric))
+        wanted = np.zeros(len(self._starts), bool)
+        wanted[span] = self._usable[span]
+        for part in self._spans(wanted):
+            for piece in self._history.counts.query(*part):
+                if metric == "flag_rate":
+                    yield piece
+                    continue
+                piece = weighted_deltas(piece) if self._history.weighted else piece
+                flagged, positive = keys.predicted(piece.key) == index, keys.truth(piece.key) == index
+                column = np.where(flagged, Column.FP, Column.TN) - positive  # TP and FN come just before
+                slot = self._starts.searchsorted(piece.time, side="right") - 1
+                yield Deltas(piece.time, piece.key, piece.count * factors[slot, column])
 
     def _trials(self, counts: Floats) -> Trials:
         """From rows of counts by `Column`, turned so that the alert is for a fall."""
@@ -188,7 +300,7 @@ class Explainer:
         return float(self._limits.value(np.array([1 - share if self._alert.direction > 0 else share]))[0])
 
 
-def _shifts(before: Floats, during: Floats, lengths: Sequence[int]) -> Iterator[Cause]:
+def _shifts(before: Floats, during: Floats, lengths: Sequence[float]) -> Iterator[Cause]:
     """What else clearly moved, from the counts by `Column` in two periods and the lengths of those."""
 
     def moved(part: list[Column], whole: list[Column], by: float) -> int:

@@ -87,8 +87,8 @@ class Alert(Struct, frozen=True):
     flagged: int = 0
     fitted: tuple[float, ...] = ()  # the packed `Baseline` as of firing; kept until the alert resolves
     returned_at: int | None = None  # when a version that retired predicted again
-    diagnosed_at: int = NEVER  # `causes` and the rest are as of then
-    began_at: int = NEVER
+    diagnosed_at: int = NEVER  # `causes` and the rest are as of then; FOREVER once they are final
+    began_at: int = NEVER  # this and what follows go by the prediction's time
     ended_at: int | None = None
     before: Span = (NEVER, NEVER)  # the normal period that it was compared with
     segments: tuple[SegmentFinding, ...] = ()
@@ -114,9 +114,14 @@ class Alert(Struct, frozen=True):
 
     @property
     def span(self) -> Span:
-        """The time that is not normal. A retired version's late labels belong to it too."""
+        """The time whose outcomes are not normal. A retired version's late labels belong to it too."""
         end = self.returned_at if self.resolution == Resolution.RETIRED else self.resolved_at
         return self.onset, FOREVER if end is None else end
+
+    @property
+    def period(self) -> Span:
+        """The time whose predictions are not normal."""
+        return self.began_at, self.ended_at or self.resolved_at or FOREVER
 
     @property
     def changed_at(self) -> int:

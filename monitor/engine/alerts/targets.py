@@ -163,12 +163,7 @@ class Slots(NamedTuple):
         return counts, np.array([distinct[scope] for scope in scopes], np.int64)
 
     def outside(self, spans: Iterable[Span]) -> Mask:
-        """The slots that no span touches."""
-        starts, stops = self.starts, self.stops
-        clear = np.ones(len(starts), bool)
-        for start, stop in spans:
-            clear[stops.searchsorted(start, side="right") : starts.searchsorted(stop)] = False
-        return clear
+        return outside(self.starts, self.stops, spans)
 
     def split(self, shares: Floats) -> tuple[SlotTrials, SlotTrials]:
         """From `successes_and_trials`: all of it by the hour, up to that of `stop`, and the minutes."""
@@ -181,6 +176,20 @@ class Slots(NamedTuple):
         return SlotTrials(hours, *by_hour), SlotTrials(self.starts[old:], *minutes)
 
 
+def outside(starts: Ints, stops: Ints, spans: Iterable[Span]) -> Mask:
+    """The slots that no span touches."""
+    clear = np.ones(len(starts), bool)
+    for start, stop in spans:
+        clear[stops.searchsorted(start, side="right") : starts.searchsorted(stop)] = False
+    return clear
+
+
+def columns_of(metric: str) -> list[Column]:
+    """Those that its trials are made of."""
+    successes, misses = _SUMMED.get(metric, ([Column.PREDICTIONS], []))
+    return successes + misses
+
+
 def successes_and_trials(counts: Floats, metrics: Sequence[str]) -> Floats:
     """From counts by slot, column and target, to the parts of `SlotTrials` by slot and target."""
     factors = np.array([_factors(metric, counts.shape[1] > len(Column)) for metric in metrics])
@@ -191,8 +200,7 @@ def successes_and_trials(counts: Floats, metrics: Sequence[str]) -> Floats:
 @cache
 def _factors(metric: str, weighted: bool) -> Floats:
     """By part and column. A flag rate is never weighted."""
-    successes, misses = _SUMMED.get(metric, ([Column.FLAGS], []))
-    trials = successes + misses if misses else [Column.PREDICTIONS]
+    successes, trials = _SUMMED[metric][0] if metric in _SUMMED else [Column.FLAGS], columns_of(metric)
     factors = np.zeros((4, 3 * len(Column)) if weighted else (2, len(Column)))
     for part, row in enumerate(factors):
         layer = (1 + part // 2) * (weighted and metric in _SUMMED)

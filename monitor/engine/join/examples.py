@@ -23,15 +23,13 @@ _SLICES_A_WAIT = 20
 _BINS_A_BAND = 10  # of scores, so that every threshold has examples near it
 _LOT_BITS = 31
 
+_TIMES = ("predicted_at", "settled_at", "known_at")  # the last is when its truth was known
 _ROW = np.dtype(
-    [
-        (name, np.int64)
-        for name in ("time", "known_at", "key", "identity", "series", "predicted", "truth", "score_bin")
-    ]
+    [(name, np.int64) for name in (*_TIMES, "key", "identity", "series", "predicted", "truth", "score_bin")]
 )
 Rows = NDArray[np.void]
 Ids = NDArray[np.object_]
-Incident = tuple[Sequence[int], int, Period]  # series or their totals, a class, and when
+Incident = tuple[Sequence[int], int, Period]  # series or their totals, a class, and when they predicted
 
 
 class Quota(NamedTuple):
@@ -46,7 +44,7 @@ MAX_EXAMPLES = sum((*BY_AGE, *OF_INCIDENTS, *NOT_YET_DUE))  # besides the LATEST
 
 
 class Example(NamedTuple):
-    time: int  # the outcome's, which periods go by
+    time: int  # the prediction's, which periods and incidents go by
     series: int  # the segment's, where there are segments
     predicted: int
     truth: int
@@ -65,20 +63,30 @@ class Sample:
 
     @cached_property
     def examples(self) -> list[Example]:
-        return self._newest_first(
-            np.maximum(self.rows["time"], self.rows["known_at"]) <= self.watermark, "time"
-        )
+        return self._listed(self._known, "predicted_at")
+
+    @cached_property
+    def outcome_times(self) -> list[int]:
+        """Of the `examples`, in their order. Rolling windows go by these, and one may be yet to come."""
+        times: list[int] = self.rows["settled_at"][self._known].tolist()
+        return times
 
     @cached_property
     def mistakes(self) -> list[Example]:
         """The LATEST, each dated when it was known to be a mistake."""
-        return self._newest_first(self.latest & (self.rows["known_at"] <= self.watermark), "known_at")
+        return self._listed(self._newest_first(self.latest, "known_at"), "known_at")
 
-    def _newest_first(self, chosen: Mask, time: str) -> list[Example]:
-        rows, ids = self.rows[chosen], self.ids[chosen]
-        order = np.lexsort((rows["key"], rows[time]))[::-1]
-        columns = (rows[name][order] for name in (time, "series", "predicted", "truth", "score_bin"))
-        return list(map(Example, *(column.tolist() for column in columns), ids[order].tolist()))
+    @cached_property
+    def _known(self) -> Ints:
+        return self._newest_first(np.ones(len(self.rows), bool), "predicted_at")
+
+    def _newest_first(self, chosen: Mask, time: str) -> Ints:
+        places = np.flatnonzero(chosen & (self.rows["known_at"] <= self.watermark))
+        return places[np.lexsort((self.rows["key"][places], self.rows[time][places]))[::-1]]
+
+    def _listed(self, places: Ints, time: str) -> list[Example]:
+        columns = (self.rows[name][places] for name in (time, "series", "predicted", "truth", "score_bin"))
+        return list(map(Example, *(column.tolist() for column in columns), self.ids[places].tolist()))
 
 
 NO_SAMPLE = Sample(np.empty(0, _ROW), np.empty(0, object), np.empty(0, bool), NEVER)
@@ -100,10 +108,11 @@ class Sampler:
     def offer(self, rows: Grouped, matches: Matches, changed: Mask) -> None:
         """Take in what is now true of the changed predictions, in place of what was."""
         self._keep(~np.isin(self._rows["identity"], _identities(rows, rows.predictions[changed])))
-        numbers, truth, time, known_at = with_truth(rows, matches, changed, self._join)
+        numbers, truth, settled_at, known_at = with_truth(rows, matches, changed, self._join)
         body = rows.table.body.take(numbers)
         new = np.empty(len(numbers), _ROW)
-        new["time"], new["known_at"], new["truth"] = time, known_at, truth
+        new["predicted_at"], new["settled_at"], new["known_at"] = rows.time[numbers], settled_at, known_at
+        new["truth"] = truth
         new["key"], new["identity"] = rows.table.keys[numbers], _identities(rows, numbers)
         new["series"], new["predicted"], new["score_bin"] = body["series"], body["value"], body["score_bin"]
         new = new.compress((body["value"] != truth) | (self._paired & (body["score_bin"] != NO_SCORE)))
@@ -114,11 +123,11 @@ class Sampler:
         """`incidents` has the most important last."""
         rows, models = self._rows, parents[self._rows["series"]]
         kept = self._latest(watermark, models)
-        due, later = (np.flatnonzero(side) for side in (rows["time"] <= watermark, rows["time"] > watermark))
-        kept[self._draw(BY_AGE, due, _age_strata(rows["time"][due], watermark), models, rows["series"])] = (
-            True
-        )
-        kept[self._draw(NOT_YET_DUE, later, rows["time"][later] // self._slice, models, models)] = True
+        # An outcome is never older than its prediction, so its age serves periods as well as windows.
+        time = rows["settled_at"]
+        due, later = (np.flatnonzero(side) for side in (time <= watermark, time > watermark))
+        kept[self._draw(BY_AGE, due, _age_strata(time[due], watermark), models, rows["series"])] = True
+        kept[self._draw(NOT_YET_DUE, later, time[later] // self._slice, models, models)] = True
         members = [self._members(*incident, models) for incident in incidents[-MAX_INCIDENT_PERIODS:]]
         owners = np.repeat(np.arange(len(members)), list(map(len, members)))
         # Not by segment: the one that causes an incident then has the share that it has of the mistakes.
@@ -160,7 +169,7 @@ class Sampler:
         return latest
 
     def _members(self, series: Sequence[int], class_index: int, period: Period, models: Ints) -> Ints:
-        time = self._rows["time"]
+        time = self._rows["predicted_at"]
         inside = np.flatnonzero((time >= period.start) & (time < period.stop))
         rows = self._rows.take(inside)
         of_series = np.isin(rows["series"], series) | np.isin(models[inside], series)

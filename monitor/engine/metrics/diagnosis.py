@@ -11,6 +11,9 @@ from monitor.events import Floats, Ints, Mask
 
 MAX_FIELDS, MAX_FINDINGS = 3, 5
 _PRIOR_TRIALS = 50  # what the expected share is worth beside the trials around a fall
+_DEPTHS = np.array([0, 0.25, 0.5, 1, 2, 4])  # under the floor, in log-odds: the falls that are looked for
+_CLEAR = 7.0  # the log-likelihood ratio at which a run of slots is clearly fallen, or clearly normal
+_EDGE = 1e-6  # how near a share may come to 0 or 1
 _CELL_PRIOR_TRIALS = 2
 _LEVEL = 3.0  # the log-likelihood ratio that a segment needs beyond the logarithm of how many were tried
 _CONCENTRATION = 3  # how many times further than the rest a named segment must have fallen
@@ -26,25 +29,68 @@ class Trials(NamedTuple):
         return float(self.successes[rows].sum() / trials) if trials else None
 
 
-def change_points(slots: Trials, suspected: slice, expected: float, floor: float) -> slice:
-    """The run of slots that a lower share explains best. It begins before the `suspected` ones end."""
+class Fall(NamedTuple):
+    """A run of slots. It is `over` if the later ones are clearly normal."""
+
+    slots: slice
+    over: bool
+
+
+def find_fall(slots: Trials, suspected: slice, expected: float, floor: float, claimed: Mask) -> Fall | None:
+    """The run that a share under the floor explains best, of those that overlap the `suspected` slots.
+
+    The `claimed` slots belong to earlier falls. The run takes them in only if nothing clearly normal lies
+    between, or if no other slots have clearly fallen.
+    """
+    unclaimed = Trials(*(column * ~claimed for column in slots))
+    found, fallen, normal = _best_run(unclaimed, suspected, expected, floor)
+    if claimed.any() and _evidence(unclaimed, fallen, normal)[found].sum() < _CLEAR:
+        found, fallen, normal = _best_run(slots, suspected, expected, floor)
+    evidence = _evidence(slots, fallen, normal)
+    if evidence[found].sum() <= 0:
+        return None
+    backwards = np.append(0, evidence[: found.start][::-1].cumsum())
+    unbroken = np.logical_and.accumulate(np.maximum.accumulate(backwards) - backwards < _CLEAR)
+    start = found.start - int(backwards[unbroken].argmax())
+    return Fall(slice(start, found.stop), bool(evidence[found.stop :].sum() < -_CLEAR))
+
+
+def _best_run(slots: Trials, suspected: slice, expected: float, floor: float) -> tuple[slice, float, float]:
+    """With the shares inside and outside it. The run and the shares are each fitted to the other in turn."""
     successes, trials = slots
-    found = suspected
+    floor = min(max(floor, _EDGE), 1 - _EDGE)
+    found, fallen, normal = suspected, floor, min(max(expected, floor), 1 - _EDGE)
+    shares = (floor / (floor + (1 - floor) * np.exp(_DEPTHS))).tolist()
     for _ in range(3):
-        fallen = (successes[found].sum() + 0.5) / (trials[found].sum() + 1)
+        gain, run = max(
+            (_highest_sum(_evidence(slots, share, normal), suspected) for share in shares),
+            key=lambda each: each[0],
+        )
+        if gain <= 0:
+            break
+        found = run
+        fallen = min((successes[found].sum() + 0.5) / (trials[found].sum() + 1), floor)
         outside = successes.sum() - successes[found].sum() + _PRIOR_TRIALS * expected
         normal = outside / (trials.sum() - trials[found].sum() + _PRIOR_TRIALS)
-        normal = min(max(normal, floor), 1 - 1e-6)
-        if fallen >= normal:
-            break
-        each = successes * np.log(fallen / normal) + (trials - successes) * np.log(
-            (1 - fallen) / (1 - normal)
-        )
-        running = np.append(0, each.cumsum())
-        # Of equals, the latest start and the earliest end, so that slots with no trials stay outside.
-        start = suspected.stop - 1 - int(running[: suspected.stop][::-1].argmin())
-        found = slice(start, start + 1 + int(running[start + 1 :].argmax()))
-    return found
+        normal, shares = min(max(normal, floor), 1 - _EDGE), [fallen]
+    return found, fallen, normal
+
+
+def _evidence(slots: Trials, fallen: float, normal: float) -> Floats:
+    """By slot, the log-likelihood ratio that it had the fallen share."""
+    misses = slots.trials - slots.successes
+    llr: Floats = slots.successes * np.log(fallen / normal) + misses * np.log((1 - fallen) / (1 - normal))
+    return llr
+
+
+def _highest_sum(values: Floats, overlapping: slice) -> tuple[float, slice]:
+    """Of equal runs it gives the shortest, so that slots with no trials stay outside."""
+    running = np.append(0, values.cumsum())
+    lowest = np.minimum.accumulate(running[: overlapping.stop])
+    sums = running[1:] - lowest.take(np.arange(len(values)), mode="clip")
+    stop = overlapping.start + 1 + int(sums[overlapping.start :].argmax())
+    latest = min(stop, overlapping.stop) - 1
+    return float(sums[stop - 1]), slice(latest - int(running[: latest + 1][::-1].argmin()), stop)
 
 
 class CellGroup(NamedTuple):
