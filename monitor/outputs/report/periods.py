@@ -158,8 +158,8 @@ def period_warnings(snapshot: Snapshot, period: Period) -> list[Warning]:
         if caveat.outcomes.stop != FOREVER:
             why = f"Outcomes from before the upgrade at {format_time(caveat.outcomes.stop - 1)}"
         warnings.append(Warning("dated_by_label", f"{why} go by their label's time, not their prediction's."))
-    if why := _why_immature(snapshot, period):
-        message = f"{why}, so its counted metrics may change. The estimates allow for the rest."
+    if immature := _why_immature(snapshot, period):
+        message = f"{immature}, so its counted metrics may change. The estimates allow for the rest."
         warnings.append(Warning("immature_period", message))
     return warnings
 
@@ -171,10 +171,8 @@ def _why_immature(snapshot: Snapshot, period: Period) -> str | None:
     if snapshot.history and join.unlabelled != "ignore" and not join.deltas_topic:
         settled_before = snapshot.history.scores.settled_before
         if period.stop - settled_before > (1 - MATURE) * (period.stop - period.start):
-            return (
-                f"This period's predictions from {format_time(max(settled_before, period.start))} on count only "
-                f"if they have a label, until they are `join.wait` ({format_duration(join.wait)}) old"
-            )
+            wait = format_duration(join.wait)
+            return f"This period's predictions with no label count only once they are {wait} old"
     return None
 
 
