@@ -2,26 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config import Config, load_config
+from monitor.config import Config
 from monitor.decode.values import show
 from monitor.doctor.findings import Draft, Finding, Level, share
 from monitor.engine.counts.series import SeriesTable
-from monitor.engine.counts.store import ALL
 from monitor.engine.join.matching import NO_LABEL, group_rows, match
 from monitor.engine.join.rows import ROW, hash_ids, to_rows
 from monitor.engine.join.runs import RowTable
-from monitor.events import Events, Stream
-from monitor.outputs.report.label_bias import LabelBias, find_label_bias
-from monitor.replay import Replay
-from monitor.units import NEVER
+from monitor.engine.metrics.confusion import wilson
+from monitor.events import Events
 
 _MIN_LABELS = 20
+_DEVIATIONS = 3
 
 
 class JoinedPrediction(NamedTuple):
@@ -89,9 +86,7 @@ def check_label_kinds(
         yield Finding(Level.FAULT, "Labels are only ever corrections", seen, advice)
 
 
-def check_coverage(
-    draft: Draft, sample: Sequence[Events], joined: Sequence[JoinedPrediction]
-) -> Iterator[Finding]:
+def check_coverage(draft: Draft, joined: Sequence[JoinedPrediction]) -> Iterator[Finding]:
     config, space = draft.config, draft.config.label_space
     timed = [(one.time, one.delay) for one in joined if one.delay is not None]
     if not timed:
@@ -105,11 +100,11 @@ def check_coverage(
         f"{show(space.names[value])} {share(labelled[value], count)}" for value, count in made.most_common(8)
     )
     seen = f"Sampled predictions with a label among those read, by predicted class: {by_class}."
-    bias = _label_bias(draft, sample, due)
-    if bias is None or not _misleads(config, bias):
+    short = _short_of_labels(made, labelled, space.group_bits)
+    rare = next((value for value in short if _misleads(config, value, labelled[value])), None)
+    if rare is None:
         yield Finding(Level.NOTE, "Label coverage", seen)
         return
-    rare = bias.least.predicted
     unlabelled = [(one.time, one.id) for one in mature if one.predicted == rare and one.delay is None]
     if unlabelled:
         seen += f" {show(min(unlabelled)[1])} has none."
@@ -117,31 +112,28 @@ def check_coverage(
     if space.binary:
         who = "Flagged predictions" if rare else "Unflagged predictions"
     advice = (
-        "Precision and recall will be biased, as when a declined payment can never be charged back. Label a "
-        "random holdout that the model does not act on, and select it with `predictions.where`. If labels "
-        "are sampled at known rates, name their weight as `labels.fields.weight`."
+        "The counted metrics will be biased, and the estimates need some labels of each predicted class. If "
+        "there can be none, as a declined payment is never charged back, label a random holdout that the "
+        "model does not act on, and select it with `predictions.where`. If labels are sampled at known "
+        "rates, name their weight as `labels.fields.weight`."
     )
-    yield Finding(
-        Level.FAULT, f"{who} {'rarely' if bias.least.labelled else 'never'} get labels", seen, advice
-    )
+    yield Finding(Level.FAULT, f"{who} {'rarely' if labelled[rare] else 'never'} get labels", seen, advice)
 
 
-def _label_bias(draft: Draft, sample: Sequence[Events], due: float) -> LabelBias | None:
-    """The test behind the report's warning `biased_labels`, on a replay of the predictions up to `due`."""
-    with Replay(load_config(draft.tree, {"alerts": []}, environ={})) as replay:
-        replay.add(
-            events if events.stream is Stream.LABELS else events.only(np.flatnonzero(events.time <= due))
-            for events in sample
-        )
-        snapshot = replay.finish(replay.latest)
-    # As in a replay without times, no label is still on its way.
-    settled = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]})
-    return find_label_bias(settled, current=False)
+def _short_of_labels(made: Counter[int], labelled: Counter[int], group_bits: int) -> Iterator[int]:
+    """The predicted classes that clearly get labels less than half as often as another of their group."""
+    bounds = {value: wilson(labelled[value], count, _DEVIATIONS) for value, count in made.items()}
+    enough = [value for value in made if labelled[value] >= _MIN_LABELS]
+    for value, (_, at_most) in sorted(bounds.items()):
+        if any(
+            2 * at_most < bounds[other][0] for other in enough if other >> group_bits == value >> group_bits
+        ):
+            yield value
 
 
-def _misleads(config: Config, bias: LabelBias) -> bool:
-    if bias.least.labelled and any(source.fields.weight for source in config.label_sources):
+def _misleads(config: Config, predicted: int, labelled: int) -> bool:
+    if labelled and any(source.fields.weight for source in config.label_sources):
         return False  # a weight makes up for few labels, though not for none
     if config.join.unlabelled == "negative":  # silence is then a label, and rightly common among negatives
-        return bias.least.predicted in config.label_space.reported
+        return predicted in config.label_space.reported
     return config.join.unlabelled == "ignore"

@@ -17,11 +17,15 @@ from monitor.engine.counts.series import Series
 from monitor.engine.counts.store import ALL, Window
 from monitor.engine.counts.tally import Tally
 from monitor.engine.join.examples import NO_SAMPLE, Example, Sample
+from monitor.engine.metrics.cohorts import read_blocks
+from monitor.engine.metrics.estimates import Estimate, Estimator
 from monitor.engine.metrics.maturity import Maturity
 from monitor.events import Stream
 from monitor.units import FOREVER, MINUTE, NEVER, format_time
 
 PERIOD = "period"
+MAX_DETAILED = 100  # models, times their classes
+_ONE_CLASS_EVIDENCE = 20  # labels, and predictions of other classes that have none
 _UNMATCHED = {Stream.PREDICTIONS: Kind.UNLABELLED, Stream.LABELS: Kind.UNMATCHED_LABEL}
 
 
@@ -106,6 +110,41 @@ class Snapshot:
             self.config.join.unlabelled != "ignore",
         )
 
+    @cached_property
+    def estimates(self) -> dict[str, list[Estimate]]:
+        """By window, for the busiest models. There are none where nothing tells what silence means."""
+        if self.config.join.deltas_topic or self.only_true_class is not None:
+            return {}
+        spans = {name: self.span_of(name) for name in self.windows}
+        period = {PERIOD: spans.pop(PERIOD)} if PERIOD in spans else {}
+        ever = self.windows[ALL].total
+        busiest = self._busiest_lately()
+        blocks = read_blocks(self.history, ever, busiest, spans, period, self.maturity.horizon)
+        if not blocks.cells or not blocks.within:
+            return {}
+        mixed = [
+            name for name, span in (spans | period).items() if self.caveats_in(span, CaveatKind.REWEIGHED)
+        ]
+        return Estimator(blocks, self.maturity, self.config).estimates(unweighted=mixed)
+
+    @cached_property
+    def only_true_class(self) -> int | None:
+        """The class of every label so far, if it looks as though no other is ever reported."""
+        if self.config.join.unlabelled != "ignore" or self.config.label_space.multilabel:
+            return None
+        ever = self.windows[ALL].total
+        outcomes, unlabelled = ever.only(Kind.OUTCOME, Kind.COHORT), ever.only(Kind.UNLABELLED)
+        truths = keys.truth(outcomes.keys)
+        if not len(truths) or np.ptp(truths):
+            return None
+        others = unlabelled.counts[keys.predicted(unlabelled.keys) != truths[0]].sum()
+        return int(truths[0]) if min(self.total(ever, Kind.LABELLED), others) >= _ONE_CLASS_EVIDENCE else None
+
+    @property
+    def most_detailed(self) -> int:
+        """How many models have curves and estimates. More would slow scrapes, and nobody reads them."""
+        return max(MAX_DETAILED // len(self.config.label_space.reported), 2)
+
     @property
     def wait(self) -> int:
         return self.config.join.wait if self.has_wait else FOREVER
@@ -133,6 +172,15 @@ class Snapshot:
         totals = np.bincount(keys.series(tally.keys), tally.counts)
         numbers = [number for number, *_ in self.models(np.flatnonzero(totals).tolist())]
         return sorted(numbers, key=lambda number: -totals[number])[:most]
+
+    def _busiest_lately(self) -> list[int]:
+        """The busiest of the period, then of each window from the shortest on, as far as there is room."""
+        found: dict[int, None] = {}
+        for name in sorted(self.windows, key=lambda name: (name != PERIOD, -self.span_of(name).start)):
+            if len(found) < self.most_detailed:
+                made = self.windows[name].total.only(Kind.UNLABELLED, Kind.LABELLED, Kind.PREDICTION)
+                found |= dict.fromkeys(self.busiest(made, self.most_detailed))
+        return list(found)[: self.most_detailed]
 
     def waiting(self, stream: Stream) -> int:
         return self.total(self.waiting_counts, _UNMATCHED[stream])

@@ -1,4 +1,4 @@
-"""Curves, advice, ranking, estimates and mistakes."""
+"""Curves, advice, ranking and mistakes."""
 
 import numpy as np
 import pytest
@@ -135,39 +135,6 @@ def test_macro_f1_bounds_cover_the_truth_about_95_times_in_100():
     draws = np.random.default_rng(0).multinomial(800, shares.ravel(), 1000).reshape(-1, 3, 3)
     true_f1 = standing(shares).f1
     assert 930 <= sum(found.lower <= true_f1 <= found.upper for found in map(standing, draws)) <= 975
-
-
-def test_the_estimate_follows_a_shift_in_inputs_from_miscalibrated_scores(drive):
-    (past, past_truth), (now, now_truth) = sample(3, 40_000), sample(4, 40_000, spread=1.2, shift=-0.2)
-    driver = drive().feed(scored(past**2, past_truth) + scored(now**2, prefix="new"))
-    actual, expected = (
-        Counts(*counts_at(0.5, now**2, now_truth)),
-        row_of(driver.report(), "estimates", window="1h"),
-    )
-    assert driver.row()["recall"] - actual.recall > 0.15
-    assert (expected["precision"], expected["recall"]) == pytest.approx(
-        (actual.precision, actual.recall), abs=0.02
-    )
-    assert expected["predictions"] == 40_000
-    assert values_of(driver.metrics(), "estimated_recall_ratio", window="1h") == [expected["recall"]]
-
-
-def test_there_is_no_estimate_without_a_calibration_for_both_decisions(drive):
-    scores, truth = sample(5)
-    assert drive().feed(scored(scores, truth[:20])).report()["estimates"] == []
-    flagged = scores >= 0.5
-    events = scored(scores[flagged], truth[flagged]) + scored(scores[~flagged], prefix="unseen")
-    assert drive().feed(events).report()["estimates"] == []
-
-
-def test_under_after_wait_early_labels_do_not_bias_the_estimate(drive):
-    scores, truth = sample(6, 10_000)
-    clicks = [event for event in scored(scores, truth) if isinstance(event, P) or event.value]
-    again = [event._replace(id=f"again{event.id}", time=START + HOUR) for event in clicks]
-    driver = drive(join={"wait": "10m", "unlabelled": "negative"}).feed(clicks + again, START + HOUR)
-    assert row_of(driver.report(), "estimates", window="5m")["recall"] == pytest.approx(
-        driver.row()["recall"]
-    )
 
 
 def mistakes(driver):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -25,7 +26,8 @@ def reviewed(chances, delays=(MINUTE, MINUTE), steps=range(18), each=400, seed=1
             events.append(P(f"{step}-{n}", time, predicted))
             if rng.random() < chances[predicted]:
                 delay = delays[predicted]
-                events.append(L(f"{step}-{n}", time + (delay(rng) if callable(delay) else delay), predicted))
+                truth = (predicted + (rng.random() < 0.2)) % len(chances)
+                events.append(L(f"{step}-{n}", time + (delay(rng) if callable(delay) else delay), truth))
     return events
 
 
@@ -61,13 +63,13 @@ def test_the_warning_ends_once_recent_labels_are_even(drive):
 
 def test_a_class_without_any_labels_is_told_of_after_the_wait(drive):
     warned = warned_steps(drive(alerts=[], join={"wait": "50m"}), reviewed((0, 0.5)))
-    assert warned == list(range(5, 18))
+    assert warned == list(range(4, 18))
 
 
 HARMLESS = {
     "a fixed delay": reviewed((1, 1), (2 * HOUR, MINUTE)),
     "a spread of delays": reviewed((1, 1), (lambda rng: int(rng.expovariate(1 / (6 * HOUR))), MINUTE)),
-    "under twice as often": reviewed((0.11, 0.2)),
+    "nearly as often": reviewed((0.19, 0.2)),
     "few labels": reviewed((0.01, 0.01)),
 }
 
@@ -78,13 +80,14 @@ def test_labels_that_are_on_their_way_or_even_enough_raise_no_alarm(case, drive)
     assert replay_warning(HARMLESS[case]) is None
 
 
-def test_a_replay_says_which_way_the_figures_are_off():
-    assert "Recall is too low," in replay_warning(reviewed((0.2, 0.01)))
-    message = replay_warning(reviewed((0.01, 0.2)))
-    assert "Recall is too high," in message
+def test_a_replay_says_who_got_labels_and_what_to_do():
+    message = replay_warning(reviewed((0.02, 0.5)))
+    assert re.search(
+        r"labels for \d{3} of its 1,\d{3} predictions of `1`, and for \d\d of the other", message
+    )
+    assert "read the estimates" in message
     assert "`labels.fields.weight`" in message
-    message = replay_warning(reviewed((0.1, 0.5, 0.4), (MINUTE,) * 3), classes=["a", "b", "c"])
-    assert "too high for `b` and too low for `a`" in message
+    assert "of `a`" in replay_warning(reviewed((0.1, 0.9, 0.9), (MINUTE,) * 3), classes=["a", "b", "c"])
 
 
 @pytest.mark.parametrize(
@@ -93,10 +96,9 @@ def test_a_replay_says_which_way_the_figures_are_off():
         ({"join": {"wait": "10m"}}, True),
         ({"join": {"wait": "10m", "unlabelled": "negative"}}, False),
         ({"join": {"wait": "10m", "unlabelled": "served"}}, False),
-        ({"labels": {"fields": {"weight": "w"}}}, False),
     ],
 )
-def test_a_label_weight_or_a_meaning_for_silence_lifts_the_warning(config, warns):
+def test_a_meaning_for_silence_lifts_the_warning(config, warns):
     assert bool(replay_warning(reviewed((0.01, 0.2)), **config)) == warns
 
 
@@ -110,8 +112,4 @@ def test_a_file_without_times_has_no_labels_on_their_way(multilabel, tmp_path):
     config = Config(classes=("hate", "spam"), multilabel=True) if multilabel else Config()
     files = write("p.jsonl", "prediction", range(400)), write("l.jsonl", "label", [0, *range(1, 400, 2)])
     [warning] = [w for w in build_report(replay(config, *files)).warnings if w.code == "biased_labels"]
-    assert (
-        f"100.0% of its predictions of `{'spam' if multilabel else 1}`, but for at most 0.5%"
-        in warning.message
-    )
-    assert "Recall is too high," in warning.message
+    assert f"200 of its 200 predictions of `{'spam' if multilabel else 1}`, and for 1 of" in warning.message

@@ -171,7 +171,7 @@ class Cells(NamedTuple):
             return list(map(Counts, tp.tolist(), fp.tolist(), fn.tolist(), tn.tolist())), total.tolist()
 
         layers = [counted(self.outcomes)] * 3
-        if self.weight.dtype != self.outcomes.dtype:  # else they are the counts again
+        if not np.array_equal(self.square, self.outcomes) or not np.array_equal(self.weight, self.outcomes):
             # Where there is no true negative, the subtraction would leave a rounding error.
             any_negatives = np.array([counts.tn > 0 for counts in layers[0][0]], bool)
             layers[1:] = counted(self.weight, any_negatives), counted(self.square, any_negatives)

@@ -1,9 +1,8 @@
-"""What a binary model's score histograms tell: what each threshold would have done, and what to expect of
-predictions with no label yet, if each score means what it has meant so far."""
+"""What each threshold would have done, from a binary model's score histograms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +11,9 @@ from monitor.config.outputs import TradeoffSection
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Tally
-from monitor.engine.metrics.confusion import ConfusionMatrix, Counts, ratio
+from monitor.engine.metrics.confusion import ConfusionMatrix, Counts
 from monitor.events import Floats, Ints, Mask
-from monitor.scores import BIN_COUNT, EDGES, NO_SCORE
+from monitor.scores import BIN_COUNT, EDGES
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,22 +91,17 @@ def _in_bins(at_least: Ints) -> Ints:
     return counts
 
 
-def histograms(
-    tally: Tally, kinds: tuple[Kind, ...], numbers: Sequence[int], index: int = 1
-) -> dict[int, NDArray[Any]]:
-    """For each of these series, a positive class's counts by predicted flag, true flag and score bin."""
-    found = {}
-    for number in numbers:
-        counted = tally.of_series(number).only(*kinds)
-        own = keys.predicted(counted.keys) | 1 == index
-        key, found[number] = counted.keys[own], np.zeros((2, 2, BIN_COUNT), tally.counts.dtype)
-        places = (keys.predicted(key) & 1, keys.truth(key) & 1, keys.score_bin(key))
-        np.add.at(found[number], places, counted.counts[own])
+def histogram(tally: Tally, number: int, index: int) -> NDArray[Any]:
+    """One series' outcomes of a positive class, by predicted flag, true flag and score bin."""
+    counted = tally.of_series(number).only(Kind.OUTCOME)
+    own = keys.predicted(counted.keys) | 1 == index
+    key, found = counted.keys[own], np.zeros((2, 2, BIN_COUNT), tally.counts.dtype)
+    np.add.at(found, (keys.predicted(key) & 1, keys.truth(key) & 1, keys.score_bin(key)), counted.counts[own])
     return found
 
 
 def curve_of(counts: Ints, sums: NDArray[Any] | None = None) -> Curve | None:
-    """From `histograms` of the outcomes and of their weights. Those with no score are left out."""
+    """From a `histogram` of the outcomes and one of their weights. Those with no score are left out."""
     fp_count, tp_count = _at_least(counts)
     fp, tp = _at_least(counts if sums is None else sums)
     return Curve(tp, fp, tp_count, fp_count) if tp_count[0] or fp_count[0] else None
@@ -116,36 +110,3 @@ def curve_of(counts: Ints, sums: NDArray[Any] | None = None) -> Curve | None:
 def _at_least(histogram: NDArray[Any]) -> NDArray[Any]:
     summed: NDArray[Any] = histogram.sum(axis=0)[:, :0:-1].cumsum(axis=1)[:, ::-1]
     return summed
-
-
-MIN_OUTCOMES = 100
-_BINS = np.arange(BIN_COUNT)
-
-
-class Estimate(NamedTuple):
-    predictions: int
-    precision: float | None
-    recall: float | None
-
-
-def calibration(settled: NDArray[Any]) -> Floats:
-    """The chance of a positive, by predicted class and score bin; NaN where nothing tells.
-
-    Bins are not smoothed: each one's rate is unbiased, and their errors cancel in the sum.
-    """
-    totals, positives = settled.sum(axis=1), settled[:, 1]
-    chance = np.where(totals > 0, positives / _or_one(totals), np.nan)
-    for scored in chance[:, NO_SCORE + 1 :]:
-        if (known := np.flatnonzero(~np.isnan(scored))).size:
-            scored[:] = np.interp(_BINS[: len(scored)], known, scored[known])
-    return chance
-
-
-def estimate(chance: Floats, waiting: Ints) -> Estimate | None:
-    counts = waiting.sum(axis=1)
-    missed, found = np.where(counts > 0, counts * chance, 0).sum(axis=1).tolist()
-    if np.isnan(missed + found):
-        return None
-    flagged = int(counts[1].sum())
-    precision = found / max(flagged, 1) if flagged or missed else None
-    return Estimate(int(counts.sum()), precision, ratio(found, found + missed))

@@ -158,7 +158,10 @@ class _Curves:
         self.horizon = int(np.argmax(slowest >= 0.995))
         lately = 1 - slowest[max(self.reach - _DOUBLING, 0)]
         slower_than_seen = labels[:, -1].sum() - labels[:, self.reach].sum() > (1 - _COMPLETE) * totals.sum()
-        self.tail = 1.0 if slower_than_seen and not self.reach else float(lately * (lately > 1 - _COMPLETE))
+        unseen = not (self._occurs.any() if by_age_alone else self._occurs.all())  # they may be the slow ones
+        self.tail = float(lately * (lately > 1 - _COMPLETE))
+        if unseen or (slower_than_seen and not self.reach):
+            self.tail = 1.0
 
         overall = labels.sum(axis=(2, 3))
         last = np.maximum(seen.sum(axis=1) - 1, 0)

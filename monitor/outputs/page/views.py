@@ -10,10 +10,9 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from monitor.engine.arrays import NO_INTS
-from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import weighted
-from monitor.engine.metrics.curves import curve_of, histograms
+from monitor.engine.metrics.curves import curve_of, histogram
 from monitor.engine.metrics.timeline import Column, Scope, Scopes
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Ints
@@ -108,7 +107,7 @@ def _curves(snapshot: Snapshot, window: str, scopes: Sequence[Scope]) -> Iterato
     total = snapshot.windows[window].total
     tallies = [total, weighted(total)] if snapshot.weighted else [total]
     for (number,), index in scopes:
-        curve = curve_of(*(histograms(tally, (Kind.OUTCOME,), [number], index)[number] for tally in tallies))
+        curve = curve_of(*(histogram(tally, number, index) for tally in tallies))
         if curve is None or not curve.tp[0] + curve.fp[0]:
             yield None
         else:

@@ -40,7 +40,7 @@ def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True
         report.curves += rows.curves() if curves else ()
         if window != PERIOD:  # history does not know which predictions have a label
             report.coverage += rows.coverage()
-            report.estimates += rows.estimates()
+        report.estimates += rows.estimates()
     report.alerts.extend(alert_records(snapshot))
     report.warnings.extend(data_warnings(status))
     report.warnings.extend(rule_warnings(snapshot))

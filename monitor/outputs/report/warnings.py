@@ -8,9 +8,10 @@ from monitor.engine.caveats import Caveat, CaveatKind
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
+from monitor.engine.metrics.estimates import Estimate
+from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.snapshot import Snapshot, describe_doomed
 from monitor.events import Stream
-from monitor.outputs.report.label_bias import find_label_bias
 from monitor.outputs.report.model import Warning
 from monitor.outputs.report.periods import describe_missing
 from monitor.outputs.status import Status
@@ -21,6 +22,9 @@ BIASED_LABELS = "biased_labels"
 LABELS_UNMATCHED = "labels_unmatched"
 RULES_NOT_ARMED = "rules_not_armed"
 _MIN_LABELS = 50  # to judge a window by
+_MIN_SAMPLE = 100  # labels, to judge whether they are typical
+_NOTABLE_BIAS = 0.02
+_HARDLY = 0.05  # of the labels that an even sample would give
 # Labels that steadily come before their predictions give up to one unmatched for each that is matched.
 _UNMATCHED_FOR_EACH_MATCHED = 3
 _MAX_WINDOWS_A_FILE = 90  # how many times its longest window may fit into a file
@@ -37,6 +41,7 @@ def data_warnings(status: Status) -> Iterator[Warning]:
     yield from _partitions_stalled(status)
     yield from _feed_holds(status.snapshot)
     yield from _caveats(status.snapshot)
+    yield from _one_class_labels(status.snapshot)
     yield from _biased_labels(status)
     yield from _labels_too_late(status)
     yield from _labels_unmatched(status)
@@ -112,28 +117,60 @@ def _labels_too_late(status: Status) -> Iterator[Warning]:
         )
 
 
+def _one_class_labels(snapshot: Snapshot) -> Iterator[Warning]:
+    if snapshot.only_true_class is not None:
+        yield Warning(
+            "one_class_labels",
+            f"Every label so far is `{snapshot.config.label_space.names[snapshot.only_true_class]}`, so the "
+            "counted metrics mean little and there is no estimate. If only positives are reported, set "
+            "`join.unlabelled` to `negative`. If only mistakes are, set it to `served`.",
+        )
+
+
 def _biased_labels(status: Status) -> Iterator[Warning]:
+    """Each class of a model is judged in the shortest window that has enough labels and expects no more."""
     snapshot, config = status.snapshot, status.snapshot.config
-    # Where silence stands for a label, every prediction has one.
-    if config.join.unlabelled != "ignore" or any(source.fields.weight for source in config.label_sources):
+    if config.join.unlabelled != "ignore":  # every prediction then has a truth
         return
-    if not (bias := find_label_bias(snapshot, current=status.pipeline is not None)):
-        return
-    model, version, _ = snapshot.series[bias.series].key
-    most, least = (config.label_space.names[side.predicted] for side in (bias.most, bias.least))
-    often, seldom = (side.labelled / side.predictions for side in (bias.most, bias.least))
-    when = "So far" if bias.window == ALL else f"In the last {bias.window}"
-    effect = f"Recall is too high for `{most}` and too low for `{least}`, and F1 and accuracy are off too."
-    if config.label_space.paired:
-        direction = "high" if bias.most.predicted in config.label_space.reported else "low"
-        effect = f"Recall is too {direction}, and F1, accuracy and the curves are off too."
-    yield Warning(
-        BIASED_LABELS,
-        f"{when}, {f'{model} {version}'.strip()} got labels for {often:.1%} of its predictions of `{most}`, "
-        f"but for at most {seldom:.1%} of those of `{least}`. {effect} Give each label the weight 1 / (its "
-        "chance of being labelled), and name that field as `labels.fields.weight`"
-        f"{'' if status.pipeline else ', or with --weight'}.",
+    lengths, judged = config.window_lengths | {ALL: FOREVER}, set()
+    for window in sorted(lengths.keys() & snapshot.estimates.keys(), key=lengths.__getitem__):
+        for each in snapshot.estimates[window]:
+            series = snapshot.series[each.series]
+            gone = status.pipeline and series.last_seen < snapshot.watermark - config.join.wait
+            if gone or each[:2] in judged or each.maturity < MATURE or each.labelled < _MIN_SAMPLE:
+                continue
+            judged.add(each[:2])
+            if effect := _bias_of(each, snapshot):
+                when = "So far" if window == ALL else f"In the last {window}"
+                model = f"{series.key.model} {series.key.version}".strip()
+                name, counts = config.label_space.names[each.class_index], each.counted.counts
+                yield Warning(
+                    BIASED_LABELS,
+                    f"{when}, {model} got labels for {counts.tp + counts.fp:,} of its {each.flagged:,} "
+                    f"predictions of `{name}`, and for {counts.fn + counts.tn:,} of the other "
+                    f"{each.predictions - each.flagged:,}. {effect}",
+                )
+                return
+
+
+def _bias_of(estimate: Estimate, snapshot: Snapshot) -> str | None:
+    if estimate.gap_to(estimate.counted) > _NOTABLE_BIAS:
+        return (
+            "The counted metrics and the curves are off, so read the estimates. To put them right too, give "
+            "each label the weight 1 / (its chance of being labelled), and name that field as "
+            "`labels.fields.weight`."
+        )
+    age = snapshot.watermark - snapshot.series[estimate.series].first_seen
+    if snapshot.watermark != NEVER and snapshot.has_wait and age < snapshot.wait:
+        return None  # one side's labels may all be slower than any seen so far
+    counts, share = estimate.counted.counts, estimate.labelled / estimate.predictions
+    sides = (
+        (counts.tp + counts.fp, estimate.flagged),
+        (counts.fn + counts.tn, estimate.predictions - estimate.flagged),
     )
+    if any(labelled < _HARDLY * share * made and share * made >= _MIN_LABELS for labelled, made in sides):
+        return "One side has too few labels to tell how good the model is. Label a random sample of it."
+    return None
 
 
 def _labels_unmatched(status: Status) -> Iterator[Warning]:

@@ -12,11 +12,12 @@ from msgspec import UNSET, UnsetType
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
 from monitor.engine.counts.series import Series, latest_by_model
-from monitor.engine.counts.store import ALL
 from monitor.engine.counts.weights import weighted
 from monitor.engine.metrics.comparison import separated, standing_of
 from monitor.engine.metrics.confusion import METRICS, Cells, ClassMatrices, ConfusionMatrix, averages
-from monitor.engine.metrics.curves import MIN_OUTCOMES, Curve, calibration, curve_of, estimate, histograms
+from monitor.engine.metrics.curves import Curve, curve_of, histogram
+from monitor.engine.metrics.estimates import Estimate
+from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.snapshot import Snapshot
 from monitor.outputs.report.model import (
     AverageFigures,
@@ -32,10 +33,8 @@ from monitor.outputs.report.model import (
     Tradeoff,
     Weights,
 )
-from monitor.scores import EDGES, HUNDREDTHS, NO_SCORE
+from monitor.scores import EDGES, HUNDREDTHS
 
-MAX_CURVES = 100  # of the busiest models in each window; more would slow scrapes, and nobody reads them
-_MIN_MODELS_WITH_CURVES = 2
 _HUNDREDTHS = EDGES.searchsorted(HUNDREDTHS)
 
 
@@ -149,22 +148,22 @@ class WindowRows:
             yield CurveRecord(*self._scored(number, index, curve), points)
 
     def estimates(self) -> Iterator[EstimateRecord]:
-        """None where predictions have weights, since those of the ones that wait are not summed."""
-        config, ever = self._config, self._snapshot.windows[ALL].total
-        if not self._space.paired or config.predictions.fields.weight:
-            return
-        # Where labels come sooner for one class, those still without one are no fair sample, so take all.
-        unsettled = (
-            (Kind.UNLABELLED,) if config.join.settle == "on_label" else (Kind.UNLABELLED, Kind.LABELLED)
-        )
-        numbers, sums = self._busiest(*unsettled), weighted(ever)
-        for index in self._space.reported:
-            waiting = histograms(self._tally, unsettled, numbers, index)
-            settled, weighed = (histograms(each, (Kind.OUTCOME,), numbers, index) for each in (ever, sums))
-            for number, model, version in self._snapshot.models(waiting):
-                enough = settled[number][..., NO_SCORE + 1 :].sum() >= MIN_OUTCOMES
-                if enough and (expected := estimate(calibration(weighed[number]), waiting[number])):
-                    yield EstimateRecord(model, version, self._window, self._space.names[index], expected[0])
+        found = self._snapshot.estimates.get(self._window, ())
+        for each in sorted(found, key=lambda each: self._snapshot.series[each.series].key):
+            model, version, _ = self._snapshot.series[each.series].key
+            differs = each.gap_to(self._matrices[each.series][each.class_index])
+            yield EstimateRecord(
+                model,
+                version,
+                self._window,
+                self._space.names[each.class_index],
+                each.predictions,
+                each.labelled,
+                round(each.maturity, 4),
+                bounds=each.bounds,
+                reason=_why_it_differs(each) if differs else None,
+                **each.values,
+            )
 
     def _shown_series(self) -> list[tuple[int, Series]]:
         """A model's newest version stays, at zero, when its window drains; other series go."""
@@ -190,15 +189,12 @@ class WindowRows:
     def _weights(self, matrix: ConfusionMatrix) -> Weights | UnsetType:
         return Weights(*map(float, matrix.sums)) if self._snapshot.weighted else UNSET
 
-    def _busiest(self, *kinds: Kind) -> list[int]:
-        most = max(MAX_CURVES // len(self._space.reported), _MIN_MODELS_WITH_CURVES)
-        return self._snapshot.busiest(self._unbinned.only(*kinds), most)
-
     def _busiest_curves(self) -> Iterator[tuple[int, int, Curve]]:
-        models = self._snapshot.models(self._busiest(Kind.OUTCOME))
+        snapshot = self._snapshot
+        models = snapshot.models(snapshot.busiest(self._unbinned.only(Kind.OUTCOME), snapshot.most_detailed))
         tallies = self._tally, weighted(self._tally)
         for (number, _, _), index in product(models, self._space.reported):
-            counts, sums = (histograms(tally, (Kind.OUTCOME,), [number], index)[number] for tally in tallies)
+            counts, sums = (histogram(tally, number, index) for tally in tallies)
             if curve := curve_of(counts, sums):
                 yield number, index, curve
 
@@ -212,3 +208,15 @@ class WindowRows:
         cost = costs.fp * sums.fp + costs.fn * sums.fn if costs else None
         weights = self._weights(matrix)
         return Choice(goal, threshold, *matrix.counts, sums.precision, sums.recall, sums.f1, cost, weights)
+
+
+def _why_it_differs(estimate: Estimate) -> str:
+    if estimate.maturity < MATURE:
+        return (
+            f"Only about {estimate.maturity:.0%} of the labels for these predictions have come, and the "
+            "counted figures go by the labels that came."
+        )
+    if estimate.gap_to(estimate.counted):
+        share = estimate.labelled / estimate.predictions
+        return f"{share:.1%} of these predictions have a label, and those are not typical of the rest."
+    return "The counted figures include late labels for earlier predictions."
