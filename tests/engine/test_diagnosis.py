@@ -187,3 +187,17 @@ def test_each_of_two_falls_within_the_labels_delay_has_its_own_times():
     events = late_labels(lambda random, right: random.uniform(6, 6.5), falls)
     alerts = report_of(replayed(events, START + 30 * HOUR, **LATE))["alerts"]
     assert list(map(times_of, alerts)) == falls
+
+
+def test_a_fall_is_traced_back_past_the_look_back_that_fired():
+    """It deepens after ten hours, and only then is it large enough to page."""
+    minutes = [19] * 600 + [17] * 600 + [14] * 10
+    events = [
+        event
+        for minute, tp in enumerate(minutes)
+        for event in pairs(confusion(tp=tp, fp=20 - tp), START + minute * MINUTE)
+    ]
+    rule = {"metric": "precision", "baseline": 0.95, "drop": 0.1}
+    [alert] = report_of(replayed(events, START + len(minutes) * MINUTE, alerts=[rule]))["alerts"]
+    assert minute_of(alert["fired_at"]) > 1200
+    assert minute_of(alert["began_at"]) == 600

@@ -135,8 +135,10 @@ class Explainer:
         fall = self._search()
         edges = [fall.slots.start, fall.slots.stop - 1]
         starts, stops = self._starts[edges], self._stops[edges]
-        if not ((stops - starts > MINUTE) & (starts >= self._history.counts.minutes.start)).any():
+        coarse = (stops - starts > MINUTE) & (starts >= self._history.counts.minutes.start)
+        if starts[0] >= self._earliest and not coarse.any():
             return fall
+        self._earliest = min(self._earliest, int(starts[0]) - _NEAR)
         self._read([*likely, *starts.tolist()])
         return self._search()
 
@@ -178,14 +180,13 @@ class Explainer:
         alert, starts, stops = self._alert, self._starts, self._stops
         times = [self._earliest, self._suspected_from, self._onset]
         first, since, onset = stops.searchsorted(times, side="right").tolist()
-        suspected = slice(since - first, max(int(starts.searchsorted(self._fired)), onset + 1) - first)
+        suspected = slice(since, max(int(starts.searchsorted(self._fired)), onset + 1))
         own, pooled = self._thinned(columns_of(alert.metric))
         claimed = ~outside(starts, stops, self._recovered)
         expected, floor = self._expected_and_floor(pooled[:onset] * ~claimed[:onset, None], since)
-        fall = find_fall(self._trials(own[first:]), suspected, expected, floor, claimed[first:])
-        if fall is None:  # too few labels have come, so the look-back that fired is all that is known
-            return Fall(slice(onset, len(starts)), False)
-        return fall._replace(slots=slice(first + fall.slots.start, first + fall.slots.stop))
+        fall = find_fall(self._trials(own), first, suspected, expected, floor, claimed)
+        # With too few labels, the look-back that fired is all that is known.
+        return fall or Fall(slice(onset, len(starts)), False)
 
     def _expected_and_floor(self, earlier: Floats, unsuspected: int) -> tuple[float, float]:
         """From the counts until the onset, of which so many slots are too early to be suspected.

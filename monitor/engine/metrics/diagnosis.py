@@ -36,16 +36,20 @@ class Fall(NamedTuple):
     over: bool
 
 
-def find_fall(slots: Trials, suspected: slice, expected: float, floor: float, claimed: Mask) -> Fall | None:
+def find_fall(
+    slots: Trials, first: int, suspected: slice, expected: float, floor: float, claimed: Mask
+) -> Fall | None:
     """The run that a share under the floor explains best, of those that overlap the `suspected` slots.
 
-    The `claimed` slots belong to earlier falls. The run takes them in only if nothing clearly normal lies
-    between, or if no other slots have clearly fallen.
+    It is sought from the slot `first` on, and in those `claimed` by earlier falls only if no others have
+    clearly fallen. It then reaches back through any slots, until it meets some that are clearly normal.
     """
-    unclaimed = Trials(*(column * ~claimed for column in slots))
-    found, fallen, normal = _best_run(unclaimed, suspected, expected, floor)
-    if claimed.any() and _evidence(unclaimed, fallen, normal)[found].sum() < _CLEAR:
-        found, fallen, normal = _best_run(slots, suspected, expected, floor)
+    near = np.arange(len(claimed)) >= first
+    for searched in (near & ~claimed, near):
+        some = Trials(slots.successes * searched, slots.trials * searched)
+        found, fallen, normal = _best_run(some, suspected, expected, floor)
+        if _evidence(some, fallen, normal)[found].sum() >= _CLEAR:
+            break
     evidence = _evidence(slots, fallen, normal)
     if evidence[found].sum() <= 0:
         return None
