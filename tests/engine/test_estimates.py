@@ -108,7 +108,7 @@ def test_with_every_label_in_it_is_the_counted_figure(side, weights, tmp_path):
 
 @pytest.mark.parametrize("weighs", [None, "predictions", "labels"])
 def test_reviews_chosen_by_score_stand_for_the_rest(weighs, tmp_path):
-    random, score, flagged, truth = scored()
+    random, score, flagged, truth = scored(150_000)
     chance = np.where((score > 0.35) & (score < 0.65), 0.5, 0.04)
     weight = 1 / chance if weighs == "labels" else 1 + 9 * truth
     label = np.where(random.random(len(score)) < chance, truth.astype(int).astype(str), "")

@@ -56,6 +56,27 @@ class _Moves(NamedTuple):
     variance: Floats
 
 
+class _Rates(NamedTuple):
+    """What the labels tell of how often a prediction moves."""
+
+    events: Floats  # these two are by cell, scaled to tell as much as plain trials
+    trials: Floats
+    rate: Floats  # these two are by unit
+    prior: Floats  # the trials' worth by which a band leans on its unit
+    band_trials: Floats
+    band_rate: Floats
+
+    def error_of_bands(self, exposure: Floats) -> Floats:
+        """The variance that comes of unlabelled predictions lying in other bands than the labelled ones."""
+        mix = self.band_trials / (self.band_trials.sum(axis=1, keepdims=True) + _TINY)
+        unmatched = exposure - exposure.sum(axis=2, keepdims=True) * mix[:, None]
+        trials = self.band_trials + self.prior
+        apart = (unmatched**2 * (self.band_rate * (1 - self.band_rate) / (trials + 1))[:, None]).sum(axis=2)
+        guessed = (unmatched.clip(0) * (self.prior / trials)[:, None]).sum(axis=2)  # these err together
+        variance: Floats = apart + (guessed * np.minimum(self.rate, 1 - self.rate)) ** 2
+        return variance
+
+
 class Estimator:
     """Estimates every span of `blocks` at once, since they share what is learned."""
 
@@ -83,7 +104,7 @@ class Estimator:
             self._to_right = self._reports(self._right, if_right, implied * wrong)
         else:
             weighed = any(source.fields.weight for source in config.label_sources)
-            self._to_wrong = (self._labels_to_come if weighed else self._unlabelled)(if_right, if_wrong)
+            self._presumed_right, self._to_wrong = self._unlabelled(if_right, if_wrong, weighted=weighed)
             self._to_right = _Moves(*np.zeros((2, *self._presumed_right.shape)))
 
     def estimates(self, unweighted: Collection[str]) -> dict[str, list[Estimate]]:
@@ -94,80 +115,71 @@ class Estimator:
             for column, (name, inside) in enumerate(self._blocks.within.items())
         }
 
-    def _unlabelled(self, if_right: Floats, if_wrong: Floats) -> _Moves:
-        """Of the faster kind of label, each shows that a share of a slower one is still out."""
-        lag = (if_wrong + _TINY) / (if_right + _TINY)
-        unlabelled = self._made - self._right - self._wrong
-        early_mistakes = self._wrong * (1 - 1 / lag).clip(0)
-        exposure = unlabelled + self._right * (1 - lag).clip(0) + early_mistakes
-        self._presumed_right = self._by_window(unlabelled)
-        return self._mistakes(lag, exposure, self._by_window(early_mistakes))
+    def _unlabelled(self, if_right: Floats, if_wrong: Floats, *, weighted: bool) -> tuple[Floats, _Moves]:
+        """How many predictions start as right, and how many of those are mistakes.
 
-    def _labels_to_come(self, if_right: Floats, if_wrong: Floats) -> _Moves:
-        """Labels with weights already stand for the predictions that will never get one."""
+        Labels with weights already stand for the predictions that never get one, so those are left out.
+        """
         lag = (if_wrong + _TINY) / (if_right + _TINY)
-        trials = self._by_unit(self._wrong + lag * self._right)
-        wrong_share = pooled_rate(self._by_unit(self._wrong), trials)[self._unit]
-        chosen = self._made * (trials / (self._by_unit(self._made * if_wrong) + _TINY)).clip(0, 1)[self._unit]
-        to_come = chosen * (1 - wrong_share * if_wrong - (1 - wrong_share) * if_right)
-        self._presumed_right = np.minimum(self._by_window(to_come), self._totals[0] - self._totals[1])
-        return self._mistakes(lag, chosen * (1 - if_wrong), 0)
-
-    def _mistakes(self, lag: Floats, exposure: Floats, seen: Floats | int) -> _Moves:
-        mean, variance = self._moves(
-            self._wrong,
-            self._wrong + lag * self._right,
-            lambda rate: 1 - rate + rate * lag,
-            exposure,
-            1 - np.minimum(lag, 1 / lag),
+        learned = self._learn(
+            self._wrong, self._wrong + lag * self._right, lambda rate: 1 - rate + rate * lag
         )
-        return _at_most(self._presumed_right, mean - seen, variance)
+        labelled, usual = self._right + self._wrong, learned.band_rate[self._unit, self._band]
+        due = self._made * (usual * if_wrong + (1 - usual) * if_right)
+        by_band = (self._by_band(labelled).sum(axis=1) + _TINY) / (self._by_band(due).sum(axis=1) + _TINY)
+        chosen = by_band.clip(0, 1 - _TINY)[self._unit, self._band]  # the share that ever gets a label
+        wrong_out, right_out = 1 - chosen * if_wrong, 1 - chosen * if_right
+        waiting = self._made - labelled
+        if weighted:
+            never = (1 - chosen) / (usual * wrong_out + (1 - usual) * right_out)
+            waiting, wrong_out, right_out = waiting * (1 - never), 1 + _TINY - if_wrong, 1 + _TINY - if_right
+
+        def mistakes(rate: Floats) -> Floats:
+            chance: Floats = rate * wrong_out / (rate * wrong_out + (1 - rate) * right_out)
+            return waiting * chance
+
+        most = self._by_window(waiting)
+        return most, self._moves(learned, mistakes, 1 - np.minimum(lag, 1 / lag), most)
 
     def _reports(self, reported: Ints, arrived: Floats, silent: Ints) -> _Moves:
-        most = self._by_window(silent * (arrived < 1 if not self._maturity.tail else 1))
+        """Labels that are yet to contradict what silence implies."""
+        most = self._by_window(silent * ((arrived < 1) | (self._maturity.tail > 0)))
+        learned = self._learn(reported, self._made * arrived, lambda rate: (1 - rate * arrived) / (1 - rate))
+        return self._moves(learned, lambda rate: self._made * rate * (1 - arrived), 1 - arrived, most)
+
+    def _learn(self, events: Ints, trials: Floats, noise: Callable[[Floats], Floats]) -> _Rates:
+        """Both are by cell. `noise` is a trial's variance against that of a plain trial, at a rate."""
+        rate = pooled_rate(self._by_unit(events), self._by_unit(trials))[:, None]
+        worth = 1 / noise(rate[self._unit, 0])
+        band_events, band_trials = (self._by_band(each * worth).sum(axis=1) for each in (events, trials))
+        band_trials, prior = np.maximum(band_trials, band_events), 0.5 / np.minimum(rate, 1 - rate)
+        band_rate = (band_events + prior * rate) / (band_trials + prior)
+        return _Rates(events * worth, trials * worth, rate, prior, band_trials, band_rate)
+
+    def _moves(self, rates: _Rates, moved: Callable[[Floats], Floats], reach: Floats, most: Floats) -> _Moves:
+        """`moved` gives each cell's moves at a rate. `reach` is how far those rest on the pace of labels."""
         if not most.any():
             return _Moves(most, most)
-        moves = self._moves(
-            reported,
-            self._made * arrived,
-            lambda rate: (1 - rate * arrived) / (1 - rate),
-            self._made * (1 - arrived),
-            1 - arrived,
-        )
-        return _at_most(most, *moves)
+        usual = rates.band_rate[self._unit, self._band]
+        risk = usual / rates.rate[self._unit, 0]
+        exposure = (moved(usual) - moved(0.99 * usual)) / (0.01 * usual)  # moves for each unit of rate
+        by_block = self._by_block(exposure * risk)[..., None] * self._within
+        events, trials = self._by_block(rates.events), self._by_block(rates.trials * risk)
+        total, variance = expected_events(events, trials, self._blocks.widths.astype(np.float64), by_block)
+        rate = total / by_block.sum(axis=1).clip(_TINY**2)
+        mean = np.zeros_like(rate)
+        for column, inside in enumerate(self._within.T):
+            moves = moved(np.minimum(rate[self._unit, column] * risk, 1))
+            mean[:, column] = self._by_unit(moves * inside[self._block])
 
-    def _moves(
-        self, events: Ints, trials: Floats, noise: Callable[[Floats], Floats], exposure: Floats, reach: Floats
-    ) -> _Moves:
-        """All arguments are by cell. `noise` is a trial's variance against that of a plain one, at a rate.
-        `reach` is how far the result rests on the fitted pace of labels, from 0 to 1."""
-        rate = pooled_rate(self._by_unit(events), self._by_unit(trials))
-        worth = 1 / noise(rate[self._unit])
-        band_events, band_trials = (self._by_band(each * worth).sum(axis=1) for each in (events, trials))
-        band_trials = np.maximum(band_trials, band_events)
-        prior = 0.5 / np.minimum(rate, 1 - rate)[:, None]
-        band_rate = (band_events + prior * rate[:, None]) / (band_trials + prior)
-        risk = (band_rate / rate[:, None])[self._unit, self._band]
-        mean, variance = expected_events(
-            self._by_block(events * worth),
-            self._by_block(trials * worth * risk),
-            self._blocks.widths.astype(np.float64),
-            self._by_block(exposure * risk)[..., None] * self._within,
-        )
-        # Where the unlabelled lie in other bands than the labelled, the bands' own rates must be trusted.
-        exposed = np.einsum("ubk,bw->uwk", self._by_band(exposure), self._within)
-        mix = band_trials / (band_trials.sum(axis=1, keepdims=True) + _TINY)
-        unmatched = exposed - exposed.sum(axis=2, keepdims=True) * mix[:, None]
-        band_variance = band_rate * (1 - band_rate) / (band_trials + prior + 1)
-        variance += (unmatched**2 * band_variance[:, None]).sum(axis=2)
-        guessed = (unmatched.clip(0) * (prior / (band_trials + prior))[:, None]).sum(axis=2)
-        variance += (guessed * np.minimum(rate, 1 - rate)[:, None]) ** 2  # bands with no labels err together
+        variance += rates.error_of_bands(np.einsum("ubk,bw->uwk", self._by_band(exposure), self._within))
         pace_error = _PACE_ERROR[self._silence_is_a_label]
-        variance += (pace_error * rate[:, None] * self._by_window(self._made * reach)) ** 2
+        variance += (pace_error * rate * self._by_window(self._made * reach)) ** 2
         # Labels may come at ages that no prediction has reached. Their share is summed as a geometric series.
         ratio = min(2 * self._maturity.tail, 0.999)
         unseen = self._maturity.tail * ratio / (1 - ratio)
-        return _Moves(mean, variance + (unseen * (mean + self._by_window(events) + 1)) ** 2)
+        variance += (unseen * (mean + events @ self._within + 1)) ** 2
+        return _Moves(mean.clip(0, most), np.minimum(variance, (most / 2) ** 2))
 
     def _by_unit(self, values: Floats | Ints) -> Floats:
         return np.bincount(self._unit, values, len(self._units)).astype(np.float64).clip(0)
@@ -260,10 +272,6 @@ def _unit_key(key: Ints) -> Ints:
 def _summed(values: Floats | Ints, places: tuple[Ints, ...], shape: tuple[int, ...]) -> Floats:
     sums = np.bincount(np.ravel_multi_index(places, shape), values, int(np.prod(shape)))
     return sums.reshape(shape).astype(np.float64).clip(0)
-
-
-def _at_most(most: Floats, mean: Floats, variance: Floats) -> _Moves:
-    return _Moves(mean.clip(0, most), np.minimum(variance, (most / 2) ** 2))
 
 
 def _mean_weights(sums: Floats, usual: Floats) -> Floats:
