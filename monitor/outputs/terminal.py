@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from monitor.engine.alerts.records import CAUSE_TEXT, Cause
-from monitor.outputs.report.leading import adds_to_counts
+from monitor.outputs.report.leading import shown_estimates
 from monitor.outputs.report.model import AlertRecord, EstimateRecord, Report
 from monitor.outputs.report.warnings import RULES_NOT_ARMED
 
@@ -41,7 +41,7 @@ def print_report(report: Report, console: Console) -> None:
     }
     if any(notes.values()):
         console.print(Text("; ".join(f"{what}: {count:,}" for what, count in notes.items() if count)))
-    estimates = list(filter(adds_to_counts, report.estimates))
+    estimates = shown_estimates(report)
     if any(row.reason for row in estimates):
         _print_estimates(console, estimates)
         _print_counted(console, report, _COUNTED)

@@ -72,11 +72,12 @@ def live(tab, server):
     return show
 
 
-def written(folder, records, config, *flags):
+def written(folder, records, config, *flags, labels=None):
     data, settings, page = folder / "data.jsonl", folder / "config.yaml", folder / "page.html"
     data.write_text("\n".join(map(json.dumps, records)))
     settings.write_text(json.dumps(config))
-    assert main(["replay", str(data), "--config", str(settings), "--html", str(page), *flags]) == 0
+    files = [str(file) for file in (data, labels) if file]
+    assert main(["replay", *files, "--config", str(settings), "--html", str(page), *flags]) == 0
     return page
 
 

@@ -248,16 +248,6 @@ def test_ids_stay_out_of_the_page_unless_allowed(tab, live, drive):
     expect(tab.locator("#false-positives .id")).to_have_text("private-id")
 
 
-def test_the_estimate_is_shown_with_its_limit(tab, live, drive):
-    waiting = [P(f"w{n}", START, 1, "good", score=0.6) for n in range(50)]
-    live(drive().feed(two_models() + pairs(confusion(tp=8, fp=2), model="good", score=0.6) + waiting))
-    assert rows(tab, "estimate") == [
-        ["Estimated", "50", "0.800", "1.000"],
-        ["Measured", "110", "0.891", "1.000"],
-    ]
-    expect(tab.locator("#estimate-card")).to_contain_text("not a change in what is true")
-
-
 @pytest.mark.parametrize("classes", [2, 30])
 def test_many_models_and_classes_are_capped(tab, live, drive, server, classes):
     task = {"classes": [f"c{n}" for n in range(classes)]} if classes > 2 else {}

@@ -17,7 +17,7 @@ from monitor.engine.metrics.timeline import Column, Scope, Scopes
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Ints
 from monitor.outputs.page.model import ClassView, MatrixColumns, ModelKey, ModelPage, Slots, WindowView
-from monitor.outputs.report.leading import adds_to_counts
+from monitor.outputs.report.leading import shown_estimates
 from monitor.outputs.report.model import ConfusionCell, ModelWindow, Report, SeriesFigures, Weights
 from monitor.outputs.report.periods import even_step, step_starts
 from monitor.units import FOREVER, NEVER
@@ -175,8 +175,8 @@ def _add_class_rows(pages: Pages, report: Report, snapshot: Snapshot) -> None:
         for each in page.views.values()
         for view in each.classes
     }
-    for estimate in report.estimates:
-        if _place(estimate) in views and adds_to_counts(estimate):
+    for estimate in shown_estimates(report):
+        if _place(estimate) in views:
             views[_place(estimate)].estimate = estimate
     for tradeoff in report.tradeoffs:
         if _place(tradeoff) in views:
