@@ -20,7 +20,7 @@ FIGURES = """id => [...document.querySelectorAll(`#${id} .headline:has(.kind)`)]
 # How many colours there are in a strip at the left and at the right of a chart's foot.
 COLOURS = """id => {
   const [canvas, over] = ["canvas", ".u-over"].map(part => document.querySelector(`#${id} ${part}`));
-  return [over.offsetLeft + 2, over.offsetLeft + over.offsetWidth - 10].map(left => {
+  return [over.offsetLeft + 20, over.offsetLeft + over.offsetWidth - 30].map(left => {
     const strip = canvas.getContext("2d").getImageData(left, over.offsetTop + over.offsetHeight - 4, 8, 1);
     return new Set(new Uint32Array(strip.data.buffer)).size;
   });
