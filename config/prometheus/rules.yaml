@@ -250,7 +250,7 @@ groups:
       severity: warning
     annotations:
       summary: A classifier's labels are a biased sample.
-      description: 'Task {{ $labels.task }}: the labelled predictions are no fair sample, so the counted metrics are off. Go by the estimates, which the monitor''s page shows beside them.'
+      description: 'Task {{ $labels.task }}: the labelled predictions are no fair sample, so the counted metrics are off. The monitor''s page has the estimates, and says what to do.'
       runbook_url: docs/runbook.md#classifierlabelsbiased
   - alert: ClassifierSeriesOverflow
     expr: |-

@@ -104,7 +104,7 @@ def _print_estimates(console: Console, estimates: Sequence[EstimateRecord]) -> N
 
 
 def _with_bounds(row: EstimateRecord, metric: str) -> str:
-    bounds = f" [{', '.join(map(_shown, row.bounds[metric]))}]" if metric in row.bounds else ""
+    bounds = " [{:.3f}, {:.3f}]".format(*row.bounds[metric]) if metric in row.bounds else ""
     return _shown(getattr(row, metric)) + bounds
 
 

@@ -21,7 +21,7 @@ from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.outputs.web import WebServer
 from monitor.units import HOUR, MINUTE, SECOND
 from tests.deploy.grafana import DASHBOARDS, fill, queries, variables
-from tests.driver import START, Driver, confusion, pairs
+from tests.driver import START, Driver, confusion, pairs, row_of
 from tests.harness import Prometheus, wait_until
 from tests.oracle import L, P
 
@@ -109,15 +109,18 @@ def fraud(tmp_path_factory):
 
 
 def spam_traffic(minute):
-    """From minute 20, MODEL flags much that is not spam. Its rival always did. A tenth get no label."""
+    """From minute 20, MODEL flags much that is not spam. Its rival always did. A tenth get no label.
+
+    The rival's labels take a minute, and only a tenth of what it does not flag gets one.
+    """
     now, events = START + minute * MINUTE, []
     for model, version, fp in ((MODEL, "", 60 if minute >= 20 else 2), ("rival", "v2", 80)):
         for n, (predicted, truth) in enumerate(confusion(tp=40, fp=fp, fn=3, tn=60)):
             id, score = f"{model}-{minute}-{n}", 0.1 + 0.5 * predicted + 0.2 * truth
             segment = ("de" if predicted > truth or n % 2 else "en",)
             events.append(P(id, now, predicted, model=model, version=version, score=score, segment=segment))
-            if n % 10:
-                events.append(L(id, now + SECOND, truth))
+            if n % 10 and (model == MODEL or predicted or n % 10 == 3):
+                events.append(L(id, now + (SECOND if model == MODEL else MINUTE), truth))
     return events, now + SECOND
 
 
@@ -155,7 +158,7 @@ def scraped(tmp_path_factory, fraud):
         publish(spam, *servers[:2])
         wait_for("increase(classifier_label_delay_seconds_count[1m]) > 0", 2)
         wait_for('count by (task) (ALERTS{alertstate="firing"})', 2)
-        prometheus.at = time.time()
+        prometheus.at, prometheus.report = time.time(), spam.report()
         wait_for(f"timestamp(up) > {prometheus.at}", 4)  # no scrape from before then is still on its way
         yield prometheus
 
@@ -164,7 +167,8 @@ def scraped(tmp_path_factory, fraud):
 @pytest.mark.system
 def test_every_query_returns_numbers_and_the_labels_that_its_legend_names(scraped, board):
     for query in queries(board):
-        answer = scraped.ask(board, query)
+        is_for_mature = query.legend.endswith(" estimated")  # which the last 5 minutes are not
+        answer = scraped.ask(board, query, **{"window": "all"} if is_for_mature else {})
         assert answer and all(map(math.isfinite, answer.values())), query
         # The model that fires has no version, and only a `*` rule has a segment.
         named = set(re.findall(r"{{(\w+)}}", fill(board, query.legend, CHOSEN))) - {"version", "segment"}
@@ -213,6 +217,19 @@ def test_a_breakdown_equals_the_reports(scraped, fraud, field, label, figure):
     }
     assert len(reported) > 1
     assert {dict(labels)[label]: value for labels, value in answer.items()} == pytest.approx(reported)
+
+
+@pytest.mark.system
+def test_the_estimate_leads_where_the_report_gives_a_reason(scraped):
+    columns = [scraped.ask(QUALITY, query_at(f"Where the estimate leads {ref}")) for ref in "ABCDE"]
+    assert all(column.keys() == columns[0].keys() for column in columns)  # so they share their rows
+    assert {dict(labels)["model"] for labels in columns[0]} == {"rival"}
+    [recall] = (labels for labels in columns[0] if dict(labels)["metric"] == "recall")
+    [row] = (row for row in scraped.report["estimates"] if row["window"] == "5m" and row["reason"])
+    counted = row_of(scraped.report, model="rival", window="5m", segment={})["recall"]
+    shown = [column[recall] for column in columns]
+    assert shown == [row["recall"], *row["bounds"]["recall"], counted, row["maturity"]]
+    assert dict(recall)["why"].endswith("go by the estimate.")
 
 
 @pytest.mark.system

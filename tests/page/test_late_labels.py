@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from monitor.units import HOUR, MINUTE, format_time
 from tests.driver import START, confusion, pairs, row_of
 from tests.misleading_labels import NOW, reviewed_sample, slow_mistakes
+from tests.oracle import P
 from tests.page.conftest import written
 from tests.page.reading import pick, rows, serious_faults
 from tests.page.test_parity import METRICS, expect_row, expect_written
@@ -41,7 +42,7 @@ def test_the_estimate_leads_where_the_counted_figure_is_off(tab, live, drive, se
     assert (estimate["recall"], counted["recall"]) == pytest.approx((0.5, 10 / 11), abs=0.01)
     for metric in METRICS:
         expect_figures(tab, metric, ("estimated", estimate), ("counted", counted))
-    assert tab.text_content("#maturity strong") == estimate["reason"].replace("`", "")
+    assert tab.text_content("#maturity strong") == estimate["reason"]
     assert "100% mature" in tab.text_content("#maturity")
     assert serious_faults(tab) == []
 
@@ -75,7 +76,7 @@ def test_a_window_s_chart_goes_by_the_prediction_s_time_and_hatches_what_is_imma
     tab, live, drive, server
 ):
     live(drive(alerts=[]).feed(slow_mistakes(), NOW), f"http://{server.address}/#window=1h")
-    expect(tab.locator("#precision-point")).to_contain_text("hatched: labels still coming")
+    expect(tab.locator("#precision-point")).to_contain_text("hatched: immature")
     plain, hatched = tab.evaluate(COLOURS, "precision-chart")
     assert plain == 1 < hatched
     plot = tab.locator("#precision-chart .u-over")
@@ -85,6 +86,15 @@ def test_a_window_s_chart_goes_by_the_prediction_s_time_and_hatches_what_is_imma
     plot.hover(position={"x": plot.bounding_box()["width"] - 20, "y": 20})
     expect(tab.locator("#precision-point")).to_contain_text(" 1.000 of ")
     assert tab.text_content("#precision-point").endswith(" · 75% mature")
+
+
+def test_time_is_hatched_until_silence_counts_however_soon_its_labels_came(tab, live, drive, server):
+    reports = [each for each in reviewed_sample(unflagged_share=1) if isinstance(each, P) or each.value]
+    driver = drive(alerts=[], join={"wait": "4h", "unlabelled": "negative"}).feed(reports, NOW)
+    live(driver, f"http://{server.address}/#window=all")
+    expect(tab.locator("#precision-point")).to_contain_text("hatched: immature")
+    plain, hatched = tab.evaluate(COLOURS, "precision-chart")
+    assert plain == 1 < hatched
 
 
 @pytest.mark.parametrize("weighted", [False, True], ids=["counted", "weighted"])
@@ -115,13 +125,15 @@ def test_a_period_picked_in_a_file_equals_the_server_s(tab, tmp_path, capsys, jo
         row = row_of(report, window="period", segment={})
         expect_row(tab, row, row_of(report, "tradeoffs", window="period"))
         assert rows(tab, "segments")[0][1].split()[0] == str(row["tp"] + row["fp"] + row["fn"] + row["tn"])
-        assert ("Labels are still coming" in tab.text_content("#maturity")) == immature
+        assert ("is immature" in tab.text_content("#maturity")) == immature
 
 
 def test_mistakes_go_by_the_prediction_s_time_in_a_period_and_by_the_outcome_s_in_a_window(
     tab, live, drive, server
 ):
-    events = [each for each in slow_mistakes() if each.id == "540-0"]  # made 3 hours ago, and known 1 hour ago
+    events = [
+        each for each in slow_mistakes() if each.id == "540-0"
+    ]  # made 3 hours ago, and known 1 hour ago
     driver = drive(alerts=[], windows=["90m"], page={"show_ids": True}).feed(events, NOW)
     live(driver, f"http://{server.address}/#window=90m")
     expect(tab.locator("#false-positives .id")).to_have_text("540-0")

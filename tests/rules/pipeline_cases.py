@@ -188,7 +188,7 @@ LEFT_OUT = warning(
 )
 BIASED = warning(
     "Task mail: the labelled predictions are no fair sample, so the counted metrics are off. "
-    "Go by the estimates, which the monitor's page shows beside them."
+    "The monitor's page has the estimates, and says what to do."
 )
 
 

@@ -142,12 +142,13 @@ def _within(models: Sequence[ModelPage], room: int) -> list[ModelPage]:
 
 def _examples(snapshot: Snapshot) -> SampledOutcomes:
     names, series = snapshot.config.label_space.names, {**snapshot.retired, **snapshot.series}
+    timed = zip(snapshot.examples, snapshot.sample.outcome_times, strict=True)
     rows = [
-        (time, number, names[predicted], names[truth], score_bin, shown_id(id))
-        for time, number, predicted, truth, score_bin, id in snapshot.examples
+        (time, outcome_time, number, names[predicted], names[truth], score_bin, shown_id(id))
+        for (time, number, predicted, truth, score_bin, id), outcome_time in timed
         if number in series
     ]
-    return SampledOutcomes({row[1]: series[row[1]].key for row in rows}, rows)
+    return SampledOutcomes({row[2]: series[row[2]].key for row in rows}, rows)
 
 
 def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:

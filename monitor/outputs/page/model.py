@@ -47,6 +47,7 @@ class Slots(Struct):
 
     starts: list[int] = field(default_factory=list)
     maturity: list[float] = field(default_factory=list)
+    unsettled: list[bool] = field(default_factory=list)  # silence is a label there, and does not count yet
 
 
 class MatrixColumns(Struct, omit_defaults=True):
@@ -167,10 +168,11 @@ class AlertNow(Struct):
 
 
 class SampledOutcomes(Struct):
-    """Newest first. A row is a time, a series, the predicted and true class, a score bin and an id."""
+    """Newest first. A row is the prediction's time and the outcome's, a series, the predicted and true
+    class, a score bin and an id."""
 
     series: dict[int, SeriesKey] = field(default_factory=dict)
-    rows: list[tuple[int, int, str, str, int, str]] = field(default_factory=list)
+    rows: list[tuple[int, int, int, str, str, int, str]] = field(default_factory=list)
 
 
 class Opening(NamedTuple):

@@ -13,6 +13,7 @@ from monitor.engine.arrays import NO_INTS
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import weighted
 from monitor.engine.metrics.curves import curve_of, histogram
+from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.metrics.timeline import Column, Scope, Scopes
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Ints
@@ -66,7 +67,7 @@ def slots_of(snapshot: Snapshot, window: str) -> tuple[Ints, Query]:
     period = history.covered(*snapshot.span_of(window))
     if rollup := snapshot.windows[window].rollup:
         # With slow labels the window's own time is all immature, so the chart starts a window before that.
-        period = history.covered(min(period.start, snapshot.maturity.mature_before - rollup.length), FOREVER)
+        period = history.covered(min(period.start, _immature_from(snapshot) - rollup.length), FOREVER)
     step = history.step_for(period, even_step(period, _MOST_POINTS))
     starts = step_starts(period, step)
     if len(starts) == 1:  # a chart needs two points
@@ -75,7 +76,23 @@ def slots_of(snapshot: Snapshot, window: str) -> tuple[Ints, Query]:
 
 
 def slots_with_maturity(snapshot: Snapshot, starts: Ints, stop: int) -> Slots:
-    return Slots(starts.tolist(), snapshot.maturity.by_slot(starts, stop).round(4).tolist())
+    stops = np.append(starts, stop)[1:]
+    unsettled = stops - _settled_before(snapshot) > (1 - MATURE) * (stops - starts)
+    return Slots(
+        starts.tolist(), snapshot.maturity.by_slot(starts, stop).round(4).tolist(), unsettled.tolist()
+    )
+
+
+def _immature_from(snapshot: Snapshot) -> int:
+    cohorts = snapshot.maturity.starts
+    immature = cohorts[snapshot.maturity.by_slot(cohorts, FOREVER) < MATURE]
+    return int(immature.min(initial=_settled_before(snapshot)))
+
+
+def _settled_before(snapshot: Snapshot) -> int:
+    join, history = snapshot.config.join, snapshot.history
+    waits = join.unlabelled != "ignore" and not join.deltas_topic
+    return history.scores.settled_before if history and waits else FOREVER
 
 
 def read_timelines(

@@ -61,7 +61,10 @@ for (const query of ["(prefers-color-scheme: dark)", "print"]) {
 
 // One metric over time: a point for each slot, with its bounds, its limits and its incidents. Dragging picks a period.
 
-function drawTimeline(name, { page, metric, slots: { starts, maturity }, points, floors, spells, band }) {
+const immatureIn = ({ maturity, unsettled }, page) => maturity.map((share, slot) => share < page.mature || unsettled[slot]);
+
+function drawTimeline(name, { page, metric, slots, points, floors, spells, band }) {
+  const { starts, maturity, unsettled } = slots;
   const id = `${name}-chart`;
   if (!show(id, points.length > 1)) {
     fill(`${name}-point`);
@@ -76,11 +79,11 @@ function drawTimeline(name, { page, metric, slots: { starts, maturity }, points,
   const line = values.map((value, slot) => (size(points[slot]) < least ? null : value));
   const data = [starts, ends.map((end) => end?.[1] ?? null), ends.map((end) => end?.[0] ?? null), line];
   const step = starts.at(-1) - starts.at(-2);
-  const immature = maturity.map((share) => share < page.mature);
-  const key = present([`Each point is ${duration(step)} of predictions, counted, with its bounds`, immature.includes(true) && "hatched: labels still coming", floors.length > 0 && "dashed: limit", band && "green: usual now"]).join("; ");
+  const immature = immatureIn(slots, page);
+  const key = present([`Each point is ${duration(step)} of predictions, counted, with its bounds`, immature.includes(true) && "hatched: immature", floors.length > 0 && "dashed: limit", band && "green: usual now"]).join("; ");
   const describe = (slot) => {
     const point = () => `${when(starts[slot], page)} · ${ratioBeside(values[slot], floors)} of ${count(trialsOf(metric, points[slot]))} `;
-    fill(`${name}-point`, slot === null || slot >= points.length ? [key, h("span.on-screen", ". Drag to pick a period.")] : [point(), ends[slot] && `(${interval(ends[slot])})`, immature[slot] && ` · ${percent(maturity[slot])} mature`]);
+    fill(`${name}-point`, slot === null || slot >= points.length ? [key, h("span.on-screen", ". Drag to pick a period.")] : [point(), ends[slot] && `(${interval(ends[slot])})`, immature[slot] && ` · ${percent(maturity[slot])} mature`, unsettled[slot] && "; those with no label do not count yet"]);
   };
   describe(charts.get(id)?.plot.cursor.idx ?? null);
   draw(id, timelineOptions, data, { floors, spells, band, immature, describe });

@@ -44,11 +44,11 @@ function disagreement(firing, withinChance, spells, [start, stop]) {
 
 // Where labels are missing: which figures are counted, which are estimated, and how mature they are.
 function drawMaturity({ page, incident, span, ofClass: { estimate } }) {
-  const immature = span.step && span.slots.maturity.some((share) => share < page.mature);
-  const lead = estimate?.reason && h("strong", withCode(estimate.reason), " ");
+  const immature = span.step && immatureIn(span.slots, page).includes(true);
+  const lead = estimate?.reason && [h("strong", estimate.reason), " "];
   byId("maturity").className = lead ? "notice" : "note";
   if (!estimate) {
-    fill("maturity", immature && withCode("Labels are still coming for part of this period, so its counted figures may change. For an estimate, run the replay with `--from` and `--to`."));
+    fill("maturity", immature && withCode("Part of this period is immature, so its counted figures may change. For an estimate, run the replay with `--from` and `--to`."));
     return;
   }
   const made = `${counted(estimate.predictions, "prediction")} ${span.name === "all" ? "so far" : span.name === PERIOD ? "of this period" : `of the last ${span.name}`}`;
@@ -56,7 +56,7 @@ function drawMaturity({ page, incident, span, ofClass: { estimate } }) {
     .map(([metric, name]) => `${name} ${ratio(estimate[metric])} (${interval(estimate.bounds[metric])})`);
   fill("maturity", lead,
     figures.length ? `Estimates are for all ${made}` : `Nothing supports an estimate yet for the ${made}`,
-    `, of which ${count(estimate.labelled)} ${estimate.labelled === 1 ? "has" : "have"} a label. They are ${percent(estimate.maturity)} mature: that share of the expected labels has come. `,
+    `. They are ${percent(estimate.maturity)} mature: that share of their expected labels has come. `,
     incident && figures.length > 0 && `For the whole model: ${figures.join(", ")}. `,
-    span.name === PERIOD || span.name === "all" ? "All other figures count labelled predictions only." : `All other figures count the outcomes that became known in the last ${span.name}.`);
+    span.name === PERIOD || span.name === "all" ? "All other figures are counted." : `All other figures are counted, from the outcomes that became known in the last ${span.name}.`);
 }

@@ -26,15 +26,19 @@ function drawMistakes(shown) {
   }
 }
 
+// A period goes by the prediction's time, and a window by the outcome's.
 // In a multi-label task, an outcome is an example once for each class.
-function examplesOf({ page, model, className, span: { period: [start, stop] } }) {
+function examplesOf({ page, model, className, span }) {
+  const [start, stop] = span.period;
+  const isInside = ([predictedAt, outcomeAt]) => (span.name === PERIOD ? start <= predictedAt && predictedAt < stop : start <= outcomeAt && !(outcomeAt > Date.parse(page.as_of)));
   const segments = new Map(Object.entries(page.examples.series)
     .filter(([, [name, version]]) => isModel(model)({ model: name, version }))
     .map(([number, [, , values]]) => [Number(number), segmentOf(page, values)]));
   return page.examples.rows
-    .filter(([, , predicted]) => !page.paired || predicted === className || predicted === page.negative)
-    .map(([time, series, predicted, truth, bin, id]) => ({ time, segment: segments.get(series), predicted, truth, bin, id }))
-    .filter(({ time, segment }) => segment && start <= time && time < stop && isWithin(segment, choice.segment));
+    .filter(isInside)
+    .filter(([, , , predicted]) => !page.paired || predicted === className || predicted === page.negative)
+    .map(([time, , series, predicted, truth, bin, id]) => ({ time, segment: segments.get(series), predicted, truth, bin, id }))
+    .filter(({ segment }) => segment && isWithin(segment, choice.segment));
 }
 
 // Undefined for a segment that the page has no counts of. None has counts by score.

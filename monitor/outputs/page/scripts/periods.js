@@ -17,13 +17,17 @@ function pickedPeriod(page, model) {
   if (problem) return { problem };
   if (page.live) return page.refusal ? { problem: page.refusal } : { span: page.windows.find(({ name }) => name === PERIOD) };
   if (!page.steps) return { problem: "This file has too many counts to hold them by time. Run the replay again with --from and --to." };
-  const { starts, maturity } = page.steps.slots;
+  const { starts, maturity, unsettled } = page.steps.slots;
   const edges = [...starts, page.steps.stop];
   const steps = model.stored[0].steps.flatMap((_, step) => (edges[step + 1] > start && edges[step] < stop ? [step] : []));
   if (!steps.length) return { problem: `There are no counts in that period. This file covers ${between([edges[0], edges.at(-1)])}.` };
   const size = Math.ceil(steps.length / MAX_POINTS);
   const points = steps.flatMap((_, i) => (i % size ? [] : [steps.slice(i, i + size)]));
-  const slots = { starts: points.map(([step]) => starts[step]), maturity: points.map((own) => Math.min(...own.map((step) => maturity[step]))) };
+  const slots = {
+    starts: points.map(([step]) => starts[step]),
+    maturity: points.map((own) => Math.min(...own.map((step) => maturity[step]))),
+    unsettled: points.map((own) => own.some((step) => unsettled[step])),
+  };
   const period = [edges[steps[0]], edges[steps.at(-1) + 1]];
   const span = { name: PERIOD, period, slots, complete_since: null, ranking: [], ranked: 0, step: page.steps.length };
   return { span, view: summedView(page, model, steps, size) };

@@ -282,7 +282,7 @@ def labels_biased(tasks: TaskSelector) -> AlertingRule:
     name = "ClassifierLabelsBiased"
     description = (
         f"{_TASK}: the labelled predictions are no fair sample, so the counted metrics are off. "
-        "Go by the estimates, which the monitor's page shows beside them."
+        "The monitor's page has the estimates, and says what to do."
     )
     expr = tasks.held_while_behind(name, _warned(tasks, BIASED_LABELS))
     return AlertingRule(
