@@ -92,6 +92,11 @@ class Scraped(Prometheus):
         ]
 
 
+def window_for(query):
+    """The last 5 minutes are immature, so they have no line for a mature estimate."""
+    return "all" if query.legend.endswith(" estimated") else "5m"
+
+
 def query_at(place):
     [query] = (query for query in queries(QUALITY) if query.place == place)
     return query
@@ -108,20 +113,25 @@ def fraud(tmp_path_factory):
         yield driver.feed(watermark=now + MINUTE)
 
 
-def spam_traffic(minute):
-    """From minute 20, MODEL flags much that is not spam. Its rival always did. A tenth get no label.
+def spam_events(minute):
+    """From minute 20, MODEL flags much that is not spam. Its rival always did.
 
-    The rival's labels take a minute, and only a tenth of what it does not flag gets one.
+    A tenth get no label, nor do half of the false flags. Half of the labels take a minute.
     """
-    now, events = START + minute * MINUTE, []
+    now = START + minute * MINUTE
     for model, version, fp in ((MODEL, "", 60 if minute >= 20 else 2), ("rival", "v2", 80)):
         for n, (predicted, truth) in enumerate(confusion(tp=40, fp=fp, fn=3, tn=60)):
             id, score = f"{model}-{minute}-{n}", 0.1 + 0.5 * predicted + 0.2 * truth
             segment = ("de" if predicted > truth or n % 2 else "en",)
-            events.append(P(id, now, predicted, model=model, version=version, score=score, segment=segment))
-            if n % 10 and (model == MODEL or predicted or n % 10 == 3):
-                events.append(L(id, now + (SECOND if model == MODEL else MINUTE), truth))
-    return events, now + SECOND
+            yield P(id, now, predicted, model=model, version=version, score=score, segment=segment)
+            if n % (2 if predicted > truth else 10):
+                yield L(id, now + MINUTE * (n % 4 < 2), truth)
+
+
+def spam_traffic(minute):
+    now = START + minute * MINUTE
+    events = [event for made in range(max(minute - 1, 0), minute + 1) for event in spam_events(made)]
+    return [event for event in events if event.time == now], now + SECOND
 
 
 def publish(driver, *servers):
@@ -167,8 +177,7 @@ def scraped(tmp_path_factory, fraud):
 @pytest.mark.system
 def test_every_query_returns_numbers_and_the_labels_that_its_legend_names(scraped, board):
     for query in queries(board):
-        is_for_mature = query.legend.endswith(" estimated")  # which the last 5 minutes are not
-        answer = scraped.ask(board, query, **{"window": "all"} if is_for_mature else {})
+        answer = scraped.ask(board, query, window=window_for(query))
         assert answer and all(map(math.isfinite, answer.values())), query
         # The model that fires has no version, and only a `*` rule has a segment.
         named = set(re.findall(r"{{(\w+)}}", fill(board, query.legend, CHOSEN))) - {"version", "segment"}
@@ -188,7 +197,7 @@ def test_every_variable_has_options_and_its_default_is_one(scraped, board):
 def test_a_model_with_regex_characters_and_no_version_can_be_chosen(scraped):
     assert MODEL in scraped.options(QUALITY, "model")
     for query in queries(QUALITY):
-        answer = scraped.ask(QUALITY, query, model=MODEL)
+        answer = scraped.ask(QUALITY, query, model=MODEL, window=window_for(query))
         assert {dict(labels).get("model", MODEL) for labels in answer} == {MODEL}, query
 
 
@@ -223,13 +232,15 @@ def test_a_breakdown_equals_the_reports(scraped, fraud, field, label, figure):
 def test_the_estimate_leads_where_the_report_gives_a_reason(scraped):
     columns = [scraped.ask(QUALITY, query_at(f"Where the estimate leads {ref}")) for ref in "ABCDE"]
     assert all(column.keys() == columns[0].keys() for column in columns)  # so they share their rows
-    assert {dict(labels)["model"] for labels in columns[0]} == {"rival"}
-    [recall] = (labels for labels in columns[0] if dict(labels)["metric"] == "recall")
-    [row] = (row for row in scraped.report["estimates"] if row["window"] == "5m" and row["reason"])
-    counted = row_of(scraped.report, model="rival", window="5m", segment={})["recall"]
-    shown = [column[recall] for column in columns]
-    assert shown == [row["recall"], *row["bounds"]["recall"], counted, row["maturity"]]
-    assert dict(recall)["why"].endswith("go by the estimate.")
+    rivals = {dict(labels)["metric"]: labels for labels in columns[0] if ("model", "rival") in labels}
+    assert rivals.keys() == {"precision", "f1"}  # recall does not depend on false flags
+    row = row_of(scraped.report, "estimates", model="rival", window="5m")
+    counted = row_of(scraped.report, model="rival", window="5m", segment={})
+    assert row["reason"]
+    for metric, labels in rivals.items():
+        shown = [column[labels] for column in columns]
+        assert shown == [row[metric], *row["bounds"][metric], counted[metric], row["maturity"]]
+        assert dict(labels)["why"].endswith("go by the estimate.")
 
 
 @pytest.mark.system
