@@ -7,7 +7,7 @@ TEST_ENV := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --no-header --python-version 3.11 --extra fast
 
-.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-series bench-scale bench-flink test-flink soak
+.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-series bench-scale bench-flink test-flink soak
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -45,6 +45,11 @@ bench: .venv/.dev ## Compare CPU and memory with peers and the release, in round
 
 bench-alerts: .venv/.bench ## Compare how fast, and how rarely falsely, alert methods page
 	$(BIN)/python -m benchmarks.alerts $(ARGS)
+
+bench-labels: .venv/.dev ## Measure estimates, onsets and canary verdicts on streams with late labels
+	$(BIN)/python -m benchmarks.estimates
+	$(BIN)/python -m benchmarks.onset
+	$(BIN)/python -m benchmarks.canary
 
 bench-series: .venv/.runtime ## Measure memory, disk and speed with many series or classes
 	$(BIN)/python -m benchmarks.series $(ARGS)

@@ -159,7 +159,7 @@ def test_the_recursion_equals_a_sum_over_every_partition():
     events, trials = np.array([50.0, 10, 30, 9, 0]), np.array([500.0, 100, 100, 20, 0])
     widths, exposure = np.array([0.0, DAY, 6 * HOUR, HOUR, HOUR]), np.array([5.0, 10, 20, 40, 80])
     usual, doubt = rates.pooled_rate(events.sum(), trials.sum()), 1 / 99.5 + 1 / 621.5
-    moments = np.zeros(3)
+    moments = {guess: np.zeros(3) for guess in rates.GUESSES}
     for life, spread, cuts in (
         (*guess, cuts) for guess in rates.GUESSES for cuts in itertools.product([False, True], repeat=3)
     ):
@@ -172,7 +172,8 @@ def test_the_recursion_equals_a_sum_over_every_partition():
             chance *= np.exp(betaln(a, b) - betaln(*prior))
             mean += exposure[start:stop].sum() * a / (a + b)
             variance += exposure[start:stop].sum() ** 2 * a * b / (a + b) ** 2 / (a + b + 1)
-        moments += chance * np.array([1, mean, mean**2 + variance])
-    _, mean, square = moments / moments[0]
+        moments[life, spread] += chance * np.array([1, mean, mean**2 + variance])
+    overall, wary = (each / each[0] for each in (sum(moments.values()), moments[rates.GUESSES[rates.WARY]]))
+    error = max(square - 2 * overall[1] * mean + overall[1] ** 2 for _, mean, square in (overall, wary))
     found = rates.expected_events(events[None], trials[None], widths, exposure[None, :, None])
-    assert np.ravel(found) == pytest.approx([mean, square - mean**2])
+    assert np.ravel(found) == pytest.approx([overall[1], error])

@@ -12,6 +12,7 @@ from monitor.units import DAY, HOUR
 
 # The mean time between changes, and their standard deviation in log odds.
 GUESSES = ((20 * DAY, 0.6), (DAY, 0.2), (DAY, 0.6), (2 * HOUR, 0.2), (2 * HOUR, 0.6))
+WARY = 2  # a calm past does not rule out a fall, so the error is at least what this guess gives
 _LIFE, _SPREAD = np.array(GUESSES).T[..., None]
 
 
@@ -24,7 +25,7 @@ def pooled_rate(events: Floats, trials: Floats) -> Floats:
 def expected_events(
     events: Floats, trials: Floats, widths: Floats, exposure: Floats
 ) -> tuple[Floats, Floats]:
-    """The mean and variance of Σ rate · exposure over the blocks, for each unit and question.
+    """The mean and mean squared error of Σ rate · exposure over the blocks, for each unit and question.
 
     `events` and `trials` are by unit and block, oldest first, and `exposure` by unit, block and question.
     The first block stands for all earlier time, and shares its rate with no other.
@@ -61,8 +62,9 @@ def expected_events(
         square[:, :, stop] = (chance @ (before_square + 2 * before * added + added_square))[:, :, 0]
 
     belief = np.exp(evidence[..., -1] - logsumexp(evidence[..., -1], axis=0))[..., None]
-    first, second = ((belief * moment[:, :, -1]).sum(axis=0) for moment in (mean, square))
-    return first, (second - first**2).clip(0)
+    expected = (belief * mean[:, :, -1]).sum(axis=0)
+    error = square[:, :, -1] - 2 * expected * mean[:, :, -1] + expected**2
+    return expected, np.maximum((belief * error).sum(axis=0), error[WARY]).clip(0)
 
 
 def _running(values: Floats) -> Floats:
