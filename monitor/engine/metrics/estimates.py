@@ -135,8 +135,8 @@ class Estimator:
             waiting, wrong_out, right_out = waiting * (1 - never), 1 + _TINY - if_wrong, 1 + _TINY - if_right
 
         def mistakes(rate: Floats) -> Floats:
-            chance: Floats = rate * wrong_out / (rate * wrong_out + (1 - rate) * right_out)
-            return waiting * chance
+            expected: Floats = waiting * rate * wrong_out / (rate * wrong_out + (1 - rate) * right_out)
+            return expected
 
         most = self._by_window(waiting)
         return most, self._moves(learned, mistakes, 1 - np.minimum(lag, 1 / lag), most)
