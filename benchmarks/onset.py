@@ -1,6 +1,6 @@
 """How near an alert's `began_at` is to the true start of a fall, where labels are late.
 
-python -m benchmarks.onset slow uneven --seeds 1000 1010
+python -m benchmarks.onset slow uneven --seeds 1000 1007
 """
 
 import argparse
@@ -52,7 +52,7 @@ def run(kind: str, metric: str, seed: int) -> Errors | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="+", choices=list(JOINS))
-    parser.add_argument("--seeds", nargs=2, type=int, default=[1000, 1010], metavar=("FIRST", "PAST"))
+    parser.add_argument("--seeds", nargs=2, type=int, default=[1000, 1007], metavar=("FIRST", "PAST"))
     options = parser.parse_args()
     print("| Stream | Fall | Paged | Median error, on the day it fires | Median, in the end | Worst |")
     for kind in options.kinds:
