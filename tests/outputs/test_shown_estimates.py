@@ -9,7 +9,7 @@ from rich.console import Console
 from monitor.outputs.report import build_report
 from monitor.outputs.status import Reading, Status
 from monitor.outputs.terminal import print_report
-from monitor.units import DAY
+from monitor.units import DAY, MINUTE
 from tests.driver import START, confusion, pairs, row_of, values_of
 from tests.misleading_labels import NOW, reviewed_sample, slow_mistakes
 from tests.oracle import L, P
@@ -45,6 +45,23 @@ def test_the_counted_figures_come_first_where_the_two_agree(drive):
 def test_the_terminal_is_quiet_where_every_prediction_has_a_truth(drive):
     labelled = drive().feed(pairs(confusion(tp=90, fp=10, fn=10)))
     assert "stimate" not in printed(labelled.engine.snapshot())
+
+
+def test_a_fall_with_prompt_labels_needs_no_estimate(drive):
+    driver = drive(alerts=[])
+    for minute in range(14):
+        time = START + minute * MINUTE
+        driver.feed(pairs(confusion(tp=500, fp=500 * (minute >= 10), tn=500), time), time)
+    assert "stimate" not in printed(driver.engine.snapshot())
+
+
+def test_the_estimate_leads_where_a_window_counts_late_labels_of_earlier_predictions(drive):
+    earlier = [each for n in range(500) for each in (P(str(n), START, 1), L(str(n), NOW, 0))]
+    driver = drive(alerts=[], windows=["5m"], join={"wait": "1d"})
+    driver.feed(earlier + pairs(confusion(tp=500, tn=500), NOW), NOW)
+    text = printed(driver.engine.snapshot())
+    assert titles(text) == ["Estimated", "Counted"]
+    assert "late labels for earlier predictions" in text
 
 
 def test_silence_that_is_a_label_needs_no_estimate_once_it_has_settled(drive):
