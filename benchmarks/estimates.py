@@ -86,7 +86,7 @@ def show(rows: dict[str, list[Row]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kinds", nargs="*", default=list(JOINS), choices=list(JOINS))
-    parser.add_argument("--first-seed", type=int, default=1000, help="seeds under 100 were used for tuning")
+    parser.add_argument("--first-seed", type=int, default=2000, help="lower seeds were used in development")
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--looks", type=int, default=300, help="at each file")
     parser.add_argument(

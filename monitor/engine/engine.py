@@ -264,6 +264,7 @@ class Engine:
             doomed_history=self.counts.doomed,
             sample=self.sampler.sample(self.watermark, self.series.parents()) if self.sampler else NO_SAMPLE,
             history=self.counts.history(),
+            arrivals=self.counts.arrivals(),
             label_ages=self.counts.label_ages(),
             retired=self.series.retired,
             weighted=self.counts.weighted,

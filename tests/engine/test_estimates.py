@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import betaln
 
-from benchmarks.label_streams import JOINS, START, feeding, simulate
+from benchmarks.label_streams import JOINS, START, feeding, label_times, simulate
 from monitor.config import Config
 from monitor.engine.metrics import rates
 from monitor.outputs.report import build_report
@@ -177,3 +177,26 @@ def test_the_recursion_equals_a_sum_over_every_partition():
     error = max(square - 2 * overall[1] * mean + overall[1] ** 2 for _, mean, square in (overall, wary))
     found = rates.expected_events(events[None], trials[None], widths, exposure[None, :, None])
     assert np.ravel(found) == pytest.approx([overall[1], error])
+
+
+def test_a_large_fall_is_not_understated_while_its_mistakes_are_still_out():
+    stream = simulate("uneven", 20, 7, rate=8)
+    random, flagged = np.random.default_rng(1), stream.score >= 0.5
+    truth = stream.truth & ~((stream.time > START + 17 * DAY) & flagged & (random.random(len(flagged)) < 0.4))
+    stream = stream._replace(
+        truth=truth, label_time=label_times("uneven", stream.time, flagged, truth, random)
+    )
+    with feeding({"model": stream}, join=JOINS["uneven"], alerts=[]) as feed:
+        row = row_of(report_of(feed.until(START + 20 * DAY - 1, 10 * DAY)), "estimates", window="24h")
+    made = stream.time >= START + 19 * DAY
+    assert row["precision"] == pytest.approx(truth[made & flagged].mean(), abs=0.03)
+
+
+def test_a_short_window_with_every_label_in_has_its_counted_figure():
+    times = range(START, START + 10 * MINUTE + 50_000, 100)
+    events = [P(str(time), time, 1) for time in times]
+    events += [L(str(time), time, int(time < START + 6 * MINUTE or time % 200 == 0)) for time in times]
+    report = report_of(replayed(events, times[-1]))
+    row, counted = (row_of(report, part, window="5m") for part in ("estimates", "series"))
+    assert (row["precision"], row["reason"]) == (counted["precision"], None)
+    assert row["predictions"] == counted["tp"] + counted["fp"]

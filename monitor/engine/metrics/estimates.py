@@ -42,6 +42,12 @@ class Estimate(NamedTuple):
     bounds: dict[str, tuple[float, float]]
     counted: ConfusionMatrix  # of those that have a label
 
+    def as_counted(self, matrix: ConfusionMatrix) -> "Estimate":
+        """That of exactly these outcomes."""
+        counts, figures = matrix.counts, _figures(matrix, 0, 0, 0)
+        sizes = sum(counts), counts.tp + counts.fp, sum(counts)
+        return Estimate(self.series, self.class_index, *sizes, 1.0, *figures, matrix)
+
     def gap_to(self, matrix: ConfusionMatrix) -> float:
         """How far a metric of the matrix lies outside its bounds, at the most."""
         values = ((matrix.value(metric), *bounds) for metric, bounds in self.bounds.items())
@@ -65,6 +71,11 @@ class _Rates(NamedTuple):
     prior: Floats  # the trials' worth by which a band leans on its unit
     band_trials: Floats
     band_rate: Floats
+
+    def by_band_at(self, rate: Floats) -> Floats:
+        """Each band's rate when its unit's is this. A rise takes the same share of what is left in each."""
+        risen = 1 - (1 - self.band_rate) * (1 - rate) / (1 - self.rate)
+        return np.where(rate > self.rate, risen, self.band_rate * rate / self.rate)
 
     def error_of_bands(self, exposure: Floats) -> Floats:
         """The variance that comes of unlabelled predictions lying in other bands than the labelled ones."""
@@ -169,7 +180,7 @@ class Estimator:
         rate = total / by_block.sum(axis=1).clip(_TINY**2)
         mean = np.zeros_like(rate)
         for column, inside in enumerate(self._within.T):
-            moves = moved(np.minimum(rate[self._unit, column] * risk, 1))
+            moves = moved(rates.by_band_at(rate[:, column, None])[self._unit, self._band])
             mean[:, column] = self._by_unit(moves * inside[self._block])
 
         variance += rates.error_of_bands(np.einsum("ubk,bw->uwk", self._by_band(exposure), self._within))

@@ -14,8 +14,7 @@ def shown_estimates(report: Report) -> list[EstimateRecord]:
     def adds_to_counts(row: EstimateRecord) -> bool:
         counted = outcomes.get((row.model, row.version, row.class_, row.window), 0)
         if row.labelled == row.predictions:
-            # Estimates go by whole minutes, so only surplus outcomes show that late labels were counted.
-            return row.reason is not None and counted > row.predictions
+            return row.reason is not None
         return row.reason is not None or row.maturity < 1 or counted != row.predictions
 
     return list(filter(adds_to_counts, report.estimates))

@@ -34,6 +34,7 @@ from monitor.outputs.report.model import (
     Weights,
 )
 from monitor.scores import EDGES, HUNDREDTHS
+from monitor.units import MINUTE
 
 _HUNDREDTHS = EDGES.searchsorted(HUNDREDTHS)
 
@@ -151,7 +152,10 @@ class WindowRows:
         found = self._snapshot.estimates.get(self._window, ())
         for each in sorted(found, key=lambda each: self._snapshot.series[each.series].key):
             model, version, _ = self._snapshot.series[each.series].key
-            differs = each.gap_to(self._matrices[each.series][each.class_index])
+            counted = self._matrices[each.series][each.class_index]
+            # Cohorts go by whole minutes, so a short window's may reach further back than it does.
+            if each.labelled == each.predictions >= sum(counted.counts) > 0 and self._splits_minutes:
+                each = each.as_counted(counted)
             yield EstimateRecord(
                 model,
                 version,
@@ -161,9 +165,14 @@ class WindowRows:
                 each.labelled,
                 round(each.maturity, 4),
                 bounds=each.bounds,
-                reason=_why_it_differs(each) if differs else None,
+                reason=_why_it_differs(each) if each.gap_to(counted) else None,
                 **each.values,
             )
+
+    @property
+    def _splits_minutes(self) -> bool:
+        rollup = self._snapshot.windows[self._window].rollup
+        return bool(rollup and rollup.resolution % MINUTE)
 
     def _shown_series(self) -> list[tuple[int, Series]]:
         """A model's newest version stays, at zero, when its window drains; other series go."""
