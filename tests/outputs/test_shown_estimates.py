@@ -6,11 +6,12 @@ import re
 import pytest
 from rich.console import Console
 
+from monitor.outputs.page.incidents import latest_rows
 from monitor.outputs.report import build_report
 from monitor.outputs.status import Reading, Status
 from monitor.outputs.terminal import print_report
-from monitor.units import DAY, MINUTE
-from tests.driver import START, confusion, pairs, row_of, values_of
+from monitor.units import DAY, HOUR, MINUTE
+from tests.driver import START, confusion, pairs, replayed, row_of, values_of
 from tests.misleading_labels import NOW, reviewed_sample, slow_mistakes
 from tests.oracle import L, P
 
@@ -87,3 +88,12 @@ def test_a_scrape_has_each_estimate_with_its_bounds_and_maturity(drive):
 def test_an_estimate_that_nothing_supports_is_absent_from_a_scrape(drive):
     text = drive().feed([P(str(n), START, n % 2) for n in range(100)]).metrics()
     assert "\nclassifier_estimated_" not in text
+
+
+def test_a_firing_alerts_latest_figure_has_the_late_labels_that_its_rule_sees():
+    times = range(START, START + 6 * HOUR, 2000)
+    events = [P(str(time), time, 1) for time in times]
+    events += [L(str(time), time + 3 * HOUR, time // 2000 % 2) for time in times if time < START + 3 * HOUR]
+    snapshot = replayed(events, times[-1], alerts=[{"metric": "precision", "below": 0.9}])
+    [latest] = latest_rows(snapshot, snapshot.alerts.alerts).values()
+    assert latest.row.precision == pytest.approx(0.5, abs=0.02)

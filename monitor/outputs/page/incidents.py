@@ -1,6 +1,5 @@
 """Gathers an alert's own outcomes, and those of the normal time before it."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -94,7 +93,7 @@ def build_incident(status: Status, alert: Alert, record: AlertRecord) -> Inciden
 
 def latest_rows(snapshot: Snapshot, firing: Sequence[Alert]) -> dict[str, AlertNow]:
     """Each alert's outcomes, as its rule sees them, over as long a time as it took to fire, up to now."""
-    snapshot = dataclasses.replace(snapshot, history=snapshot.arrivals)
+    snapshot = replace(snapshot, history=snapshot.arrivals)
     history, found = snapshot.history, {}
     if history is None or snapshot.watermark == NEVER:
         return {}
