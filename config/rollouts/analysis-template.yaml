@@ -21,12 +21,12 @@ spec:
     - name: candidate-is-not-worse
       initialDelay: 5m # the monitor knows the candidate only once it has made a prediction
       interval: 1m
-      count: 20160 # two weeks; a verdict waits for the slowest labels, so allow for those
+      count: 40320 # four weeks; a verdict waits for the slowest labels, so allow for those
       successCondition: result == "pass"
       failureCondition: result == "worse"
       consecutiveSuccessLimit: 1 # the first `pass` promotes
       failureLimit: 0 # the first `worse` aborts
-      inconclusiveLimit: 20159 # nothing but `inconclusive` in that time pauses the rollout
+      inconclusiveLimit: 40319 # nothing but `inconclusive` in that time pauses the rollout
       consecutiveErrorLimit: 10
       provider:
         web:
