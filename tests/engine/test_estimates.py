@@ -200,3 +200,13 @@ def test_a_short_window_with_every_label_in_has_its_counted_figure():
     row, counted = (row_of(report, part, window="5m") for part in ("estimates", "series"))
     assert (row["precision"], row["reason"]) == (counted["precision"], None)
     assert row["predictions"] == counted["tp"] + counted["fp"]
+
+
+def test_mistakes_that_are_only_slow_are_no_biased_sample():
+    stream = simulate("uneven", 9, 7, "precision", START + 7 * DAY, rate=8)
+    with feeding({"model": stream}, join=JOINS["uneven"], alerts=[]) as feed:
+        report = report_of(feed.until(START + 9 * DAY, 10 * DAY))
+    row = row_of(report, "estimates", window="all")
+    assert row["maturity"] > 0.95
+    assert "still to come" in row["reason"]
+    assert "biased_labels" not in codes(report)

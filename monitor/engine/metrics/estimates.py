@@ -42,6 +42,12 @@ class Estimate(NamedTuple):
     bounds: dict[str, tuple[float, float]]
     counted: ConfusionMatrix  # of those that have a label
 
+    @property
+    def is_sample(self) -> bool:
+        """Whether more of the missing labels will never come than are still to come."""
+        due = self.labelled / max(self.maturity, _TINY)
+        return self.labelled > 0 and self.predictions - due > due - self.labelled
+
     def as_counted(self, matrix: ConfusionMatrix) -> "Estimate":
         """That of exactly these outcomes."""
         counts, figures = matrix.counts, _figures(matrix, 0, 0, 0)

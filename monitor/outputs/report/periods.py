@@ -167,7 +167,7 @@ def period_warnings(snapshot: Snapshot, period: Period) -> list[Warning]:
 def _why_immature(snapshot: Snapshot, period: Period) -> str | None:
     join, maturity = snapshot.config.join, snapshot.maturity.of(period)
     if maturity < MATURE:
-        return f"About {maturity:.0%} of this period's labels have come"
+        return f"About {int(100 * maturity)}% of this period's labels have come"
     if snapshot.history and join.unlabelled != "ignore" and not join.deltas_topic:
         settled_before = snapshot.history.scores.settled_before
         if period.stop - settled_before > (1 - MATURE) * (period.stop - period.start):

@@ -154,7 +154,7 @@ def _biased_labels(status: Status) -> Iterator[Warning]:
 
 
 def _bias_of(estimate: Estimate, snapshot: Snapshot) -> str | None:
-    if estimate.gap_to(estimate.counted) > _NOTABLE_BIAS:
+    if estimate.is_sample and estimate.gap_to(estimate.counted) > _NOTABLE_BIAS:
         return (
             "The counted metrics and the curves are off, so read the estimates. To put them right too, give "
             "each label the weight 1 / (its chance of being labelled), and name that field as "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET, UnsetType
 
+from monitor.config.model import Join
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
 from monitor.engine.counts.series import Series, latest_by_model
@@ -17,7 +18,6 @@ from monitor.engine.metrics.comparison import separated, standing_of
 from monitor.engine.metrics.confusion import METRICS, Cells, ClassMatrices, ConfusionMatrix, averages
 from monitor.engine.metrics.curves import Curve, curve_of, histogram
 from monitor.engine.metrics.estimates import Estimate
-from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.snapshot import Snapshot
 from monitor.outputs.report.model import (
     AverageFigures,
@@ -165,7 +165,7 @@ class WindowRows:
                 each.labelled,
                 round(each.maturity, 4),
                 bounds=each.bounds,
-                reason=_why_it_differs(each) if each.gap_to(counted) else None,
+                reason=_why_it_differs(each, self._config.join) if each.gap_to(counted) else None,
                 **each.values,
             )
 
@@ -219,13 +219,12 @@ class WindowRows:
         return Choice(goal, threshold, *matrix.counts, sums.precision, sums.recall, sums.f1, cost, weights)
 
 
-def _why_it_differs(estimate: Estimate) -> str:
-    if estimate.maturity < MATURE:
-        return (
-            f"Only about {estimate.maturity:.0%} of the labels for these predictions have come, and the "
-            "counted figures go by the labels that came."
-        )
-    if estimate.gap_to(estimate.counted):
+def _why_it_differs(estimate: Estimate, join: Join) -> str:
+    if join.unlabelled == "ignore" and estimate.is_sample and estimate.gap_to(estimate.counted):
         share = estimate.labelled / estimate.predictions
         return f"{share:.1%} of these predictions have a label, and those are not typical of the rest."
+    if estimate.maturity < 1:
+        return (
+            "Labels are still to come for these predictions, and the counted figures go by those that came."
+        )
     return "The counted figures include late labels for earlier predictions."

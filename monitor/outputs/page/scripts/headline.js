@@ -27,7 +27,7 @@ function drawHeadline(shown) {
         h(`span.${behind ? "other-figure" : "figure"}.${tone}`, ratioBeside(row[metric], floors)),
         h(behind ? "span.quiet" : "span.bounds.quiet", interval(row.bounds[metric])),
         kind && h("span.kind", kind))));
-    fill(`${metric}-why`, value !== null && under !== firing && disagreement(firing, ends[1] >= Math.max(...floors), spells, span.period));
+    fill(`${metric}-why`, value !== null && !estimate?.reason && under !== firing && disagreement(firing, ends[1] >= Math.max(...floors), spells, span.period));
     const band = rules.find((rule) => rule.usual_range)?.usual_range;
     drawTimeline(metric, { page, metric, slots: span.slots, points, floors, spells, band });
   }
