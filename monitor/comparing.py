@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def _pairs(
         [number for number, series in join.series.items() if series.parent in totals]
         for totals in contests[0]
     )
-    contest_of = np.zeros(max(join.series) + 1, np.int64)
+    contest_of = np.zeros(max(chain(join.series, *chain(*contests))) + 1, np.int64)
     for place, contest in enumerate(contests[1:], 1):
         contest_of[contest.baseline + contest.candidate] = place
     joint = _Joint(contest_of)

@@ -132,6 +132,14 @@ class Lost(NamedTuple):
     events: Ints
 
 
+class Unusable(NamedTuple):
+    """Predictions that were rejected only for their class or score. `series` indexes `series_keys`."""
+
+    time: Ints
+    series: Ints
+    series_keys: Sequence[SeriesKey]
+
+
 @dataclass(frozen=True, slots=True)
 class Published:
     """Changes to counts, from a join that ran elsewhere. `series` indexes `series_keys`, or is -1."""

@@ -22,7 +22,7 @@ from monitor.engine.join.offline import Layout, OfflineJoin
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
-from monitor.events import Events, Stream
+from monitor.events import Events, Stream, Unusable
 from monitor.outputs.status import Reading, Status
 from monitor.sources import Subscription
 from monitor.sources.files import read_files
@@ -142,7 +142,7 @@ class Replay:
             config.model_copy(update={"history": endless}), StateFolder(Path(self._scratch.name)), limits
         )
         self.join = OfflineJoin(config, self._engine.series, self._engine.folder.path / "rows", limits)
-        self.add = self.join.add
+        self.add, self.note_unusable = self.join.add, self._engine.note_unusable
 
     def __enter__(self) -> Self:
         return self
@@ -228,6 +228,7 @@ def replay_source(
     with Replay(config) as run:
         kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
         run.add(first_ids.keeping(kept), source.layout)
+        run.note_unusable(_unusable_up_to(as_of, intake))
         run.join.timed = source.timed
         if as_of is not None and not source.timed:
             raise InputError("--as-of needs a time column; name it with --time")
@@ -267,6 +268,12 @@ def _up_to(as_of: int, events: Events, intake: Intake) -> Events:
         return events
     intake.read[events.stream] -= len(events.time) - len(kept)
     return events.only(kept)
+
+
+def _unusable_up_to(as_of: int | None, intake: Intake) -> Iterator[Unusable]:
+    for time, series, names in intake.take_unusable():
+        kept = time <= (FOREVER if as_of is None else as_of)
+        yield Unusable(time[kept], series[kept], names)
 
 
 def _require_usable_events(intake: Intake, source: EventSource, config: Config) -> None:

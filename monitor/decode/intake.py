@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from monitor.decode.columns import RowBatch
-from monitor.events import Ints, Lost, Mask, Reason, Skip, Stream
+from monitor.events import Ints, Lost, Mask, Reason, Skip, Stream, Unusable
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ class Intake:
         self.skipped: Counter[tuple[Stream, Skip]] = Counter()
         self.unlisted: dict[Stream, list[str]] = {}
         self.warnings: dict[str, str] = {}  # by code
+        self.unusable: list[Unusable] = []  # until `take_unusable`
         self._lost: list[Lost] | None = None
         self._monotonic = monotonic
         self._first: dict[tuple[Stream, Reason], str] = {}
@@ -76,6 +77,10 @@ class Intake:
                 spread(*kind, count, np.array(record_times if len(record_times) else [now], np.int64))
             )
         return [lost._replace(time=np.where(lost.time < 0, now, lost.time.clip(max=now))) for lost in dated]
+
+    def take_unusable(self) -> list[Unusable]:
+        taken, self.unusable = self.unusable, []
+        return taken
 
     def warn_once(self, code: str, message: str) -> None:
         if code not in self.warnings:
@@ -124,12 +129,15 @@ class RowChecks:
 
     def __init__(self, batch: RowBatch, stream: Stream, intake: Intake) -> None:
         self.accepted = np.ones(len(batch), np.bool_)
+        self.sound_otherwise = self.accepted.copy()  # with no fault but in the predicted class or score
         self._batch = batch
         self._stream = stream
         self._intake = intake
 
     def reject(self, faulty: Mask, reason: Reason, cause: Callable[[int], str]) -> None:
         """`cause` is asked about the first faulty row only."""
+        if reason not in (Reason.BAD_PREDICTION, Reason.BAD_SCORE):
+            self.sound_otherwise &= ~faulty
         fresh = faulty & self.accepted
         count = int(np.count_nonzero(fresh))
         if not count:

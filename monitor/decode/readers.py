@@ -51,6 +51,7 @@ from monitor.events import (
     Reason,
     Skip,
     Stream,
+    Unusable,
     none_awaited,
 )
 from monitor.units import MAX_AHEAD, format_time
@@ -288,6 +289,8 @@ class PredictionReader(StreamReader):
         if not checks.accepted.all():
             rows = np.flatnonzero(checks.accepted)
             ids = pick(ids, rows)
+            if len(unusable := np.flatnonzero(checks.sound_otherwise & ~checks.accepted)):
+                self._intake.unusable.append(Unusable(time[unusable], *combine_series(names, unusable)))
         if not ids:
             return None
         series, keys = combine_series(names, rows)

@@ -52,6 +52,7 @@ from monitor.events import (
     Published,
     Reason,
     Stream,
+    Unusable,
     none_awaited,
 )
 from monitor.units import DAY, FOREVER, HOUR, MAX_AHEAD, MINUTE, NEVER, format_time, round_up
@@ -182,6 +183,11 @@ class Engine:
             # Whatever its record says, an event that is read now was not produced before the watermark.
             self.alerting.completeness.losses.add(each._replace(time=np.maximum(each.time, self.watermark)))
 
+    def note_unusable(self, unusable: Iterable[Unusable]) -> None:
+        """They have no outcome, but a comparison counts them against their models."""
+        for time, rows, names in unusable:
+            self.counts.add_unusable(time, self.series.assign(names, rows, time), self.series.parents())
+
     def process(self, batch: Sequence[Events], watermark: int, *, caught_up: bool = True) -> list[Refused]:
         """Join a batch, then move the watermark on, if the one given is later."""
         timely, tables, refused = [], [], []
@@ -266,6 +272,7 @@ class Engine:
             history=self.counts.history(),
             arrivals=self.counts.arrivals(),
             label_ages=self.counts.label_ages(),
+            losses=self.counts.losses(),
             retired=self.series.retired,
             weighted=self.counts.weighted,
         ).on_one_scale()

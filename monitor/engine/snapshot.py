@@ -14,7 +14,7 @@ from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.history import History, Period, Rollups
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.series import Series
-from monitor.engine.counts.store import ALL, Window
+from monitor.engine.counts.store import ALL, LossHistory, Window
 from monitor.engine.counts.tally import Tally
 from monitor.engine.join.examples import NO_SAMPLE, Example, Sample
 from monitor.engine.metrics.cohorts import read_blocks
@@ -47,6 +47,7 @@ class Snapshot:
     history: History | None = None  # None where events have no times
     arrivals: History | None = None  # the same by each outcome's own time, as rules see it
     label_ages: Rollups | None = None
+    losses: LossHistory | None = None
     has_wait: bool = True  # a replay may have none
     retired: Mapping[int, Series] = field(default_factory=dict)  # only history still refers to these
     period: Period | None = None  # what the window `period` covers, if there is one

@@ -202,6 +202,7 @@ class Task:
         caught_up = self._is_caught_up(watermark, now)
         for stream, reason, count, id, cause in engine.process(events, watermark, caught_up=caught_up):
             self.intake.reject(stream, reason, count, f"the id {id!r}", cause)
+        engine.note_unusable(self.intake.take_unusable())
         self._note_rejections(batch, now)
 
     def _count_deltas(

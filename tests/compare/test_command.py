@@ -238,3 +238,36 @@ def test_the_ci_example_fails_a_worse_candidate(write, tmp_path):
     )
     assert done.returncode == 3, done.stderr
     assert json.loads((tmp_path / "comparison.json").read_text())["verdict"] == "worse"
+
+
+@pytest.mark.parametrize(("classes", "metric"), [(2, "recall"), (2, "accuracy"), (3, "f1")])
+def test_a_prediction_with_no_usable_class_is_a_mistake(compare, write, serve, classes, metric):
+    truth, old, _ = noisy(classes)
+    failed = (old != truth) | ((truth == 1) & (np.arange(len(truth)) % 8 > 0))
+    settings = {"classes": ["0", "1", "2"]} if classes > 2 else {}
+    files = write(truth, old, np.where(failed, "", old.astype(str)), segments=["country"], **settings)
+    options = {"average": "macro", "labels": [0, 1, 2]} if classes > 2 and metric != "accuracy" else {}
+    as_mistakes = np.where(failed, 3 if classes > 2 else 1 - truth, old)
+    expected = getattr(metrics, f"{metric}_score")(truth, as_mistakes, **options)
+    for source in (files, ("--url", serve(files))):
+        status, found = compare(*MODELS, *source, "--metric", metric, "--each", "country")
+        assert (status, found["candidate"]["value"]) == (3, pytest.approx(expected))
+        assert [each["verdict"] for each in found["segments"]] == ["worse"] * 3
+        assert [warning["code"] for warning in found["warnings"]] == ["unusable_predictions"]
+        assert compare("--baseline", "spam:2", "--candidate", "spam:1", *source, "--metric", metric)[0] == 0
+
+
+def test_one_unusable_prediction_leaves_the_rest_in_pairs(compare, write):
+    truth, old, _ = noisy(2)
+    status, found = compare(*MODELS, *write(truth, old, ["", *old[1:]]))
+    assert (status, found["paired"]) == (0, True)
+    assert found["difference"] == pytest.approx(-1 / 3000, rel=0.1)
+
+
+def test_a_candidate_with_no_usable_prediction_is_worse_without_times_too(compare, tmp_path):
+    rows = [
+        f"{i},{model},{served},{i % 2}" for i in range(500) for model, served in (("a", i % 2), ("b", ""))
+    ]
+    (tmp_path / "both.csv").write_text("\n".join(["id,model,prediction,label", *rows]))
+    status, found = compare("--baseline", "a", "--candidate", "b", "--model", "model", tmp_path / "both.csv")
+    assert (status, found["difference"]) == (3, -1)

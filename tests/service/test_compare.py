@@ -29,3 +29,20 @@ def test_the_topics_and_the_service_give_the_same_difference(broker, topics, mon
             30,
             "the service's verdict",
         )
+
+
+def test_the_service_counts_unusable_predictions_against_their_model(broker, topics, monitor, capsys):
+    monitor.config["predictions"]["fields"] = {"id": "id", "prediction": "prediction", "model": "model"}
+    served = [{"id": n, "model": "old", "prediction": n % 2} for n in range(900)]
+    served += [{"id": n, "model": "new", "prediction": n % 2 if n % 3 else None} for n in range(900)]
+    labels = [{"id": n, "label": n % 2} for n in range(900)]
+    for topic, events in zip(topics, (served, labels), strict=True):
+        broker.send(topic, events, timestamp_ms=wall_clock() - 5 * MINUTE)
+
+    def answer():
+        words = ["--baseline", "old", "--candidate", "new", "--json", "--url", f"http://{monitor.address}"]
+        status = main(["compare", *words])
+        return status, round(json.loads(capsys.readouterr().out or "{}").get("difference") or 0, 3)
+
+    with monitor:
+        wait_until(lambda: answer() == (3, -0.333), 30, "the service's verdict")

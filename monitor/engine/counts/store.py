@@ -45,7 +45,7 @@ class Window:
 
 
 class LossHistory(NamedTuple):
-    """The counts of `Kind.LOST`, which may be dated after the watermark. It never changes."""
+    """The counts of LOST and UNUSABLE, which may be dated after the watermark. It never changes."""
 
     causes: tuple[LossCause, ...]  # by the number in a key
     minutes: Rollup
@@ -54,9 +54,14 @@ class LossHistory(NamedTuple):
     def by_cause(self, start: int, by_minute: int) -> dict[LossCause, Deltas]:
         """In time order: by the hour from `start`, and by the minute from `by_minute`, a whole hour."""
         pieces = [*self.hours.query(start, by_minute), *self.minutes.query(by_minute, FOREVER)]
-        lost = Deltas.concat(pieces).netted()
+        lost = Deltas.concat(pieces).only(Kind.LOST).netted()
         numbers = keys.truth(lost.key)
         return {self.causes[number]: lost[numbers == number] for number in np.unique(numbers).tolist()}
+
+    def unusable(self, period: Period) -> Tally:
+        return Tally.sum(
+            piece.only(Kind.UNUSABLE) for piece in Rollups(self.minutes, self.hours).query(*period)
+        )
 
 
 class CountStore:
@@ -130,6 +135,11 @@ class CountStore:
         deltas = Deltas(lost.time, key, lost.events).netted(MINUTE)
         for name in LOSSES:
             self._add_to(name, deltas)
+
+    def add_unusable(self, time: Ints, series: Ints, parents: Ints) -> None:
+        deltas = self._with_totals(Deltas.each(time, keys.pack(Kind.UNUSABLE, series), 1), parents)
+        for name in LOSSES:
+            self._add_to(name, deltas.netted(MINUTE))
 
     def losses(self) -> LossHistory:
         minutes, hours = (self._rollups[name] for name in LOSSES)

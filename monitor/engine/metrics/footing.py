@@ -11,7 +11,7 @@ from monitor.engine.counts.tally import Tally
 from monitor.engine.metrics.confusion import Cells
 from monitor.events import Floats
 
-_NEGLIGIBLE = 0.02  # unlabelled predictions for each mistake: too few to matter, even if all are wrong
+_NEGLIGIBLE = 0.02  # predictions for each mistake: too few to matter, even if all are wrong
 _CLEARLY = 4  # standard deviations by which a class's number of labels is off an even share
 _NOTABLY = 0.1  # and the least part of that share
 
@@ -22,6 +22,7 @@ class Side(NamedTuple):
     cells: Cells
     made: Floats
     labelled: Floats
+    unusable: int  # further predictions, which had no usable class
 
     @staticmethod
     def of(tally: Tally, space: LabelSpace) -> "Side":
@@ -29,12 +30,15 @@ class Side(NamedTuple):
         predictions = tally.only(Kind.PREDICTION, Kind.UNLABELLED, Kind.LABELLED)
         made = np.bincount(keys.predicted(predictions.keys), predictions.counts, size)
         labelled = np.bincount(cells.predicted, cells.outcomes, size).astype(np.float64)
-        return Side(cells, np.maximum(made, labelled), labelled)
+        return Side(cells, np.maximum(made, labelled), labelled, int(tally.only(Kind.UNUSABLE).counts.sum()))
 
     @property
     def fully_labelled(self) -> bool:
+        return self.negligible((self.made - self.labelled).sum())
+
+    def negligible(self, predictions: float) -> bool:
         mistakes = self.cells.outcomes[self.cells.predicted != self.cells.truth].sum()
-        return bool((self.made - self.labelled).sum() <= _NEGLIGIBLE * mistakes)
+        return bool(predictions <= _NEGLIGIBLE * mistakes)
 
     @property
     def uneven(self) -> bool:
@@ -74,6 +78,48 @@ class Matched(NamedTuple):
         new = candidate.stands_for[self.candidate.predicted] if self.products is None else old
         products = None if self.products is None else self.products * old**2
         return Matched(_scaled(self.baseline, old), _scaled(self.candidate, new), products)
+
+    def with_unusable(self, baseline: Side, candidate: Side, space: LabelSpace) -> "Matched":
+        """Adds a mistake for each prediction that had no usable class."""
+        old = _as_mistakes(baseline, self.baseline, self.candidate, space)
+        new = _as_mistakes(candidate, self.candidate, self.baseline, space)
+        if self.products is None:
+            return Matched(_stacked(self.baseline, old), _stacked(self.candidate, new))
+        # They are in no pair, so the other model has an empty row beside each.
+        return Matched(
+            _stacked(self.baseline, old, _scaled(new, 0 * new.weight)),
+            _stacked(self.candidate, _scaled(old, 0 * old.weight), new),
+            np.append(self.products, np.zeros(len(old.truth) + len(new.truth))),
+        )
+
+
+def _as_mistakes(side: Side, own: Cells, other: Cells, space: LabelSpace) -> Cells:
+    """The join never saw them, so their true classes are inferred from those that the other model met."""
+    if not side.unusable or not other.weight.any():
+        return own.take(slice(0))
+    size, groups = len(space.names), len(space.reported) if space.multilabel else 1
+    mine, my_square, theirs, their_square = (
+        np.bincount(cells.truth, column, size)
+        for cells in (own, other)
+        for column in (cells.weight, cells.square)
+    )
+    each = mine.sum() / side.made.sum() if mine.any() else 1.0  # the weight of one prediction
+    total, scale = side.unusable * each * groups, mine.sum() / theirs.sum()
+    weight = theirs
+    # A model that fails mostly on one class is left with clearly too few of that class.
+    if (theirs * scale - mine > _CLEARLY * np.sqrt(my_square + their_square * scale**2)).any():
+        weight = (theirs * (scale + total / theirs.sum()) - mine).clip(0)
+    truth = np.flatnonzero(weight)
+    weight = weight[truth] * total / weight.sum()
+    predicted = truth ^ 1 if space.other is None else np.full(len(truth), space.other)
+    if space.other is not None:  # a mistake, even where the truth is unlisted too
+        predicted[truth == space.other] = space.reported[0]
+    none = np.zeros_like(truth)
+    return Cells(none, predicted, truth, none, weight, weight * each)
+
+
+def _stacked(*parts: Cells) -> Cells:
+    return Cells._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _scaled(cells: Cells, factor: Floats) -> Cells:

@@ -12,6 +12,7 @@ from monitor.engine.counts import keys
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.series import Series
 from monitor.engine.counts.store import ALL
+from monitor.engine.counts.tally import Tally
 from monitor.engine.metrics.comparison import ALPHA, Verdict, estimate_difference
 from monitor.engine.metrics.confusion import METRICS
 from monitor.engine.metrics.footing import Matched, Side, unseen_mistakes
@@ -20,7 +21,7 @@ from monitor.errors import InputError, MonitorError
 from monitor.outputs.report.model import PeriodBounds, Warning
 from monitor.outputs.report.periods import Bounds, period_bounds, period_warnings, with_period
 from monitor.outputs.status import Reading, Status
-from monitor.units import MINUTE, format_time, round_down
+from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down
 
 DEFAULT_METRIC, DEFAULT_MARGIN = "f1", 0.01
 _MAX_LISTED = 50
@@ -142,15 +143,15 @@ class Trial:
         self._snapshot, self._question, self._bounds = snapshot, question, bounds
         self._space, self._series = snapshot.config.label_space, {**snapshot.retired, **snapshot.series}
         self._whole = question.select(self._series)
-        self._asked, self._tally = None, snapshot.windows[ALL].total
+        self._asked, self._tally = None, _counts(snapshot, ALL)
         if snapshot.history or is_bounded(bounds):
             asked = with_period(Status(snapshot, Reading()), bounds).snapshot
-            self._asked, self._tally = asked.period, asked.windows[PERIOD].total
+            self._asked, self._tally = asked.period, _counts(asked, PERIOD)
         self._segments = self._by_segment(question.each) if question.each else {}
         self._period = self._asked
         if self._asked and not all(map(self._fully_labelled, [self._whole, *self._segments.values()])):
             mature = snapshot.with_period(*self._mature_part(self._asked))
-            self._period, self._tally = mature.period, mature.windows[PERIOD].total
+            self._period, self._tally = mature.period, _counts(mature, PERIOD)
 
     def polled(self) -> Comparison:
         """Unpaired, with a confidence sequence for its bounds."""
@@ -262,17 +263,26 @@ class Trial:
         matched, warnings = Matched(sides[0].cells, sides[1].cells), []
         totals = [side.cells.cases(self._space) for side in sides]
         shared = pairs.baseline.cases(self._space) if pairs else 0
-        if pairs and shared and shared >= _LEAST_SHARED * min(totals):
+        sampled = self._is_review_sample(sides)
+        # Pairs would leave out the ids that one model failed on, but only they can weigh a shadow's sample.
+        pairable = sampled or all(side.negligible(side.unusable) for side in sides)
+        if pairs and pairable and shared and shared >= _LEAST_SHARED * min(totals):
             matched = pairs
             if shared < max(totals):
                 old, new = (total - shared for total in totals)
                 left_out = f"{old:,} of the baseline's and {new:,} of the candidate's"
                 warnings.append(Warning("unpaired_outcomes", f"Outcomes left out, unpaired: {left_out}."))
-        if self._is_review_sample(sides):
+        if sampled:
             matched = matched.reweighed(*sides)
             message = "Some predicted classes get more labels than others, so each label is weighted by that."
             warnings.append(Warning("reweighted_labels", message))
-        return matched, warnings
+        for name, side in zip((self._question.baseline, self._question.candidate), sides, strict=True):
+            if side.unusable:
+                message = (
+                    f"{side.unusable:,} predictions of {name} had no usable class, and count as mistakes."
+                )
+                warnings.append(Warning("unusable_predictions", message))
+        return matched.with_unusable(*sides, self._space), warnings
 
     def _is_review_sample(self, sides: tuple[Side, Side]) -> bool:
         """One without weights of its own. A segment is one if the whole is, however few labels it has."""
@@ -325,6 +335,13 @@ class Trial:
         if period != self._asked:
             warnings.append(Warning("immature_period", self._left_out()))
         return warnings
+
+
+def _counts(snapshot: Snapshot, window: str) -> Tally:
+    assert snapshot.losses
+    return snapshot.windows[window].total + snapshot.losses.unusable(
+        snapshot.period or Period(NEVER, FOREVER)
+    )
 
 
 def is_bounded(bounds: Bounds) -> bool:
