@@ -135,7 +135,8 @@ def test_a_review_of_the_flagged_does_not_hide_lost_recall(tmp_path, shadow):
     rollout.new = rollout.new * (rollout.random.random(60_000) < 0.8)
     served = np.where(rollout.scored["old"], rollout.old, rollout.new)
     rollout.labelled = rollout.random.random(60_000) < np.where(served, 0.9, 0.09)
-    answer = rollout.answers(DAY, metric="recall", margin=0.05)[0]
+    answer, from_counts = rollout.answers(DAY, metric="recall", margin=0.05)
+    assert from_counts.verdict == ("inconclusive" if shadow else "worse")
     assert (answer.verdict, answer.paired) == ("worse", shadow)
     for side in (answer.baseline, answer.candidate):
         assert side.value == pytest.approx(

@@ -48,6 +48,13 @@ class Side(NamedTuple):
         noise = _CLEARLY * np.sqrt(even * (1 - coverage) + 1)
         return bool((np.abs(self.labelled - even) > np.maximum(noise, _NOTABLY * even)).any())
 
+    def sampled_unlike(self, other: "Side") -> bool:
+        """Whether some predicted class clearly gets labels more often under one model than under the other."""
+        coverage = (self.labelled + other.labelled) / np.maximum(self.made + other.made, 1)
+        size = self.made * other.made / np.maximum(self.made + other.made, 1)
+        surplus = self.labelled - self.made * coverage
+        return bool((np.abs(surplus) > _CLEARLY * np.sqrt(size * coverage * (1 - coverage) + 1)).any())
+
     @property
     def stands_for(self) -> Floats:
         """By predicted class, the predictions that there are for each label."""

@@ -26,6 +26,10 @@ from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down
 DEFAULT_METRIC, DEFAULT_MARGIN = "f1", 0.01
 _MAX_LISTED = 50
 _LEAST_SHARED = 0.5  # of the outcomes of the model that has fewer; below it, pairing would waste most of them
+_UNLIKE_SAMPLES = (
+    "The two models' predictions are sampled for review at different rates, as a shadow model's are. "
+    "Record the labels' weights, or compare files or Kafka, which have the pairs."
+)
 _WORST_FIRST = ("worse", "inconclusive", "pass")
 
 
@@ -249,6 +253,8 @@ class Trial:
             if side.value is None
         ]
         verdict, reason = estimate.verdict(question.margin), None
+        if matched.products is None and self._is_review_sample(sides) and Side.sampled_unlike(*self._totals):
+            verdict, doubt = "inconclusive", _UNLIKE_SAMPLES
         if undefined and self._period != self._asked:
             reason = "The models cannot be compared at equal maturity yet. " + self._left_out()
         elif verdict != "worse" and (undefined or doubt):
