@@ -48,7 +48,7 @@ bench-alerts: .venv/.bench ## Compare how fast, and how rarely falsely, alert me
 
 bench-labels: .venv/.dev ## Measure estimates, onsets and canary verdicts on streams with late labels
 	$(BIN)/python -m benchmarks.estimates
-	$(BIN)/python -m benchmarks.onset
+	$(BIN)/python -m benchmarks.onset slow uneven office backlog chargebacks sampled
 	$(BIN)/python -m benchmarks.canary
 
 bench-series: .venv/.runtime ## Measure memory, disk and speed with many series or classes

@@ -49,7 +49,7 @@ class Side(NamedTuple):
         return bool((np.abs(self.labelled - even) > np.maximum(noise, _NOTABLY * even)).any())
 
     def sampled_unlike(self, other: "Side") -> bool:
-        """Whether some predicted class clearly gets labels more often under one model than under the other."""
+        """Whether some predicted class clearly gets labels more often under one of the two models."""
         coverage = (self.labelled + other.labelled) / np.maximum(self.made + other.made, 1)
         size = self.made * other.made / np.maximum(self.made + other.made, 1)
         surplus = self.labelled - self.made * coverage
