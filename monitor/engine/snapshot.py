@@ -93,8 +93,14 @@ class Snapshot:
         by_arrival = any(
             each.kind == CaveatKind.BY_ARRIVAL and each.outcomes.overlaps(period) for each in self.caveats
         )
-        dated = (each if by_arrival else each._replace(outcomes=each.predictions) for each in self.caveats)
-        return [each for each in dated if each.kind in kinds and each.outcomes.overlaps(period)]
+        found = []
+        for each in self.caveats:
+            start, stop = each.predictions
+            if by_arrival:  # the period may hold counts of both datings
+                start, stop = min(start, each.outcomes.start), max(stop, each.outcomes.stop)
+            if each.kind in kinds and period.overlaps(Period(start, stop)):
+                found.append(each._replace(outcomes=Period(start, stop)))
+        return found
 
     def complete_since(self, window: str) -> int:
         """The time from which the window misses no outcome, or NEVER if it misses none."""

@@ -101,7 +101,9 @@ def test_a_period_and_its_history_are_served(serve):
         "tn": 0,
     }
     assert history["step"] == "1m"
-    assert history["series"] == [{"model": "m", "version": "", "class": "1", "points": [point]}]
+    assert history["series"] == [
+        {"model": "m", "version": "", "class": "1", "points": [point | {"maturity": 1}]}
+    ]
     assert json.loads(get(server, "/api/v1/history?model=other")[1])["series"] == []
 
 

@@ -54,9 +54,8 @@ def read_blocks(
         for span in reversed(_divided(now, oldest, list(spans.values()))):
             budget = MAX_CELLS if span.stop > needed else _ENOUGH_CELLS * (span.stop > oldest)
             if read < budget or any(map(span.overlaps, asked)):
-                cells = _read(stored, span, now)
-                read += len(cells)
-                pieces[span] = cells[wanted.take(keys.series(cells.key), mode="clip")]
+                pieces[span], scanned = _read(stored, span, now, wanted)
+                read += scanned
     order = sorted(pieces)
     parts = [pieces[span] for span in order]
     parts.insert(0, _rest(ever.of_several(sorted(series)), Tally.sum(parts)))
@@ -83,11 +82,16 @@ def _divided(now: int, oldest: int, spans: list[Period]) -> list[Period]:
     return [Period(*pair) for pair in pairwise(sorted(bounds))]
 
 
-def _read(stored: Rollups, span: Period, now: int) -> Deltas:
-    by_minute = span.start >= now - _BY_MINUTE
-    cells = Deltas.concat(stored.query(*span, MINUTE if by_minute else HOUR))
+def _read(stored: Rollups, span: Period, now: int, wanted: Mask) -> tuple[Deltas, int]:
+    """The cells of the wanted series, and how many there were of all series."""
+    by_minute, kept, scanned = span.start >= now - _BY_MINUTE, [], 0
+    for piece in stored.query(*span, MINUTE if by_minute else HOUR):
+        piece = piece[~keys.of_kind(piece.key, Kind.PREDICTION)]
+        kept.append(piece[wanted.take(keys.series(piece.key), mode="clip")])
+        scanned += len(piece)
+    cells = Deltas.concat(kept)
     middle = cells.time if by_minute else np.minimum(cells.time // HOUR * HOUR + HOUR // 2, span.stop - 1)
-    return Deltas(middle, cells.key, cells.count)[~keys.of_kind(cells.key, Kind.PREDICTION)]
+    return Deltas(middle, cells.key, cells.count), scanned
 
 
 def _rest(ever: Tally, read: Tally) -> Deltas:
