@@ -186,6 +186,13 @@ class Engine:
     def note_unusable(self, unusable: Iterable[Unusable]) -> None:
         """They have no outcome, but a comparison counts them against their models."""
         for time, rows, names in unusable:
+            # A broken record often lacks its model or version too, and must not pass for a new one.
+            known = {series.key[:2] for series in self.series.entries.values()}
+            models = {self.config.name, *(model for model, _ in known)}
+            named = np.array(
+                [bool(key.version) or key.model not in models or key[:2] in known for key in names]
+            )
+            time, rows = time[named[rows]], rows[named[rows]]
             self.counts.add_unusable(time, self.series.assign(names, rows, time), self.series.parents())
 
     def process(self, batch: Sequence[Events], watermark: int, *, caught_up: bool = True) -> list[Refused]:

@@ -1,3 +1,6 @@
+import numpy as np
+
+from monitor.events import SeriesKey, Unusable
 from monitor.units import HOUR, MINUTE
 from tests.driver import START, cells, confusion, pairs, row_of, values_of
 from tests.oracle import L, P
@@ -75,3 +78,15 @@ def test_silence_confirms_the_served_prediction_so_a_worse_shadow_cannot_look_be
 
     assert accuracies() == [0, 1]
     assert accuracies(unlabelled="served", serving_model="champion") == [0.9, 0.7]
+
+
+def test_an_unusable_prediction_does_not_replace_its_models_version(drive):
+    driver = drive().feed([P("a", START, 1, "m", "7"), L("a", START, 1)], START)
+    rules = driver.report()["rules"]
+    broken = Unusable(np.array([START + MINUTE]), np.array([0]), [SeriesKey("m", "")])
+    driver.engine.note_unusable([broken])
+    report = driver.feed(watermark=START + 30 * MINUTE).report()
+    assert {(row["version"], row["window"]) for row in report["series"]} == {
+        ("7", window) for window in ("5m", "1h", "24h", "all")
+    }
+    assert report["rules"] == rules

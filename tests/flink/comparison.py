@@ -93,7 +93,7 @@ def send(broker, topics, rng, count, *, scored_again=True):
 
 def settled(monitor):
     report = monitor.report()
-    parts = ("series", "coverage", "curves", "ranking", "tradeoffs", "estimates")
+    parts = ("series", "coverage", "curves", "ranking", "tradeoffs")
     return {"events": report["events"]} | {part: report[part] for part in parts}
 
 
