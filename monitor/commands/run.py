@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 def stop_on_signals() -> threading.Event:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+        # A handler may interrupt code that holds the lock of the event, so another thread must set it.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop
 
 
