@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from monitor.engine.join.offline import Layout, OfflineJoin
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
-from monitor.events import Events, Stream, Unusable
+from monitor.events import Events, Lost, Records, Stream, Unusable
 from monitor.outputs.status import Reading, Status
 from monitor.sources import Subscription
 from monitor.sources.files import read_files
@@ -103,6 +103,32 @@ class TopicSource(EventSource):
         self.deleted_before = before
 
 
+class RecordedDecoder:
+    """Decodes Kafka's records as the service does, but waits for schemas, and dates what it rejects."""
+
+    def __init__(self, config: Config, intake: Intake) -> None:
+        self._config, self._intake = config, intake
+        self._decoder = Decoder(config, intake, registry=config.schema_registry)
+        self._transcoder = transcoder_for(config, config.schema_registry, intake)
+        self.needs_keys, self.needs_headers = self._decoder.needs_keys, self._decoder.needs_headers
+
+    def decode(self, records: Records) -> Iterator[Events]:
+        for piece in pieces_to_decode([self._transcoded(records)], self._config):
+            yield from self._decoder.decode_records(piece.records[0], now=wall_clock())
+        if self._intake.timeline:
+            self._intake.timeline.end_records()
+
+    def _transcoded(self, records: Records) -> Records:
+        """The transcoder leaves out the records that it rejects, which tells their times."""
+        intake, before = self._intake, self._intake.rejected.copy()
+        plain = self._transcoder.transcode(records)
+        if intake.timeline and len(plain.offsets) < len(records.offsets):
+            times = np.array(records.timestamps, np.int64)[~np.isin(records.offsets, plain.offsets)]
+            for cause, count in (intake.rejected - before).items():
+                intake.timeline.add_undated(*cause, times[np.arange(count) * len(times) // count])
+        return plain
+
+
 def read_topics(
     config: Config,
     intake: Intake,
@@ -115,8 +141,7 @@ def read_topics(
 
     It leaves no trace on the cluster. Any fault is a `MonitorError`.
     """
-    decoder = Decoder(config, intake, registry=config.schema_registry)
-    transcoder = transcoder_for(config, config.schema_registry, intake)
+    decoder = RecordedDecoder(config, intake)
     wanted = Subscription(topics, since, keys=decoder.needs_keys, headers=decoder.needs_headers)
     read = 0
     with faults_explained(config.kafka), closing(KafkaReader(config.kafka, wanted)) as reader:
@@ -125,8 +150,7 @@ def read_topics(
                 on_deleted(fetch.read_from)
             for records in fetch.records:
                 read += len(records.offsets)
-                for piece in pieces_to_decode([transcoder.transcode(records)], config):
-                    yield from decoder.decode_records(piece.records[0], now=wall_clock())
+                yield from decoder.decode(records)
             on_progress(read / max(1, read + sum(fetch.lag.values())))
 
 
@@ -164,6 +188,16 @@ class Replay:
             format_time(before + self._config.join.lead_in),
         )
 
+    def note_lost(self, lost: Iterable[Lost]) -> None:
+        """Before `finish`: the rejected events, at their own times, so that the rules allow for them."""
+        self._engine.alerting.completeness.losses.foresee()
+        self._engine.note_lost(lost)
+
+    @property
+    def paused(self) -> bool:
+        """After `finish`: whether pauses in the labels held the rules for a notable share of the time."""
+        return self._engine.paused_share() > _NOTABLE_SHARE
+
     def with_strays(self, snapshot: Snapshot) -> Snapshot:
         """After `finish`: its snapshot, with what lay after the watermark in the window `all`."""
         self._engine.counts.add_to_all(self.join.strays, self._engine.series.parents())
@@ -178,7 +212,7 @@ class Replay:
             self.join.fill(engine.sampler, watermark, engine.incident_periods())
         snapshot, delays = engine.snapshot(), self.join.activity
         activity = replace(snapshot.activity, delay_counts=delays.delay_counts, delay_sum=delays.delay_sum)
-        held = engine.paused_share() > _NOTABLE_SHARE
+        held = self.paused or bool(snapshot.alerts.feed_holds)
         return replace(
             snapshot,
             config=self._config,
@@ -222,7 +256,7 @@ def replay_source(
     """`inspect` is given the join and the final snapshot, while the join's scratch rows still exist."""
     if as_of is None:
         as_of = source.complete_until
-    intake = Intake()
+    intake = Intake(dates_losses=True)
     recorded = source.events(config, intake, lambda f: on_progress(f * _READING_SHARE))
     first_ids = FirstIds()
     with Replay(config) as run:
@@ -238,6 +272,8 @@ def replay_source(
         watermark, strays = run.join.end_of_bulk() if as_of is None else (as_of, 0)
         if not source.timed:
             watermark = config.join.wait  # every event stands at 0, and all has settled one `wait` later
+        elif intake.timeline:
+            run.note_lost(intake.timeline.up_to(watermark))
         snapshot = run.finish(watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)))
         if strays:
             snapshot = run.with_strays(snapshot)
@@ -247,7 +283,7 @@ def replay_source(
             )
         if run.join.repeated_ids:
             intake.warnings["repeated_ids"] = _repeated_ids(run.join.repeated_ids, source.layout)
-        _warn(intake, snapshot, first_ids)
+        _warn(intake, snapshot, first_ids, paused=run.paused)
         if not source.timed:
             snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
         if inspect:
@@ -290,7 +326,7 @@ def _require_usable_events(intake: Intake, source: EventSource, config: Config) 
             raise InputError(f"{origin}: there are no predictions{filtered} (up to --as-of, if given)")
 
 
-def _warn(intake: Intake, snapshot: Snapshot, first_ids: FirstIds) -> None:
+def _warn(intake: Intake, snapshot: Snapshot, first_ids: FirstIds, *, paused: bool) -> None:
     for line in intake.explain():
         log.warning("%s", line)
     read, unmatched = intake.read[Stream.LABELS], snapshot.unmatched(Stream.LABELS)
@@ -299,7 +335,7 @@ def _warn(intake: Intake, snapshot: Snapshot, first_ids: FirstIds) -> None:
         why := first_ids.explain(mostly_unmatched=2 * unmatched > read)
     ):
         log.warning("labels: %s of %s match no prediction. %s", f"{unmatched:,}", f"{read:,}", why)
-    if snapshot.alerts.held:
+    if paused:
         log.warning(
             "rules were held after pauses in the labels; if those are normal, raise labels.max_silence"
         )

@@ -129,6 +129,7 @@ class _Topic:
             places, bodies = places[~tombstones], bodies.without_nulls()
             self._intake.skipped[stream, Skip.TOMBSTONE] += int(tombstones.sum())
         batch = self._bodies.parse(bodies, places, placed.describe)
+        batch = replace(batch, record_times=placed.times, from_kafka=True)
         self._intake.reject_broken(stream, batch)
         envelope = {
             field: _from_envelope(records, field, placed.rows(batch.place).tolist())
@@ -140,9 +141,7 @@ class _Topic:
                 f"Topic {records.partition.topic} has keys that a Schema Registry's serializer wrote. "
                 f"Set `schema_registry`, or `{KEY}` cannot read them.",
             )
-        return replace(
-            batch, columns={**batch.columns, **envelope}, record_times=placed.times, from_kafka=True
-        )
+        return replace(batch, columns={**batch.columns, **envelope})
 
 
 def _from_envelope(records: Records, field: Field, rows: list[int]) -> Column:

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from monitor.decode.columns import RowBatch
+from monitor.decode.timeline import LossTimeline, positions_of
 from monitor.events import Ints, Lost, Mask, Reason, Skip, Stream, Unusable
 
 log = logging.getLogger(__name__)
@@ -24,9 +25,14 @@ class Intake:
     `read` counts the events offered to a stream, accepted or not; `reject` does not add to it.
     Rejections are logged at a bounded rate, and the first place of each kind is kept for `explain`.
     `unlisted` has the first few classes that were accepted though the config does not list them.
+    The rules allow for rejected events. The service gets them from `take_lost`, dated as they arrived, and a
+    replay from `timeline`, dated as their events.
     """
 
-    def __init__(self, monotonic: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, monotonic: Callable[[], float] = time.monotonic, *, dates_losses: bool = False
+    ) -> None:
+        self.timeline = LossTimeline() if dates_losses else None
         self.read: Counter[Stream] = Counter()
         self.rejected: Counter[tuple[Stream, Reason]] = Counter()
         self.skipped: Counter[tuple[Stream, Skip]] = Counter()
@@ -45,6 +51,10 @@ class Intake:
         """`times` are when the events were produced, if that is known: one for each, or one for all."""
         if self._lost is not None and count:
             self._lost.append(spread(stream, reason, count, times))
+        self.count_rejected(stream, reason, count, place, cause)
+
+    def count_rejected(self, stream: Stream, reason: Reason, count: int, place: str, cause: str) -> None:
+        """By itself, for what held no event, so that none was lost."""
         key = (stream, reason)
         self.rejected[key] += count
         self._first.setdefault(key, f"{place}: {cause}")
@@ -57,8 +67,14 @@ class Intake:
     def reject_broken(self, stream: Stream, batch: RowBatch) -> None:
         """Counts the rows that did not parse as read, and rejects them."""
         for place, reason, cause in batch.broken:
-            self.read[stream] += 1
-            self.reject(stream, reason, 1, batch.describe(place), cause)
+            self.reject_unread(stream, reason, batch, place, cause)
+
+    def reject_unread(self, stream: Stream, reason: Reason, batch: RowBatch, place: int, cause: str) -> None:
+        """Counts a message whose events cannot be made out as one that was read, and rejects it."""
+        self.read[stream] += 1
+        self.reject(stream, reason, 1, batch.describe(place), cause)
+        if self.timeline:
+            self.timeline.add_undated(stream, reason, positions_of(batch, np.array([place])))
 
     def keep_lost(self) -> None:
         """From now on, remember each rejection until `take_lost`."""
@@ -133,9 +149,10 @@ class RowChecks:
         self._batch = batch
         self._stream = stream
         self._intake = intake
+        self._lost: list[tuple[Reason, Mask]] = []
 
-    def reject(self, faulty: Mask, reason: Reason, cause: Callable[[int], str]) -> None:
-        """`cause` is asked about the first faulty row only."""
+    def reject(self, faulty: Mask, reason: Reason, cause: Callable[[int], str], *, lost: bool = True) -> None:
+        """`cause` is asked about the first faulty row only. Rows that held no event are not `lost`."""
         if reason not in (Reason.BAD_PREDICTION, Reason.BAD_SCORE):
             self.sound_otherwise &= ~faulty
         fresh = faulty & self.accepted
@@ -143,7 +160,21 @@ class RowChecks:
         if not count:
             return
         batch, row, times = self._batch, int(fresh.argmax()), _UNDATED
+        self.accepted &= ~fresh
+        if not lost:
+            self._intake.count_rejected(self._stream, reason, count, batch.locate(row), cause(row))
+            return
+        self._lost.append((reason, fresh))
         if batch.from_kafka and batch.record_times:
             times = batch.record_times(batch.place[fresh])
         self._intake.reject(self._stream, reason, count, batch.locate(row), cause(row), times)
-        self.accepted &= ~fresh
+
+    def date_losses(self, times: Ints, dated: Mask) -> None:
+        """After the last check, with the rows' times, and which of those can be believed."""
+        timeline = self._intake.timeline
+        if timeline:
+            positions = positions_of(self._batch, self._batch.place)
+            timeline.add_neighbours(self._stream, positions[dated], times[dated])
+            for reason, rows in self._lost:
+                timeline.add(self._stream, reason, times[rows & dated])
+                timeline.add_undated(self._stream, reason, positions[rows & ~dated])

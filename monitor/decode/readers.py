@@ -54,7 +54,7 @@ from monitor.events import (
     Unusable,
     none_awaited,
 )
-from monitor.units import MAX_AHEAD, format_time
+from monitor.units import MAX_AHEAD, NEVER, format_time
 
 _BAD_ID = f"is not an id: text or a number, of at most {MAX_ID_LENGTH:,} characters"
 
@@ -163,6 +163,7 @@ class StreamReader(ABC):
         return batch.only(np.flatnonzero(kept)), list(compress(ids, kept.tolist()))
 
     def _read_times(self, batch: RowBatch, now: int, checks: RowChecks) -> Ints:
+        """The last of a row's checks."""
         times = np.full(len(batch), UNREAD)
         rows = np.arange(len(batch))
         for field, reader in self.times.items():
@@ -180,6 +181,7 @@ class StreamReader(ABC):
             Reason.FUTURE,
             lambda row: f"it is dated {format_time(int(times[row]))}, over 5 minutes ahead of this machine",
         )
+        checks.date_losses(times, (times != UNREAD) & (times != NEVER) & (times <= now + MAX_AHEAD))
         return times
 
     def _time_fault(self, batch: RowBatch, row: int) -> str:
@@ -386,6 +388,14 @@ class LabelReader(StreamReader):
         own = [self._label] if self._constant is None else []
         super().__init__(config, config.label_key(source), section, own, intake, paired=paired)
         self._rows.meant[self._label] = space.indexes
+        self._required = True
+        if paired:
+            self.make_optional()
+
+    def make_optional(self) -> None:
+        """The rows are predictions too, so one without a label is unlabelled, and no label was lost."""
+        self._required = False
+        self._rows.make_items_optional()
 
     def _events(self, batch: RowBatch, ids: list[str], now: int, checks: RowChecks) -> Labels | None:
         value = (
@@ -403,7 +413,7 @@ class LabelReader(StreamReader):
             flags = [index == self._constant for index in self._config.label_space.listed]
             return np.tile(np.array(flags, np.int64), (len(batch), 1))
         sets = self._read_sets(reader, batch, self._label, Reason.BAD_LABEL, checks)
-        checks.reject(~sets.given, Reason.BAD_LABEL, self._missing)
+        checks.reject(~sets.given, Reason.BAD_LABEL, self._missing, lost=self._required)
         return sets.decided(_LABEL_THRESHOLD)
 
     def _missing(self, _row: int) -> str:
@@ -416,7 +426,7 @@ class LabelReader(StreamReader):
             items = list(map(self._hot_class, as_list(batch.columns[self._label])))
             batch = replace(batch, columns={self._label: items})
         value = self._read_classes(batch, self._label, Reason.BAD_LABEL, checks)
-        checks.reject(value == NO_CLASS, Reason.BAD_LABEL, self._missing)
+        checks.reject(value == NO_CLASS, Reason.BAD_LABEL, self._missing, lost=self._required)
         return value
 
     def _hot_class(self, item: Any) -> Any:

@@ -66,6 +66,10 @@ class RowSelector:
         self.fields = [field for field in used if not field.path.startswith(ITEM)]
         self.item_fields = self._splitter.own if self._splitter else []
 
+    def make_items_optional(self) -> None:
+        if self._splitter:
+            self._splitter.optional = True
+
     def select(self, batch: RowBatch) -> RowBatch:
         """The result has a column for each wanted field that any row holds."""
         batch = self._filtered(batch, self._where)
@@ -127,6 +131,7 @@ class ItemSplitter:
         self, source: Field, fields: Collection[Field], unnumbered: set[str], stream: Stream, intake: Intake
     ) -> None:
         self.source = source
+        self.optional = False  # if so, a message without the list has lost nothing
         self._unnumbered = unnumbered
         self.own = [field for field in fields if field.path.startswith(ITEM)]
         self._inherited = [field for field in fields if field not in self.own]
@@ -155,9 +160,14 @@ class ItemSplitter:
                 lists.append(as_items(value))
             except BadItems as error:
                 lists.append([])
-                self._intake.read[self._stream] += 1
                 cause = f"`{self.source.path}` {error.complaint}"
-                self._intake.reject(self._stream, error.reason, 1, batch.locate(row), cause)
+                if self.optional and is_null(value):
+                    self._intake.read[self._stream] += 1
+                    self._intake.count_rejected(self._stream, error.reason, 1, batch.locate(row), cause)
+                else:
+                    self._intake.reject_unread(
+                        self._stream, error.reason, batch, int(batch.place[row]), cause
+                    )
         return lists
 
 

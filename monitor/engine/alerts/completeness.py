@@ -245,7 +245,10 @@ class Losses:
 
     def __init__(self, config: TaskConfig, counts: CountStore, stored: Mapping[str, Any]) -> None:
         self._counts = counts
-        self._wait, self._grace = round_up(config.join.wait, MINUTE), round_up(config.join.grace, MINUTE)
+        self._wait = round_up(config.join.wait, MINUTE)
+        # How long after a look-back a loss still counts for it: an event may arrive `grace` after its time.
+        self._ahead = round_up(config.join.grace, MINUTE) + MINUTE
+        self._foreseen = False
         self._label_reach = 0 if config.join.settle == "on_label" else self._wait
         self._suppressions = [_Suppression(*each) for each in stored.get("suppressions", ())]
         self._watched_since: int = stored.get("watched_since", FOREVER)  # a minute without losses is clean
@@ -268,8 +271,13 @@ class Losses:
         if self._watched_since == FOREVER:
             self._watched_since, self._surges = round_down(time, MINUTE), {}
 
+    def foresee(self) -> None:
+        """A replay adds all losses before any count, each at its event's time. None may act before then."""
+        self._foreseen, self._ahead = True, 0
+
     def add(self, lost: Lost) -> None:
-        self.watch_from(int(lost.time.min()))
+        if not self._foreseen:
+            self.watch_from(int(lost.time.min()))
         self._counts.add_lost(lost)
         self._read, self._surges = None, {}
 
@@ -289,15 +297,15 @@ class Losses:
         return self._surges[key]
 
     def most_missing(self, surges: Sequence[Surge], starts: Ints, ends: Ints) -> Floats:
-        """By end and look-back, how many events it may lack. One may arrive `grace` after its time."""
-        stops = ends[:, None] + self._grace + MINUTE
+        """By end and look-back, how many events it may lack."""
+        stops = ends[:, None] + self._ahead
         return sum((surge.within(starts, stops) for surge in surges), np.zeros(starts.shape))
 
     def suppress(self, target: RuleTarget, surges: Sequence[Surge], onset: int, start: int, end: int) -> None:
         """The rule would have fired on the look-back from `start` to `end`. The largest surge is named."""
         look_back = np.array([[start]]), np.array([end])
         surge = max(surges, key=lambda surge: self.most_missing([surge], *look_back).item())
-        stop = int(surge.stops[surge.starts <= end + self._grace].max(initial=start)) + surge.reach + _LINGER
+        stop = int(surge.stops[surge.starts < end + self._ahead].max(initial=start)) + surge.reach + _LINGER
         new = _Suppression(
             repr(target.id), surge.stream.value, surge.reason, onset - surge.reach, start, stop
         )

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, cycle
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -140,6 +140,7 @@ class EventFile:
 
     def read(self, now: int) -> Iterator[tuple[list[Events], float]]:
         """Each batch's events, with the fraction of the file read so far."""
+        timeline = self._intake.timeline
         for batch in self._batches:
             self._check_columns(batch)
             batch = batch.within(self.name, self._first_place)
@@ -149,6 +150,10 @@ class EventFile:
                 if self.confidence:
                     self.confidence.see(read, self._whole_rows)
                 yield read, batch.progress
+            if timeline:
+                timeline.end_batch()
+        if timeline:
+            timeline.end_file()
         warning = self.confidence.warning() if self.confidence else None
         if warning:
             self._intake.warn_once(SCORE_IS_CONFIDENCE, warning)
@@ -217,6 +222,9 @@ def read_files(
     sources = config.label_sources
     predictor = PredictionReader(config, intake, paired=paired)
     labellers = [LabelReader(config, intake, number, paired=paired) for number in range(len(sources))]
+    for labeller, path in zip(labellers, cycle(paths)):
+        if path == predictions and not (labeller.section.where or config.predictions.where):
+            labeller.make_optional()
     if paired:
         files = [opened(predictions, [predictor, *labellers])]
     elif len(paths) == 1:
