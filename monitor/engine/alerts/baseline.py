@@ -1,13 +1,21 @@
-"""Fits a baseline: the share of successes to expect at each hour of the week, and its overdispersion.
+"""Fits a baseline: the share of successes to expect at each hour of the week, and how far counts stray.
 
-The model is a level plus daily and weekly effects, each shrunk by how well it repeats. The last axis of every
-array is the target. SlotTrials may be fractional.
+The mean is a level plus additive daily and weekly effects. Each set of effects is a random effect, whose
+variance is estimated by moments from how well it repeats, and is shrunk to match (empirical Bayes).
+
+The variance is quasi-binomial with a beta-binomial term. Among n trials with the share p, and v = p(1 - p),
+the successes have the variance n v (dispersion + n v overdispersion). The dispersion comes from differences
+between neighbouring minutes. The overdispersion is estimated for each look-back, from stretches of that
+length, on residuals that leave each period out of its own prediction.
+
+The last axis of every array is the target. Counts may be fractional, and successes slightly over trials.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from monitor.engine.alerts import settings
 from monitor.events import Floats, Ints, Mask
 from monitor.units import DAY, HOUR, MINUTE
 
@@ -18,18 +26,9 @@ LOOK_BACKS: Ints = np.array(
     + [n * HOUR for n in (1, 2, 4, 8, 16, 24)]
     + [n * DAY for n in (2, 4, 7, 14, 32)]
 )
-FITTED_FROM = 28 * DAY
-MIN_TRIALS = 100
-LEARNING = 2 * DAY  # for this long after its first trials, only a large fall fires
+FITTED_FROM, MIN_TRIALS, LEARNING = settings.FITTED_FROM, settings.MIN_TRIALS, settings.LEARNING
 TINY = 1e-12
-_CYCLES = ((24, 1), (168, 24), (168, 4), (168, 1))  # a period and its step, in hours
-_YOUNG_CORRELATION = 0.011  # between trials, times the share: assumed while learning, so that no swing pages
-_WEEKEND = 0.065  # how much worse a time of the week may be that has not been seen yet
-_HALF_LIFE = 10 * DAY
-_BURST = 3.0  # standard deviations
-_LEAST_BURST = 4  # successes; a sparse stream has lone minutes with a few trials all the time
 _STRETCHES = LOOK_BACKS[LOOK_BACKS >= HOUR] // HOUR  # hours
-_LEAST_STRETCHES = 5
 
 
 class SlotTrials(NamedTuple):
@@ -70,7 +69,7 @@ class Baseline(NamedTuple):
     def burst_of(self, hours: SlotTrials) -> Floats:
         """As `burst`, for each of these hours."""
         chance = self.dispersion * hours.trials * trial_variance(self.at(hours.starts), self.trials)
-        return np.maximum(_BURST * np.sqrt(chance), self.burst)
+        return np.maximum(settings.BURST * np.sqrt(chance), self.burst)
 
     def of(self, targets: list[int]) -> "Baseline":
         return Baseline.unpacked(self.packed()[:, targets])
@@ -104,44 +103,27 @@ def fixed_baseline(share: Floats) -> Baseline:
     )
 
 
-def fit_baseline(hours: SlotTrials, minutes: SlotTrials, unit: Floats) -> Baseline:
-    """From up to 28 days of consecutive hours and 24 hours of consecutive minutes, both ending now."""
-    lead, length = int(hours.starts[0]) // HOUR % 168, len(hours.starts)
-    successes, trials = counts = np.zeros((2, -(-(lead + length) // 168) * 168, hours.successes.shape[1]))
-    filled = slice(lead, lead + length)
-    counts[:, filled] = _without_newest(hours, minutes)
-    total = trials.sum(axis=0)
-    weight = 0.5 ** ((filled.stop - np.arange(len(trials)))[:, None] * HOUR / _HALF_LIFE)
-    successes, trials = successes * weight, trials * weight
-    level = successes.sum(axis=0) / np.maximum(trials.sum(axis=0), TINY)
+def fit_baseline(
+    hours: SlotTrials, minutes: SlotTrials, unit: Floats, recovered: SlotTrials | None = None
+) -> Baseline:
+    """From up to 28 days of consecutive hours and 24 hours of consecutive minutes, both ending now.
 
-    share, residual = np.tile(level, (168, 1)), successes - trials * level
-    for period, step in _CYCLES:
-        midnight = _midnight(residual, trials) if step == 24 else np.zeros(1, int)
-        effect, left = _cycle(
-            _roll(residual, -midnight), _roll(trials, -midnight), level * (1 - level), period, step
-        )
-        share += _roll(np.tile(effect.repeat(step, axis=0), (168 // period, 1)), midnight)
-        residual = _roll(left, midnight)
-    share = np.clip(share, level / 8, 1 - (1 - level) / 8)
-
-    variance = trial_variance(share, total)
-    dispersion, burst, bursty = _minute_noise(minutes, variance[minutes.starts // HOUR % 168])
-    burst = np.where(_in_batches(hours, minutes, level), np.inf, burst)
-    weeks = trials.reshape(-1, *share.shape)
-    chance = (weeks * variance).reshape(trials.shape)
-    overdispersion = _overdispersion(residual[filled], chance[filled], (chance * weight * dispersion)[filled])
-
-    age = (length - 1 - (hours.trials.cumsum(axis=0) >= MIN_TRIALS).argmax(axis=0)) * HOUR
-    learning = (age < LEARNING) | (total < MIN_TRIALS)
-    # A first weekend that pages is blanked. The second gets twice the room, or it would never be learned.
-    room = np.select([learning, age < WEEK, age < 2 * WEEK], [0, _WEEKEND, 2 * _WEEKEND], 0)
-    allowance = _unseen(np.count_nonzero(weeks, axis=0) > 0) * room * np.minimum(2 * level, 1)
-    return Baseline(share, allowance, overdispersion, dispersion, burst, total, learning, bursty, unit)
+    Neither holds any incident. `recovered` has the same hours, with the counts of incidents that recovered.
+    """
+    counts = _without_newest(hours, minutes)
+    baseline = _fit(counts, hours, minutes, unit)
+    if recovered is None:
+        return baseline
+    # In the first week, seasons that are not yet learned would pass for the usual swing.
+    incidents = _winsorized(recovered, baseline) * (_age(hours) >= WEEK)
+    if not incidents.any():
+        return baseline
+    widened = _fit(counts + incidents, hours, minutes, unit)
+    return widened._replace(allowance=baseline.allowance)  # an hour seen only in an incident is still unknown
 
 
 def young_variance(share: Floats, baseline: Baseline) -> Floats:
-    return _YOUNG_CORRELATION * share * baseline.learning
+    return settings.YOUNG_CORRELATION * share * baseline.learning
 
 
 def trial_variance(share: Floats, fitted_to: Floats) -> Floats:
@@ -155,15 +137,82 @@ def cumulative(columns: Floats) -> Floats:
     return running
 
 
+def _fit(counts: Floats, hours: SlotTrials, minutes: SlotTrials, unit: Floats) -> Baseline:
+    """`counts` are the successes and trials of each hour that set the standard."""
+    lead, length = int(hours.starts[0]) // HOUR % 168, len(hours.starts)
+    successes, trials = whole_weeks = np.zeros((2, -(-(lead + length) // 168) * 168, counts.shape[2]))
+    filled = slice(lead, lead + length)
+    whole_weeks[:, filled] = counts
+    total = trials.sum(axis=0)
+    level = np.clip(successes.sum(axis=0) / np.maximum(total, TINY), 0, 1)
+    share, residual = _seasons(successes - trials * level, trials, level)
+
+    variance = trial_variance(share, total)
+    dispersion, burst, bursty = _minute_noise(minutes, variance[minutes.starts // HOUR % 168])
+    burst = np.where(_in_batches(hours, minutes, level), np.inf, burst)
+    weeks = trials.reshape(-1, *share.shape)
+    chance = (weeks * variance).reshape(trials.shape)[filled]
+    overdispersion = _overdispersion(residual[filled], chance, dispersion)
+
+    age = _age(hours)
+    learning = (age < LEARNING) | (total < MIN_TRIALS)
+    allowance = _unseen(np.count_nonzero(weeks, axis=0) > 0) * _room(share, level, age) * ~learning
+    return Baseline(share, allowance, overdispersion, dispersion, burst, total, learning, bursty, unit)
+
+
+def _age(hours: SlotTrials) -> Ints:
+    """How long ago each target reached MIN_TRIALS."""
+    age: Ints = hours.starts[-1] - hours.starts[(hours.trials.cumsum(axis=0) >= MIN_TRIALS).argmax(axis=0)]
+    return age
+
+
 def _without_newest(hours: SlotTrials, minutes: SlotTrials) -> Floats:
-    """Successes and trials by hour, less the newest day or quarter of the trials, which may hold a fall."""
-    total = hours.trials.sum(axis=0)
+    """Successes and trials by hour, less the newest, which may hold a fall that has yet to fire."""
+    so_far = hours.trials.cumsum(axis=0)
+    total = so_far[-1]
     before = total - minutes.trials[::-1].cumsum(axis=0)[::-1]
-    newest = np.array(minutes[1:3]) * (before >= np.maximum(0.75 * total, MIN_TRIALS))
+    newest = np.array(minutes[1:3]) * (before >= np.maximum(settings.LEAST_KEPT * total, MIN_TRIALS))
     by_hour = np.add.reduceat(newest, np.arange(0, len(before), MINUTES_AN_HOUR), axis=1)
     counts, first = np.array(hours[1:3]), int(hours.starts.searchsorted(minutes.starts[0]))
     counts[:, first : first + by_hour.shape[1]] -= by_hour
+
+    days = slice(-settings.HELD_OUT // HOUR, None)
+    old_enough = hours.starts[days, None] - hours.starts[(so_far > 0).argmax(axis=0)] >= settings.KEPT_WHOLE
+    counts[:, days] *= ~(old_enough & ((so_far - hours.trials)[days] >= np.maximum(total / 2, MIN_TRIALS)))
     return counts
+
+
+def _winsorized(incidents: SlotTrials, baseline: Baseline) -> Floats:
+    """Their successes and trials, drawn towards the baseline until they look like a usual bad spell."""
+    expected, level = baseline.at(incidents.starts) * incidents.trials, baseline.share.mean(axis=0)
+    excess = incidents.successes - expected
+    swing = np.sqrt(baseline.overdispersion[LOOK_BACKS <= DAY].max(axis=0)) * level * (1 - level)
+    most = settings.INCIDENT_SWING * swing * incidents.trials.sum(axis=0)
+    kept = np.minimum(most / (np.abs(excess.sum(axis=0)) + TINY), 1)
+    return np.array([expected + kept * excess, incidents.trials])
+
+
+def _seasons(residual: Floats, trials: Floats, level: Floats) -> tuple[Floats, Floats]:
+    """The share at each hour of the week, and the residuals that are left."""
+    share = np.tile(level, (168, 1))
+    for period, step in settings.CYCLES:
+        midnight = _midnight(residual, trials) if step == 24 else np.zeros(1, int)
+        effect, left = _cycle(
+            _roll(residual, -midnight), _roll(trials, -midnight), level * (1 - level), period, step
+        )
+        share += _roll(np.tile(effect.repeat(step, axis=0), (168 // period, 1)), midnight)
+        residual = _roll(left, midnight)
+    return np.clip(share, level / settings.MOST_SEASONAL, 1 - (1 - level) / settings.MOST_SEASONAL), residual
+
+
+def _room(share: Floats, level: Floats, age: Ints) -> Floats:
+    """How far under the level an unseen time of the week may lie."""
+    least, most = settings.UNSEEN_ROOM
+    first_week = np.clip(np.ptp(share, axis=0) / (level * (1 - level) + TINY), least, most)
+    # A first weekend that pages is left out. The second gets twice the room, or it would never be learned.
+    log_odds = np.select([age < WEEK, age < 2 * WEEK], [first_week, 2 * most], 0)
+    room: Floats = level - level / (level + (1 - level) * np.exp(log_odds))
+    return room
 
 
 def _unseen(seen: Mask) -> Mask:
@@ -217,7 +266,9 @@ def _minute_noise(minutes: SlotTrials, variance: Floats) -> tuple[Floats, Floats
     most = 16 * np.maximum(np.minimum(gap, 16).sum(axis=0) / pairs, 1)  # bursts are dealt with apart
     dispersion = np.maximum(np.minimum(gap, most).sum(axis=0) / pairs, 1)
     active = np.maximum(np.count_nonzero(trials, axis=0), 1)
-    burst = np.maximum(_BURST * np.sqrt(dispersion * (trials * variance).sum(axis=0) / active), _LEAST_BURST)
+    burst = np.maximum(
+        settings.BURST * np.sqrt(dispersion * (trials * variance).sum(axis=0) / active), settings.LEAST_BURST
+    )
     return dispersion, burst, (gap > most).sum(axis=0) >= 2
 
 
@@ -232,21 +283,24 @@ def _in_batches(hours: SlotTrials, minutes: SlotTrials, level: Floats) -> Mask:
     return batches
 
 
-def _overdispersion(residual: Floats, chance: Floats, noise: Floats) -> Floats:
+def _overdispersion(residual: Floats, chance: Floats, dispersion: Floats) -> Floats:
     """By look-back, the variance beyond chance that stretches of its length have shown."""
-    residual, chance, _ = running = cumulative(np.array([residual, chance, noise]))
+    _, chance = running = cumulative(np.array([residual, chance]))
     span = np.count_nonzero((chance > 0) & (chance < chance[-1]), axis=0) + 1
-    overdispersion = {0: residual[0]}
-    for hours in _STRETCHES[max(span.max() / _LEAST_STRETCHES, 1) >= _STRETCHES].tolist():
-        step = max(hours // 2, 1)
-        excess, size, luck = running[:, hours::step] - running[:, :-hours:step]
-        beyond = (excess**2 - luck) / (size + TINY)
-        measured = np.maximum(beyond.sum(axis=0), 0) / (size.sum(axis=0) + TINY)
-        # Stretches are compared with a level that they helped to set, and a few prove nothing.
-        measured *= (span + hours) / np.maximum(span - hours, 1)
-        overdispersion[hours] = np.where(
-            span >= _LEAST_STRETCHES * hours, measured, overdispersion[max(overdispersion)]
-        )
-    return np.array(
-        [overdispersion[min(max(length // HOUR, 1), max(overdispersion))] for length in LOOK_BACKS.tolist()]
-    )
+    found, shorter = [np.zeros_like(dispersion)], 1
+    for hours in _STRETCHES.tolist():
+        measurable = (span >= settings.LEAST_STRETCHES * hours) | (hours == 1)
+        # In a young stream, a swing may last all day.
+        variance = found[-1] * (shorter / hours) ** (settings.SWING_DECAY * (measurable | (hours > 24)))
+        if measurable.any():
+            step = max(hours // 2, 1)
+            excess, size = running[:, hours::step] - running[:, :-hours:step]
+            measured = (excess**2 / (size + TINY) - dispersion * size / (size + TINY)).sum(axis=0) / (
+                size.sum(axis=0) + TINY
+            )
+            # Stretches are compared with a level that they helped to set.
+            measured *= (span + hours) / np.maximum(span - hours, 1)
+            variance = np.maximum(variance, measured * measurable)
+        found.append(variance)
+        shorter = hours
+    return np.array(found[1:])[np.searchsorted(_STRETCHES * HOUR, LOOK_BACKS)]

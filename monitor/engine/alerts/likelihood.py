@@ -1,7 +1,11 @@
-"""Binomial log-likelihood ratios (LLRs) that a share has passed a limit, and that it is back.
+"""A window-limited generalised likelihood ratio test that a share has passed a limit, and that it is back.
 
-Each look-back is tested against the baseline, with its trials discounted by a design effect for weights and
-overdispersion. The last axis of every array is the target.
+Every minute, each of a geometric series of look-backs gives a binomial log-likelihood ratio (LLR) of its own
+share against the baseline's, and another against the rule's limit. Both are divided by a design effect, as in
+quasi-likelihood, for weights, overdispersion and the error of the fitted share. Lone bursts are winsorized
+first. A rule fires when both LLRs of one look-back pass a level that was calibrated by simulation.
+
+The last axis of every array is the target.
 """
 
 import math
@@ -9,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.engine.alerts import settings
 from monitor.engine.alerts.baseline import (
     LOOK_BACKS,
     MIN_TRIALS,
@@ -25,12 +30,11 @@ from monitor.events import Floats, Ints, Mask
 from monitor.units import DAY, HOUR, MINUTE
 
 BY_MINUTE = 4 * HOUR  # longer look-backs begin on the hour
-RECOVERY_LEVEL = 7.0
-# The longer a look-back or the slower a swing, the fewer chances it has to page, and the less it weighs.
-_CHANCE_WEIGHT = np.interp(np.log(LOOK_BACKS // MINUTE), np.log([32, 240]), [1.05, 0.8])[:, None]
-_FAST_WEIGHT, _SLOW_WEIGHT = 0.9, 0.53
-_LIMIT_WEIGHT = 1.5  # the budget is spent against the expected share, so the limit needs a lower LLR
-_USUAL_DAY = 1.5  # standard deviations
+RECOVERY_LEVEL = settings.RECOVERY_LEVEL
+_CHANCE_WEIGHT, _SWING_WEIGHT = (
+    np.interp(np.log(LOOK_BACKS), np.log(list(weights)), list(weights.values()))[:, None]
+    for weights in (settings.CHANCE_WEIGHTS, settings.SWING_WEIGHTS)
+)
 _SHORT_COUNT = np.count_nonzero(LOOK_BACKS <= BY_MINUTE)
 _SHORT, _LONG = slice(_SHORT_COUNT), slice(_SHORT_COUNT, None)
 _ROUNDING = 0.01  # of an LLR; far more than floats can lose
@@ -55,7 +59,7 @@ class LookBackSums(NamedTuple):
 def page_level(false_page_interval: int, shared_by: int = 1) -> float:
     """False pages thin out slightly faster than exp(-level), so a looser budget is granted only in part."""
     change = math.log(false_page_interval * shared_by / (30 * DAY))
-    return 9.8 + max(change, 0.9 * change)
+    return settings.PAGE_LEVEL + max(change, 0.9 * change)
 
 
 def look_back_starts(ends: Ints) -> Ints:
@@ -121,11 +125,13 @@ def change_llr(sums: LookBackSums, baseline: Baseline, limit: Floats, direction:
     learned, effect = np.isfinite(baseline.trials), _design_effect(sums, baseline)
     past_limit = _beyond(sums, limit, direction, baseline) / effect
     usual = (sums.expected + direction * sums.allowance) / np.maximum(sums.trials, TINY)
-    unusual = _beyond(sums, usual, direction, baseline) / effect
-    found = np.where(learned, np.minimum(unusual, _LIMIT_WEIGHT * past_limit), past_limit)
-    over = np.logical_or.accumulate(
-        past_limit < -RECOVERY_LEVEL, axis=1
-    )  # a fall that has ended does not fire
+    unusual = (
+        np.minimum(_beyond(sums, usual, direction, baseline), settings.MOST_LLR_A_TRIAL * sums.trials)
+        / effect
+    )
+    found = np.where(learned, np.minimum(unusual, settings.LIMIT_WEIGHT * past_limit), past_limit)
+    # A fall that has ended does not fire.
+    over = np.logical_or.accumulate(past_limit < -RECOVERY_LEVEL, axis=1)
     testable = (baseline.trials >= MIN_TRIALS) & (~learned | (LOOK_BACKS <= WEEK)[:, None])
     return np.maximum(found, 0) * (testable & ~over)
 
@@ -168,15 +174,17 @@ def recovery_llr(
     # A stream whose whole days swing is back once it is within a usual day's distance of its limit.
     variance = trial_variance(expected, baseline.trials)
     daily = baseline.overdispersion[LOOK_BACKS == DAY] * variance + young_variance(expected, baseline)
-    limit = limit + direction * _USUAL_DAY * np.sqrt(daily * variance)
+    limit = limit + direction * settings.USUAL_DAY * np.sqrt(daily * variance)
     line = limit + direction * np.maximum(direction * (fallen - limit), 0) / 2
     within = direction * (sums.successes - limit * sums.trials) <= 0
     # The smaller a part of the incident that a look-back is, the likelier that some such part swung upward.
     chances = np.log(np.maximum(incident.trials / np.maximum(sums.trials, TINY), 1))
     overdispersion = baseline.overdispersion * variance * (0.5 + chances) / RECOVERY_LEVEL
     # An incident that lies close to the limit needs up to twice the LLR, so that it cannot flap.
-    close = np.maximum(1 - 6 * np.abs(line - limit) / np.sqrt(variance), 0)
-    noise: Floats = (1 + close) * baseline.dispersion * sums.inflation + sums.trials * overdispersion
+    close = np.maximum(1 - np.abs(line - limit) / np.sqrt(variance) / settings.CLOSE_TO_LIMIT, 0)
+    # Light cases cannot speak for heavy ones, so a look-back is worth no more than the weight that it holds.
+    inflation = np.maximum(sums.inflation, 1)
+    noise: Floats = (1 + close) * baseline.dispersion * inflation + sums.trials * overdispersion
     lasting = (LOOK_BACKS >= DAY)[:, None] & (sums.trials >= 2 * raised_by)
     return np.where(within, np.where(lasting, np.inf, _beyond(sums, line, -direction, baseline) / noise), 0)
 
@@ -229,12 +237,12 @@ def _share_and_null(sums: LookBackSums, line: Floats, baseline: Baseline) -> tup
 
 def _design_effect(sums: LookBackSums, baseline: Baseline) -> Floats:
     """How many of a look-back's trials are worth one independent trial against a known share."""
+    # Swings that last a day give a shorter look-back no more chances than they give a day.
     slow = np.minimum(baseline.overdispersion, baseline.overdispersion[LOOK_BACKS == DAY])
-    overdispersion = _FAST_WEIGHT * _CHANCE_WEIGHT * (baseline.overdispersion - slow) + _SLOW_WEIGHT * slow
-    expected = expected_share(sums)
-    per_trial = overdispersion * trial_variance(expected, baseline.trials) + _CHANCE_WEIGHT / np.maximum(
-        baseline.trials, 1
-    )
+    slow_weight = np.minimum(_SWING_WEIGHT, _SWING_WEIGHT[LOOK_BACKS == DAY])
+    swings = _SWING_WEIGHT * (baseline.overdispersion - slow) + slow_weight * slow
+    expected, fit_error = expected_share(sums), _CHANCE_WEIGHT / np.maximum(baseline.trials, 1)
+    per_trial = swings * trial_variance(expected, baseline.trials) + fit_error
     learned = _CHANCE_WEIGHT * baseline.dispersion * sums.inflation + sums.trials * (
         per_trial + young_variance(expected, baseline)
     )
