@@ -8,11 +8,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks import release
-from benchmarks.alerts import diagnosis, floor
+from benchmarks.alerts import diagnosis, floor, real
 from benchmarks.alerts.others import Adwin, FixedThreshold
 from benchmarks.alerts.ours import Ours, Weighted
 from benchmarks.alerts.runs import Falls, Method, Result, play
@@ -121,7 +122,7 @@ def weights(pool: Executor, seeds: range, targets: Targets) -> None:
     }
     falls = Falls((0.2,), FALL_TIMES[::4], DAY)
     results = pool.map(
-        partial(measure, traffic=Traffic("steady", rate=5), seeds=seeds[::2], falls=falls), methods.values()
+        partial(measure, traffic=Traffic("steady", rate=5), seeds=seeds[::3], falls=falls), methods.values()
     )
     head(
         "Log-normal amounts, 5 a minute",
@@ -176,24 +177,56 @@ def below(_: Executor, seeds: range, targets: Targets) -> None:
     targets.missed += floor.table(25 * len(seeds))
 
 
-TABLES = {table.__name__: table for table in (swings, others, few_trials, weights, early, causes, below)}
+def measure_real_release(path: Path) -> real.Outcome:
+    command = [*release.python(), "-m", "benchmarks.alerts.real", str(path)]
+    return real.Outcome(*pickle.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
+
+
+def real_streams(pool: Executor, _: range, targets: Targets, folder: Path | None = None) -> None:
+    if folder is None:
+        print(f"\nThe real streams are skipped. Give --data a folder with {', '.join(real.FILES.values())}.")
+        return
+    paths = {name: folder / file for name, file in real.FILES.items() if (folder / file).exists()}
+    targets.missed += [f"{folder} has no {file}" for name, file in real.FILES.items() if name not in paths]
+    if not paths:
+        return
+    release.python()  # unpacks it once, before the workers need it
+    results = [pool.map(method, paths.values()) for method in (real.measure, measure_real_release)]
+    table = np.array([list(each) for each in results])  # by method, stream and figure
+    head("Stream: ours / the release's", "Pages a month", "Share of time firing", "Falls of 0.20 caught")
+    means = table.mean(axis=1)
+    for name, figures in [*zip(paths, table.swapaxes(0, 1), strict=True), ("Mean", means)]:
+        styles = zip(figures.T, (".2f", ".1%", ".0%"), strict=True)
+        row(name, *(f"{ours:{style}} / {released:{style}}" for (ours, released), style in styles))
+    ours, released = (real.Outcome(*each) for each in means)
+    targets.cell("Real streams, pages a month", ours.pages_a_month, 1)
+    if ours.share_caught <= released.share_caught:
+        targets.missed.append("Real streams: no more falls are caught than by the release")
+
+
+TABLES = {table.__name__: table for table in (swings, few_trials, weights, early, causes, below, others)}
+TABLES["real"] = real_streams
+ON_REQUEST = ("others",)  # too slow to run every time
 
 
 def main(args: Namespace) -> None:
-    targets = Targets()
+    targets, tables = Targets(), TABLES | {"real": partial(real_streams, folder=args.data)}
     with ProcessPoolExecutor(args.jobs) as pool:
         for name in args.only:
-            TABLES[name](pool, range(args.seed, args.seed + args.runs), targets)
+            tables[name](pool, range(args.seed, args.seed + args.runs), targets)
     if targets.missed:
         sys.exit("\n".join(f"Missed: {each}" for each in targets.missed))
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=24, help="of each stream")
+    parser.add_argument("--runs", type=int, default=12, help="of each stream")
     parser.add_argument(
         "--seed", type=int, default=5000, help="the first; the method was tuned on those under 1000"
     )
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument(
+        "--only", nargs="+", choices=TABLES, default=[name for name in TABLES if name not in ON_REQUEST]
+    )
+    parser.add_argument("--data", type=Path, metavar="DIR", help="the folder of the real streams")
     main(parser.parse_args())

@@ -1,7 +1,6 @@
 """Methods that a team might use in place of ours."""
 
 import numpy as np
-from river.drift import ADWIN
 
 from benchmarks.alerts.runs import Page
 from benchmarks.alerts.streams import HOUR
@@ -37,6 +36,8 @@ class Adwin:
     """River's, with its defaults, on single trials. A fall pages, unless one did within the hour."""
 
     def __init__(self, runs: int) -> None:
+        from river.drift import ADWIN  # only this comparison needs River
+
         self._detectors, self._now = [ADWIN() for _ in range(runs)], 0
         self._random = np.random.default_rng(0)
         self._last_page = [-HOUR] * runs
