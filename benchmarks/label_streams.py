@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monitor.config import Config
+from monitor.engine.alerts.records import Alert
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Floats, Ints, Labels, Mask, Predictions, SeriesKey
+from monitor.replay import Replay
 from monitor.units import DAY, FOREVER, HOUR, MINUTE
 
 START = 1_767_571_200_000  # a Monday, at midnight UTC
@@ -123,3 +125,16 @@ def feeding(streams: Mapping[str, Stream], *, paired: bool = False, **settings: 
             yield Feed(Engine(Config.model_validate(settings), folder), streams, paired)
         finally:
             folder.close()
+
+
+def alerts_of(stream: Stream, kind: str, end: int) -> list[Alert]:
+    """What the default rules raise in a replay, which shows them each label only once it has come."""
+    ids, rows = list(map(str, range(len(stream.time)))), np.arange(len(stream.time))
+    flagged, known = (stream.score >= 0.5).astype(np.int64), np.flatnonzero(stream.label_time <= end)
+    made = Predictions(
+        ids, stream.time, rows, flagged, np.full(len(rows), np.nan), 0 * rows, [SeriesKey("m", "")]
+    )
+    labels = Labels(ids, stream.label_time, rows, stream.truth.astype(np.int64)).only(known)
+    with Replay(Config.model_validate({"join": JOINS[kind], "windows": []})) as replay:
+        replay.add([made, labels])
+        return list(replay.finish(end).alerts.alerts)

@@ -325,6 +325,21 @@ spec:
         summary: A classifier's alert rule matches nothing.
         description: 'Task {{ $labels.task }}: rule {{ $labels.rule }} matches no series, so it cannot fire. Compare its model, version, class and segment with the traffic.'
         runbook_url: docs/runbook.md#classifierrulematchesnothing
+    - alert: ClassifierBaselineSlid
+      expr: |-
+        (
+          max by (task, rule, metric, model, version) (classifier_alert_baseline_slid_from_ratio)
+        ) and on (task) classifier_caught_up == 1
+        or
+        max by (task, rule, metric, model, version) (ALERTS{alertname="ClassifierBaselineSlid", alertstate="firing"})
+        unless on (task) classifier_caught_up == 1
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: A classifier has slowly got worse.
+        description: 'Task {{ $labels.task }}: the usual {{ $labels.metric }} of {{ $labels.model }} was {{ $value | printf "%.3f" }}, and has fallen too slowly for rule {{ $labels.rule }} to fire.'
+        runbook_url: docs/runbook.md#classifierbaselineslid
     - alert: ClassifierReloadFailed
       expr: min by (task) (classifier_config_last_reload_successful) == 0
       for: 5m

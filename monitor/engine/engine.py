@@ -23,7 +23,7 @@ from monitor.engine.checkpoint.migration import (
 from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.series import SeriesTable
-from monitor.engine.counts.store import ALL, WAITING, CountStore, blank_rollups, summarized
+from monitor.engine.counts.store import ALL, WAITING, CountStore, blank_rollups
 from monitor.engine.counts.tally import NO_DELTAS, Deltas
 from monitor.engine.join import schedule
 from monitor.engine.join.examples import NO_SAMPLE, Sampler
@@ -113,10 +113,7 @@ class Engine:
         if recounts and not config.join.deltas_topic:
             del stored["counts"]["rollups"][WAITING]  # its slots follow `wait` and `grace`
         self.counts = CountStore(config, self.watermark, stored.get("counts", {}), folder.blob, limits)
-        by_arrival = (each.outcomes.stop for each in self._caveats if each.kind == CaveatKind.BY_ARRIVAL)
-        self.alerting = Alerting(
-            config, self.series, self.counts, stored.get("alerts", {}), max(by_arrival, default=NEVER)
-        )
+        self.alerting = Alerting(config, self.series, self.counts, stored.get("alerts", {}))
         if stored:
             self.alerting.completeness.note_edit(edit.label_sources, edit.new_classes, self.watermark)
         self.alerting.set_rules(config)
@@ -426,7 +423,7 @@ class Engine:
         if deltas:
             parents = self.series.parents()
             self._activity = self._activity.with_deltas(deltas, parents)
-            self.alerting.note_counts(summarized(self.counts.add(deltas, parents)))
+            self.alerting.note_counts(self.counts.add(deltas, parents, self._upgraded_at))
 
     def _fold_retired_versions(self) -> None:
         """Make room by folding the versions that no row, delta or rolling window can still refer to."""

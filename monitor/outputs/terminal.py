@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from monitor.engine.alerts.records import CAUSE_TEXT, Cause
@@ -128,15 +127,19 @@ def _print_table(console: Console, headings: str, rows: Iterable[Sequence[Cell]]
     columns = [(n, name) for n, name in enumerate(headings.split()) if any(row[n] != "" for row in cells)]
     if not columns:
         return
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    padded = []  # by hand, since the library takes seconds over a thousand classes
     for n, name in columns:
-        table.add_column(name.replace("_", " "), justify="left" if isinstance(cells[0][n], str) else "right")
-    for row in cells:
-        table.add_row(*(Text(_shown(row[n])) for n, _ in columns))
+        texts = [name.replace("_", " "), *(_shown(row[n]) for row in cells)]
+        width, left = max(map(cell_len, texts)), isinstance(cells[0][n], str)
+        gaps = (" " * (width - cell_len(text)) for text in texts)
+        padded.append([text + gap if left else gap + text for text, gap in zip(texts, gaps, strict=True)])
+    heading, *lines = map("   ".join, zip(*padded, strict=True))
     console.print()
     if title:
         console.print(Text(title))
-    console.print(table)
+    console.print(Text(heading, "bold"))
+    rule = "-" if console.options.ascii_only else "─"
+    console.out("\n".join([rule * cell_len(heading), *lines]), highlight=False)
 
 
 def _shown(cell: Cell) -> str:

@@ -166,9 +166,9 @@ def test_junk_neither_fires_nor_holds_a_real_fall(service, usual, now):
 
 
 def test_a_real_fall_pages_once_it_outgrows_the_rejections(service):
-    run = service(PRECISION, unlabelled="negative", wait="30m").play(5).play(29, BAD).play(1, BAD, junk=200)
-    assert (run.play(4).alerts, run.holds) == ([], [("labels", "malformed")])
-    assert (run.play(10).alerts, run.holds) == (["firing"], [])
+    run = service(PRECISION, unlabelled="negative", wait="30m").play(35).play(1, BAD, junk=200)
+    assert (run.play(8, BAD).alerts, run.holds) == ([], [("labels", "malformed")])
+    assert (run.play(25, BAD).alerts, run.holds) == (["firing"], [])
 
 
 @pytest.mark.parametrize("value", [0, 1], ids=["a rise", "a fall"])
@@ -184,7 +184,7 @@ def test_a_backlog_dates_each_rejection_by_its_record(service):
     run.backlog = {}
     run.play(10).play(10, label=every_second("bad_label")).play(30).play(15, BAD).ingest(run.backlog)
     [alert] = run.driver.engine.snapshot().alerts.alerts
-    assert (alert.fired_at > START + 55 * MINUTE, alert.resolved_at, run.holds) == (True, None, [])
+    assert (alert.fired_at > START + 50 * MINUTE, alert.resolved_at, run.holds) == (True, None, [])
 
 
 def test_old_rejections_still_count_by_the_hour_and_are_then_forgotten(service):

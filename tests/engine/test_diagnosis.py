@@ -146,8 +146,7 @@ def test_a_replay_without_a_wait_dates_a_fall_whose_labels_take_days():
     assert times_of(alert) == (NOON, TWO)
 
 
-def test_predictions_that_silence_has_yet_to_judge_are_left_out(drive):
-    """Their false positives are still to come, so they would pass for a recovery."""
+def test_predictions_that_silence_has_yet_to_judge_do_not_pass_for_a_recovery(drive):
     events = late_labels(lambda random, right: 0.5 if right else None, falls=[(NOON, FOREVER)])
     driver = drive(**LATE, join={"wait": "5h", "unlabelled": "negative"})
     [alert] = feed_until(driver, events, 20 * 60)

@@ -19,7 +19,7 @@ from tests.release.scenarios import SCENARIOS, STAGES, report_of
 
 STORED = Path(__file__).parent / "stored"
 SCOPE = ("rule", "metric", "model", "version", "class", "segment")
-BASELINE_TOLERANCE = 0.01  # the release learned from one week of the history, and four are used now
+BASELINE_TOLERANCE = 0.015  # the release learned from less of the history, and left incidents out whole
 
 
 class Upgraded:

@@ -328,6 +328,20 @@ UNUSED_RULES = [
     ),
 ]
 
+SLID_RULE = {"rule": "recall_drop", "metric": "recall", "model": "spam", "version": "v1"}
+SLID = warning(
+    "Task mail: the usual recall of spam was 0.810, and has fallen too slowly for rule recall_drop to fire.",
+    **SLID_RULE,
+)
+SLIDES = [
+    Case(
+        "ClassifierBaselineSlid",
+        "until its level is accepted",
+        [*healthy(), series("alert_baseline_slid_from_ratio", life(0.81, 0, 20), **SLID_RULE)],
+        {14: [], 15: SLID, 22: []},
+    )
+]
+
 PIPELINE = [
     *REACHABLE,
     *STALLED,
@@ -336,4 +350,5 @@ PIPELINE = [
     *LOSSES,
     *UPKEEP,
     *UNUSED_RULES,
+    *SLIDES,
 ]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -11,64 +10,29 @@ from msgspec.structs import replace
 
 from monitor.config import TaskConfig
 from monitor.engine.alerts.baseline import MIN_TRIALS
-from monitor.engine.alerts.checks import Checker
+from monitor.engine.alerts.checks import Checker, Run
 from monitor.engine.alerts.completeness import Completeness, Origin
-from monitor.engine.alerts.dating import LabelDelay
+from monitor.engine.alerts.evidence import Evidence, longest_delay
 from monitor.engine.alerts.explanation import Explainer, explanation_due
 from monitor.engine.alerts.fitting import Baselines
 from monitor.engine.alerts.records import Alert, AlertsView, Incidents, Resolution, RuleState
+from monitor.engine.alerts.schedule import LONGEST_RUN, Schedule
 from monitor.engine.alerts.targets import RuleLimits, RuleTarget, successes_and_trials, targets_of
-from monitor.engine.counts import keys
-from monitor.engine.counts.history import History, Period
+from monitor.engine.counts.history import Period
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.store import CountStore
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.metrics.confusion import log_likelihood_ratio
-from monitor.engine.metrics.maturity import Maturity
+from monitor.engine.metrics.maturity import fit_pace
+from monitor.engine.metrics.pace import Pace
 from monitor.engine.metrics.timeline import Column, Scopes
 from monitor.events import Ints, Stream
-from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down
+from monitor.units import DAY, MINUTE, NEVER, round_down
 
 _OPEN_MINUTE_SURCHARGE = 7.0  # on the LLR, so that testing within a minute adds next to nothing to the budget
-_LONGEST_RUN = 6 * HOUR
+_PACE_FITS = 12
 _STATES_AT_ONCE = 2000
 _EXPLAINED_AT_ONCE = 20  # so that a thousand alerts at once do not hold up the counting
-
-
-class _DirtySeries:
-    """The series with counts that no check has seen. Every minute before `checked` has had its check."""
-
-    def __init__(self, stored: Mapping[str, Any]) -> None:
-        self.checked: int = stored.get("checked", round_down(NEVER, MINUTE))
-        self.revised: set[int] = set(stored.get("revised", ()))  # with such counts before `checked`
-        self._last: dict[int, int] = dict(stored.get("last", ()))  # for the others, their last such minute
-        self._first: int = stored.get("first", FOREVER)  # and the first of any
-
-    def stored(self) -> dict[str, Any]:
-        last = list(self._last.items())
-        return {"checked": self.checked, "revised": sorted(self.revised), "last": last, "first": self._first}
-
-    def all(self) -> set[int]:
-        return self._last.keys() | self.revised
-
-    def add(self, series: Ints, minutes: Ints) -> None:
-        """The rows are in time order."""
-        new = int(minutes.searchsorted(self.checked))
-        self.revised.update(series[:new].tolist())
-        self._first = int(minutes[new:].min(initial=self._first))
-        for number, minute in dict(zip(series[new:].tolist(), minutes[new:].tolist(), strict=True)).items():
-            self._last[number] = max(minute, self._last.get(number, NEVER))
-
-    def next_run(self, until: int) -> tuple[int, int]:
-        """The start and stop of the minutes to check next. Idle ones are skipped, but for the very last."""
-        start = self.checked if self.revised else min(max(self.checked, self._first), until - MINUTE)
-        last = max([start, *self._last.values()]) if self._first <= start + MINUTE else start
-        return start, min(last + MINUTE, until, start + _LONGEST_RUN)
-
-    def mark_checked(self, until: int) -> None:
-        self._last = {number: minute for number, minute in self._last.items() if minute >= until}
-        self._first = max(self._first, until) if self._last else FOREVER
-        self.checked, self.revised = until, set()
 
 
 class Alerting:
@@ -78,8 +42,6 @@ class Alerting:
     series are tested, so no alert fires or recovers because data aged out. A backlog is checked too, so a
     rebuild finds the incidents that an unbroken run found. What it finds there is suppressed until the
     engine has caught up: until then, `view` has the alerts as they last stood.
-
-    Before `by_arrival_until`, history has each outcome at its own time, and not at its prediction's.
     """
 
     def __init__(
@@ -88,15 +50,13 @@ class Alerting:
         series: SeriesTable,
         counts: CountStore,
         stored: Mapping[str, Any],
-        by_arrival_until: int = NEVER,
     ) -> None:
-        self._by_arrival_until = by_arrival_until
         self._config, self._series, self._counts = config, series, counts
         self.completeness = Completeness(config, counts, stored.get("completeness", {}))
         self.incidents = Incidents(msgspec.convert(stored.get("alerts", ()), list[Alert]))
         self._baselines = Baselines(config, self.incidents, self.completeness, stored.get("baselines", {}))
-        self._checker = Checker(series, self.incidents, self._baselines, self.completeness)
-        self._dirty = _DirtySeries(stored.get("dirty", {}))
+        self._checker = Checker(series, counts, self.incidents, self._baselines, self.completeness)
+        self._schedule = Schedule(stored.get("dirty", {}))
         self._began: int = stored.get("began", NEVER)
         self._shown_until: int = stored.get("shown_until", NEVER)
         self._accepted: list[str] = stored.get("accepted", [])  # the entries that have taken effect
@@ -104,15 +64,18 @@ class Alerting:
         self._suppressed = True
         # Each of these spares work for as long as what it was made from stays the same.
         self._series_revision, self._explained = -1, (NEVER, 0)
+        self._pace: Pace | None = None
+        self._pace_due = NEVER
+        self._known: Evidence | None = None
         self._shown: tuple[object, list[Alert], list[RuleState]]
 
     def stored(self) -> dict[str, Any]:
-        self.incidents.forget_old(self._dirty.checked)
+        self.incidents.forget_old(self._schedule.checked)
         return {
             "completeness": self.completeness.stored(),
             "alerts": msgspec.to_builtins(self.incidents.all()),
             "baselines": self._baselines.stored(),
-            "dirty": self._dirty.stored(),
+            "dirty": self._schedule.stored(),
             "began": self._began,
             "shown_until": self._shown_until,
             "accepted": self._accepted,
@@ -121,7 +84,7 @@ class Alerting:
 
     def set_rules(self, config: TaskConfig) -> None:
         """An alert whose rule has gone resolves as `rule_changed`. A new rule is tested at the next check."""
-        self._config, self._series_revision = config, -1
+        self._config, self._series_revision, self._known = config, -1, None
         self.completeness.reconfigure(config)
         self._baselines.reconfigure(config)
         self._follow_series()
@@ -129,28 +92,30 @@ class Alerting:
             if id in self._targets:
                 self.incidents.put(replace(alert, rule=self._targets[id].name))
             else:
-                self._end(alert, Resolution.RULE_CHANGED, self._dirty.checked)
+                self._end(alert, Resolution.RULE_CHANGED, self._schedule.checked)
         for target in self._targets.values():
             if target.rule.signature not in self._signatures:
-                self._dirty.revised.update(target.scope.series)
+                self._schedule.revised.update(target.scope.series)
         self._signatures = [rule.signature for rule in config.alerts]
-        self._accept(self._dirty.checked)
+        self._accept(self._schedule.checked)
 
     def note_events(self, seen: Iterable[tuple[Origin, Ints]], watermark: int) -> None:
         """When events were dated, before they are counted."""
+        self._known = None
         for origin, times in seen:
             if len(times):
                 self.completeness.note_events(origin, times, watermark)
                 if origin != Stream.PREDICTIONS and self.completeness.silence_is_a_label:
-                    self._dirty.revised |= self._series.entries.keys()  # earlier outcomes are now complete
+                    self._schedule.revised |= self._series.entries.keys()  # earlier outcomes are now complete
 
     def note_counts(self, deltas: Deltas) -> None:
-        """What the store has just counted, as `summarized` gives it."""
+        """What the store has just added to the evidence."""
+        self._known = None
         self._follow_series()
         if not deltas:
             return
-        self._dirty.add(keys.series(deltas.key), deltas.time)
-        self._baselines.note_counts(deltas, self._dirty.checked)
+        self._schedule.add(deltas)
+        self._baselines.note_counts(deltas, self._schedule.checked)
         self.completeness.losses.watch_from(int(deltas.time[0]))
         if not self._suppressed:
             self._untested += self._scopes.timeline([deltas], np.array([NEVER]))
@@ -167,11 +132,8 @@ class Alerting:
             return
         self._check_until(round_down(watermark + 1, MINUTE))
         if (watermark + 1) % MINUTE:
-            targets = self._targets_of(self._dirty.all()) if self._suppressed else self._alarming()
-            if targets:
-                self._checker.check_open_minute(
-                    self._counts.arrivals(), targets, watermark, _OPEN_MINUTE_SURCHARGE
-                )
+            targets = self._targets_of(self._schedule.dirty) if self._suppressed else self._alarming()
+            self._check_open_minute(targets, watermark, _OPEN_MINUTE_SURCHARGE)
         self._explain(_EXPLAINED_AT_ONCE)
         self._suppressed, self._shown_until = False, watermark + 1
 
@@ -179,14 +141,13 @@ class Alerting:
         """Before the watermark moves: checks what is a day behind it, while history still has its minutes."""
         closed = round_down(watermark + 1, MINUTE)
         until = min(closed, round_down(next_watermark - DAY, MINUTE))
-        if until == closed or until >= self._dirty.checked + _LONGEST_RUN:
+        if until == closed or until >= self._schedule.checked + LONGEST_RUN:
             self._check_until(until)
             self._explain()
 
     def finish(self, watermark: int) -> None:
         """No more events will come, so the open minute is tested like a closed one."""
-        targets = self._targets_of(self._dirty.all())
-        self._checker.check_open_minute(self._counts.arrivals(), targets, watermark, 0)
+        self._check_open_minute(self._targets_of(self._schedule.dirty), watermark, 0)
         self._explain()
 
     def firing_series(self) -> set[int]:
@@ -199,8 +160,8 @@ class Alerting:
             if alert.target_id in self._targets:
                 scope = self._targets[alert.target_id].scope
                 start, stop = alert.period
-                fired = min(alert.fired_at, stop)
-                for bounds in ((min(alert.onset, start), fired), (fired, stop)):
+                fired = min(alert.raised_by[1], stop)
+                for bounds in ((min(alert.raised_by[0], start), fired), (fired, stop)):
                     if bounds[0] < bounds[1]:
                         periods.append((scope.series, scope.class_index, Period(*bounds)))
         return periods
@@ -225,25 +186,62 @@ class Alerting:
         )
 
     def _check_until(self, until: int) -> None:
-        if until <= self._dirty.checked:
+        if until <= self._schedule.checked:
             return
         self._follow_series()
-        self.completeness.losses.age(self._dirty.checked)
-        while self._dirty.checked < until:
-            start, stop = self._dirty.next_run(until)
+        self.completeness.losses.age(self._schedule.checked)
+        while self._schedule.checked < until:
+            start, stop = self._schedule.next_minutes(until)
             for entry in self._config.accepted:  # a run must not reach the check at which one takes effect
                 last_before = round_down(entry.since, MINUTE) - MINUTE
                 if start < last_before < stop:
                     stop = last_before
             self._accept(start + MINUTE)
             firing = [self._targets[id] for id in self.incidents.firing]
-            targets = list(dict.fromkeys(self._targets_of(self._dirty.all()) + firing))
+            targets = list(dict.fromkeys(self._targets_of(self._schedule.dirty) + firing))
             if targets:
-                ends = np.arange(start, stop, MINUTE) + MINUTE
-                revised = set(self._targets_of(self._dirty.revised))
-                self._checker.check(self._counts.arrivals(), targets, ends, revised)
-            self._dirty.mark_checked(stop)
+                self._check_minutes(targets, start, stop)
+            self._schedule.mark_checked(stop)
+        if older := self._schedule.older_run(self._evidence(), until):
+            series, run = older
+            targets = [target for target in self._targets_of(series) if target.needs_labels]
+            self._checker.check(self._evidence(), targets, run, ())
         self._untested[:] = 0
+
+    def _check_minutes(self, targets: list[RuleTarget], start: int, stop: int) -> None:
+        evidence, revised = self._evidence(), set(self._targets_of(self._schedule.revised))
+        minutes = np.arange(start, stop, MINUTE) + MINUTE
+        prompt, late = Run(minutes, minutes), self._schedule.labelled_run(evidence, start, stop)
+        if not (np.array_equal(late.ends, minutes) and np.array_equal(late.times, minutes)):  # or read once
+            self._checker.check(evidence, [t for t in targets if t.needs_labels], late, revised)
+            targets = [target for target in targets if not target.needs_labels]
+        self._checker.check(evidence, targets, prompt, revised)
+
+    def _check_open_minute(self, targets: list[RuleTarget], watermark: int, surcharge: float) -> None:
+        stop = round_down(watermark, MINUTE) + MINUTE
+        for needs_labels in {target.needs_labels for target in targets}:
+            some, evidence = [t for t in targets if t.needs_labels == needs_labels], self._evidence()
+            end = self._schedule.newest_end(evidence, stop) if needs_labels else stop
+            self._checker.check_open_minute(evidence, some, end, watermark, surcharge)
+
+    def _evidence(self) -> Evidence:
+        watermark = self._counts.watermark
+        if self._known is None or self._known.history.watermark != watermark:
+            heard = self.completeness.labels_heard()
+            if max(watermark, *heard) >= self._pace_due and not self._config.join.deltas_topic:
+                self._fit_pace(max(watermark, *heard))
+            self._known = Evidence(self._config, self._counts, self._pace, heard)
+        return self._known
+
+    def _fit_pace(self, as_of: int) -> None:
+        """A young stream's pace changes quickly, and a baseline holds only under the pace that it had."""
+        unsettled = not self._pace or not self._pace.spans_wait
+        wait, silence = longest_delay(self._config.join), self.completeness.silence_is_a_label
+        before, self._pace = self._pace, fit_pace(self._counts.label_ages(), as_of, wait, silence)
+        age = as_of - self._counts.evidence().earliest
+        self._pace_due = as_of + min(max(age // _PACE_FITS, MINUTE), DAY)
+        if unsettled and self._pace and (silence or not before or before.tail or self._pace.tail):
+            self._baselines.keep_only(())
 
     def _targets_of(self, series: set[int]) -> list[RuleTarget]:
         return [t for t in self._targets.values() if not series.isdisjoint(t.scope.series)] if series else []
@@ -280,11 +278,11 @@ class Alerting:
         self.incidents.put(alert.resolved(max(now, self._shown_until, alert.fired_at), resolution))
         for target in self._targets.values():
             if target.subject == alert.subject:
-                self._dirty.revised.update(target.scope.series)
+                self._schedule.revised.update(target.scope.series)
 
     def _explain(self, most: int | None = None) -> None:
         """Brings the explanations of so many alerts up to date, the stalest first."""
-        now = self._dirty.checked
+        now = self._schedule.checked
         if self._explained == (now, self.incidents.changes):
             return
         known = (alert for alert in self.incidents.all() if alert.target_id in self._targets)
@@ -293,37 +291,24 @@ class Alerting:
             self._explained = (now, self.incidents.changes)
             return
         stalest = sorted(due, key=lambda alert: alert.diagnosed_at)[:most]
-        history, series = self._counts.history(), self._series.retired | self._series.entries
-        label_delay = cache(partial(self._label_delay, history))
+        series = self._series.retired | self._series.entries
         for alert in sorted(stalest, key=lambda alert: alert.fired_at):  # each rests on those before it
             target = self._targets[alert.target_id]
-            is_late = target.needs_labels and alert.onset >= self._by_arrival_until
             explainer = Explainer(
-                history,
+                self._evidence(),
                 series,
                 self._config.segments,
                 target,
                 alert,
                 earlier=[each for each in self.incidents.of(alert.subject) if each.fired_at < alert.fired_at],
                 incomplete=self.completeness.incomplete_spans(target),
-                delay=label_delay() if is_late else LabelDelay(),
                 as_of=explanation_due(alert, now),
             )
             self.incidents.put(explainer.explained())
 
-    def _label_delay(self, history: History) -> LabelDelay:
-        join = self._config.join
-        if self.completeness.silence_is_a_label:
-            return LabelDelay(join.wait, join.wait, history.scores.settled_before)
-        if join.settle == "after_wait":  # the cohorts that rules have seen can get no more labels
-            return LabelDelay(join.wait, join.wait)
-        wait = join.wait if join.needs_wait else FOREVER  # a replay's labels may then be of any age
-        maturity = Maturity(self._counts.label_ages(), history.watermark, wait, silence_is_a_label=False)
-        return LabelDelay(0, maturity.horizon, maturity.mature_before, maturity)
-
     def _alerts_and_states(self) -> tuple[list[Alert], list[RuleState]]:
         self._follow_series()
-        made_from = (self._dirty.checked, self.incidents.changes, self._suppressed)
+        made_from = (self._schedule.checked, self.incidents.changes, self._suppressed)
         if self._shown[0] != made_from:
             alerts = list(self._shown_alerts())
             self._shown = (made_from, alerts, list(self._states(alerts)))
@@ -352,8 +337,8 @@ class Alerting:
 
     def _quiet_states(self, targets: list[RuleTarget]) -> Iterator[RuleState]:
         """As they would be if nothing fired."""
-        limits, now = RuleLimits([target.rule for target in targets]), np.array([self._dirty.checked])
-        baseline = self._baselines.of(self._counts.arrivals(), targets, self._dirty.checked)
+        limits, now = RuleLimits([target.rule for target in targets]), np.array([self._schedule.checked])
+        baseline = self._baselines.of(self._evidence(), targets, self._schedule.checked)
         expected = baseline.at(now)
         shares = np.vstack([limits.floor(expected), limits.ceiling(expected), expected, *baseline.band(now)])
         rows = zip(
@@ -375,6 +360,7 @@ class Alerting:
                     baseline=usual if rule.learns else rule.baseline,
                     band=(low, high) if rule.learns else None,
                     learning=learning,
+                    slid_from=self._baselines.slides.slid_from(target),
                 )
 
     def _follow_series(self) -> None:
@@ -386,6 +372,7 @@ class Alerting:
         counted = Counter(target.name for target in self._targets.values())
         self._target_counts = {name: counted[name] for name in self._config.rules}
         self._baselines.keep_only(self._targets)
+        self._baselines.slides.keep_only(self._targets)
         self._scopes = Scopes([target.scope for target in self._targets.values()], self._config.label_space)
         self._untested = np.zeros((1, len(Column), len(self._targets)))  # counts of the open minute
         self._shown = (None, [], [])

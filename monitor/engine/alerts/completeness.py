@@ -42,7 +42,7 @@ class Completeness:
     """
 
     def __init__(self, config: TaskConfig, counts: CountStore, stored: Mapping[str, Any]) -> None:
-        self._config = config
+        self._config, self._counts = config, counts
         self.silence_is_a_label = config.join.unlabelled != "ignore"
         self.losses = Losses(config, counts, stored.get("losses", {}))
         self.predictions = Presence(stored.get("predictions"))
@@ -96,17 +96,27 @@ class Completeness:
             self._gaps = [*self._gaps, (watermark, complete_since)][-_MAX_SPANS:]
 
     def incomplete_spans(self, target: RuleTarget) -> list[Span]:
+        """Of cohorts. The time since a label source was last heard is among them once it is silent."""
         spans = []
         if self.silence_is_a_label and target.needs_labels:
-            spans = [span for source in self.label_sources for span in self._pauses(source)] + self._gaps
+            for source in self.label_sources:
+                pauses = self._pauses(source)
+                pauses = pauses if source.active_since(self._counts.watermark) is None else pauses[:-1]
+                spans += [(max(self._cohort_at(a), source.added_at), self._cohort_at(b)) for a, b in pauses]
+            spans += [(self._cohort_at(start), self._cohort_at(stop)) for start, stop in self._gaps]
         if self._reweighed_at != NEVER and target.needs_labels:
             spans.append((NEVER, self._reweighed_at))
         added = self._classes_added.get(target.scope.class_index)
         if added is not None:
             # Its earlier predictions were stored as OTHER, and pass for misses until the last has its label.
             misses = target.needs_labels and not self._config.multilabel
-            spans.append((NEVER, added + self._config.join.wait if misses else added))
+            spans.append((NEVER, self._cohort_at(added + self._config.join.wait) if misses else added))
         return spans
+
+    def labels_heard(self) -> tuple[int, int]:
+        """When the latest label was dated, for the source that is furthest behind and for all."""
+        heard = [source.heard(NEVER).last_event for source in self.label_sources]
+        return min(heard), max(heard)
 
     def uploading(self, now: int) -> bool:
         """Whether old labels are arriving in bulk. Until they are all in, their absence means nothing."""
@@ -133,6 +143,10 @@ class Completeness:
                 paused += max(now - spans[-1][0] - source.max_silence, 0)
                 shares.append(paused / max(now - spans[0][1], 1))
         return max(shares)
+
+    def _cohort_at(self, time: int) -> int:
+        """The cohort that can get no more labels after this time."""
+        return time if self._config.join.deltas_topic else time - self._config.join.wait
 
     def _after_gap(self, now: int) -> bool:
         return self.silence_is_a_label and any(now < stop for _, stop in self._gaps)

@@ -1,43 +1,37 @@
-"""Explains an alert from history: when its fall began and ended, where it lies, and what came with it.
-
-Rules fire on outcomes as they arrive. An explanation goes by the time of the predictions behind them.
-"""
+"""Explains an alert from history: when its fall began and ended, where it lies, and what came with it."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.engine.alerts.baseline import MIN_TRIALS, WEEK
-from monitor.engine.alerts.dating import LabelDelay, thinning
+from monitor.engine.alerts.baseline import WEEK
+from monitor.engine.alerts.evidence import Evidence
 from monitor.engine.alerts.records import Alert, Cause, Resolution, SegmentFinding
 from monitor.engine.alerts.targets import (
     RuleLimits,
     RuleTarget,
     Span,
-    columns_of,
     outside,
     successes_and_trials,
     unit_of,
 )
-from monitor.engine.counts import keys
-from monitor.engine.counts.history import History
 from monitor.engine.counts.series import Series
-from monitor.engine.counts.tally import Deltas
-from monitor.engine.counts.weights import weighted_deltas
 from monitor.engine.metrics.diagnosis import Breakdown, Fall, Trials, find_fall
-from monitor.engine.metrics.timeline import Column, Scope, Scopes, read_columns
-from monitor.events import Floats, Mask
-from monitor.units import FOREVER, HOUR, MINUTE, NEVER, round_down, round_up
+from monitor.engine.metrics.timeline import Column, Scope
+from monitor.events import Floats, Ints, Mask
+from monitor.units import FOREVER, HOUR, MINUTE, round_down, round_up
 
 _LONGEST_PAUSE = 4 * HOUR  # between two explanations of an alert
 _NEAR = 3 * HOUR  # to a likely change point; other times are read by the hour
 _TRIALS_BEFORE = 5000  # or ten times the incident's, if that is more
 _OUTCOMES = [Column.TP, Column.FP, Column.FN, Column.TN]
 _FLAGGED, _POSITIVE = [Column.TP, Column.FP], [Column.TP, Column.FN]
+_CELLS_A_READ = 500
 _SHIFT_LEVEL = 3.0  # standard deviations
 
 
@@ -53,6 +47,19 @@ def explanation_due(alert: Alert, now: int) -> int:
     return changed + power_of_two * MINUTE
 
 
+class _Grid(NamedTuple):
+    """Slots that are minutes or hours, in any mix."""
+
+    starts: Ints
+    stops: Ints
+
+    @property
+    def spans(self) -> list[tuple[int, int, int]]:
+        steps = self.stops - self.starts
+        edges = np.flatnonzero(np.diff(steps, prepend=0, append=0)).tolist()
+        return [(int(self.starts[a]), int(self.stops[b - 1]), int(steps[a])) for a, b in pairwise(edges)]
+
+
 class Explainer:
     """Explains one alert from the predictions made until `as_of`, or until it resolved, as now labelled.
 
@@ -63,7 +70,7 @@ class Explainer:
 
     def __init__(
         self,
-        history: History,
+        evidence: Evidence,
         series: Mapping[int, Series],
         fields: Sequence[str],
         target: RuleTarget,
@@ -71,35 +78,34 @@ class Explainer:
         *,
         earlier: Sequence[Alert],
         incomplete: Iterable[Span],
-        delay: LabelDelay,
         as_of: int,
     ) -> None:
-        self._history, self._series, self._fields = history, series, fields
+        self._evidence, self._history, self._series, self._fields = evidence, evidence.history, series, fields
         self._target, self._alert, self._earlier = target, alert, earlier
-        self._delay, self._as_of, self._limits = delay, as_of, RuleLimits([target.rule])
-        self._unusable = [(start - delay.least, stop - delay.least) for start, stop in incomplete]
+        self._as_of, self._limits = as_of, RuleLimits([target.rule])
+        self._unusable = list(incomplete)
         self._unusable += [
             each.period for each in earlier if each.resolution in (Resolution.ACCEPTED, Resolution.RETIRED)
         ]
-        self._onset, self._fired = round_down(alert.onset - delay.least, MINUTE), alert.fired_at - delay.least
-        until = round_up(min(as_of, alert.resolved_at or FOREVER) - delay.least, MINUTE)
+        self._onset, self._fired = round_down(alert.raised_by[0], MINUTE), alert.raised_by[1]
+        until = round_up(min(as_of, alert.recovered_from or alert.resolved_at or FOREVER), MINUTE)
         self._stop = max(until, self._onset + MINUTE)  # it may fire at its onset's first instant
-        if round_down(self._stop, HOUR) < history.counts.minutes.start:
+        if round_down(self._stop, HOUR) < self._history.counts.minutes.start:
             self._stop = round_up(self._stop, HOUR)
-        self._suspected_from = alert.onset - delay.most
         self._recovered = [
             each.period
             for each in earlier
             if each.resolution == Resolution.RECOVERED and each.changed_at <= alert.fired_at
         ]
-        reach = self._suspected_from - 3 * max(alert.fired_at - alert.onset, HOUR)
+        reach = alert.raised_by[0] - 3 * max(self._fired - alert.raised_by[0], HOUR)
         # An earlier fall may only have seemed to end, so the search takes in its beginning.
         self._earliest = min([reach, *(start - HOUR for start, stop in self._recovered if stop > reach)])
 
     def explained(self) -> Alert:
         alert, fall = self._alert, self._fall()
         recovered = alert.resolution == Resolution.RECOVERED
-        final = alert.resolved_at is not None and self._stop <= self._delay.mature_before
+        mature = not self._target.needs_labels or self._stop <= self._evidence.maturity.mature_before
+        final = alert.resolved_at is not None and mature
         alert = replace(
             alert,
             ended_at=int(self._stops[fall.slots.stop - 1]) if recovered else None,
@@ -110,8 +116,8 @@ class Explainer:
         during = fall.slots if recovered or fall.over else slice(fall.slots.start, len(self._starts))
         normal = outside(self._starts, self._stops, (each.period for each in self._earlier))
         self._usable[: during.start] &= normal[: during.start]
-        own, pooled = self._thinned(columns_of(alert.metric))
-        before = self._period_before(during, own, pooled)
+        own, pooled = self._usable_counts()
+        before = self._period_before(during, own, pooled, normal)
         causes = [Cause.NEW_VERSION] if self._is_new(during, own, pooled) else []
         findings: list[SegmentFinding] = []
         cells = self._cells()
@@ -123,7 +129,7 @@ class Explainer:
         return replace(
             alert,
             began_at=began,
-            before=(int(self._starts[before.start]), began),
+            before=(int(self._starts[before.start]), int(self._starts[before.stop])),
             segments=tuple(findings),
             causes=tuple(causes) or (Cause.UNKNOWN,),
         )
@@ -153,68 +159,46 @@ class Explainer:
         self._starts = np.union1d(hours, minutes[minutes < self._stop])
         self._stops = np.append(self._starts[1:], self._stop)
         lineage = tuple(number for version in self._target.lineage() for number in version.series)
-        scopes = [self._target.scope, Scope(lineage, index)]
-        counts = read_columns(
-            history, scopes, list(self._spans(np.ones(len(self._starts), bool))), self._starts
-        )
-        self._counts = counts.transpose(2, 0, 1)
+        self._scopes = [self._target.scope, Scope(lineage, index)]
+        self._counts = self._read_slots(slice(None), self._scopes, self._alert.metric)
         self._usable = outside(self._starts, self._stops, self._unusable) | (self._stops > self._onset)
-        self._arrived = self._delay.arrived(self._stops, counts[..., 1], history.label_space, index)
-        shares = successes_and_trials(counts[self._usable][..., 1:], [self._alert.metric])
+        shares = successes_and_trials(self._counts[1, self._usable, :, None], [self._alert.metric])
         self._unit = unit_of(shares).item()
 
-    def _spans(self, wanted: Mask) -> Iterator[tuple[int, int, int]]:
-        """Those slots as runs of one step, which is how history is read."""
-        steps = (self._stops - self._starts) * wanted
-        edges = np.flatnonzero(np.diff(steps, prepend=0, append=0)).tolist()
-        for first, past in pairwise(edges):
-            if steps[first]:
-                yield int(self._starts[first]), int(self._stops[past - 1]), int(steps[first])
+    def _read_slots(self, span: slice, scopes: Sequence[Scope], metric: str) -> Floats:
+        """By scope, slot and `Column`."""
+        grid = _Grid(self._starts[span], self._stops[span])
+        return self._evidence.read(grid, scopes, [metric] * len(scopes)).transpose(2, 0, 1)
 
-    def _thinned(self, columns: list[Column]) -> Floats:
-        """The usable counts of the target and of its lineage, with these columns at equal maturity."""
-        factors = thinning(self._arrived, columns) * self._usable[:, None]
-        return self._counts * np.tile(factors, self._counts.shape[2] // len(Column))
+    def _usable_counts(self) -> Floats:
+        """Of the target and of its lineage."""
+        return self._counts * self._usable[:, None]
 
     def _search(self) -> Fall:
         alert, starts, stops = self._alert, self._starts, self._stops
-        times = [self._earliest, self._suspected_from, self._onset]
-        first, since, onset = stops.searchsorted(times, side="right").tolist()
-        suspected = slice(since, max(int(starts.searchsorted(self._fired)), onset + 1))
-        own, pooled = self._thinned(columns_of(alert.metric))
-        claimed = ~outside(starts, stops, self._recovered)
-        expected, floor = self._expected_and_floor(pooled[:onset] * ~claimed[:onset, None], since)
-        fall = find_fall(self._trials(own), first, suspected, expected, floor, claimed)
-        # With too few labels, the look-back that fired is all that is known.
-        return fall or Fall(slice(onset, len(starts)), False)
-
-    def _expected_and_floor(self, earlier: Floats, unsuspected: int) -> tuple[float, float]:
-        """From the counts until the onset, of which so many slots are too early to be suspected.
-
-        A learned baseline is what arrives at that hour of the week. Where delays vary, that says little of
-        any one cohort, so the earliest cohorts set the standard.
-        """
-        alert, trials = self._alert, self._trials(earlier)
-        counted = trials.trials.cumsum()
-        if alert.learned and self._delay.most - self._delay.least > HOUR and counted.any():
-            enough = int(counted.searchsorted(max(counted[-1] / 4, MIN_TRIALS))) + 1
-            expected = trials.share(slice(max(unsuspected, enough))) or 0.0
-            return expected, self._limits.floor(np.array([expected])).item()
+        first, onset = stops.searchsorted([self._earliest, self._onset], side="right").tolist()
+        suspected = slice(onset, max(int(starts.searchsorted(self._fired)), onset + 1))
         limit = alert.ceiling if alert.direction > 0 else alert.floor
         shares = self._limits.share(np.array([[alert.baseline or limit], [limit]], float))[:, 0]
         expected, floor = (1 - shares if alert.direction > 0 else shares).tolist()
-        return expected, floor
+        claimed = ~outside(starts, stops, self._recovered)
+        fall = find_fall(self._trials(self._usable_counts()[0]), first, suspected, expected, floor, claimed)
+        # With too few labels, the look-back that fired is all that is known.
+        return fall or Fall(slice(onset, len(starts)), False)
 
-    def _period_before(self, during: slice, own: Floats, pooled: Floats) -> slice:
-        """At least an hour, and as much of a week as it takes to know each segment."""
+    def _period_before(self, during: slice, own: Floats, pooled: Floats, normal: Mask) -> slice:
+        """At least an hour, and as much of a week as it takes to know each segment, between incidents."""
         enough = max(_TRIALS_BEFORE, 10 * self._trials(own[during]).trials.sum())
-        earlier = self._trials(pooled[: during.start]).trials
-        ages = self._starts[during.start] - self._starts
-        long_enough = (earlier[::-1].cumsum()[::-1] >= enough) & (ages[: during.start] >= HOUR)
-        first_counted = int((pooled.any(axis=1) & (ages <= WEEK)).argmax())
-        return slice(
-            min(int(np.flatnonzero(long_enough).max(initial=first_counted)), during.start), during.start
-        )
+        ages = (self._starts[during.start] - self._starts)[: during.start]
+        trials = self._trials(pooled[: during.start]).trials * (ages <= WEEK)
+        spells = (~normal[: during.start]).cumsum()
+        sizes = np.minimum(np.bincount(spells, trials, 1), _TRIALS_BEFORE)
+        rows = np.flatnonzero((spells == len(sizes) - 1 - sizes[::-1].argmax()) & normal[: during.start])
+        if not len(rows):
+            return slice(during.start, during.start)
+        long_enough = (trials[rows][::-1].cumsum()[::-1] >= enough) & (ages[rows] >= HOUR)
+        first_counted = rows[(pooled[rows].any(axis=1) & (ages[rows] <= WEEK)).argmax()]
+        return slice(int(rows[long_enough].max(initial=first_counted)), int(rows[-1]) + 1)
 
     def _is_new(self, during: slice, own: Floats, pooled: Floats) -> bool:
         basis = [Column.PREDICTIONS] if self._alert.metric == "flag_rate" else _OUTCOMES
@@ -225,10 +209,25 @@ class Explainer:
     def _what_moved(self, before: slice, during: slice) -> Iterable[Cause]:
         if self._alert.metric == "flag_rate":
             return [Cause.FLAGS_MORE if self._alert.direction > 0 else Cause.FLAGS_LESS]
-        own, pooled = self._thinned(_OUTCOMES)
-        lengths = (self._stops - self._starts) * self._usable * self._arrived.min(axis=1)
+        own, pooled = self._read_slots(slice(None), self._scopes, "f1") * self._usable[:, None]
+        plain = self._read_slots(slice(None), self._scopes, "flag_rate")  # which corrects nothing
+        labelled, made = plain[..., _OUTCOMES].sum(axis=2), plain[..., Column.PREDICTIONS]
+        due = made * self._evidence.maturity.share(self._stops - 1) * self._usable
+        kept = np.minimum((pooled[:, _OUTCOMES].sum(axis=1) + 1) / (made[1] + 1), 1)
+        lengths = (self._stops - self._starts) * self._usable * kept
         totals = pooled[before].sum(axis=0), own[during].sum(axis=0)
-        return _shifts(*totals, [lengths[span].sum() for span in (before, during)])
+        causes = list(_shifts(*totals, [lengths[span].sum() for span in (before, during)]))
+        if not self._evidence.silence_is_a_label:
+            (own_labels, labels), (own_due, all_due) = labelled * self._usable, due
+            sums = (
+                labels[before].sum(),
+                all_due[before].sum(),
+                own_labels[during].sum(),
+                own_due[during].sum(),
+            )
+            if coverage := _moved(*sums, 0.2, of_whole=False):
+                causes.append(Cause.COVERAGE_UP if coverage > 0 else Cause.COVERAGE_DOWN)
+        return causes
 
     def _cells(self) -> dict[tuple[str, ...], list[int]]:
         """The segments that the target sums, each with its series in the whole lineage."""
@@ -243,17 +242,21 @@ class Explainer:
     def _locate(
         self, cells: Mapping[tuple[str, ...], list[int]], before: slice, during: slice
     ) -> tuple[bool, list[SegmentFinding]]:
-        numbers = [number for each in cells.values() for number in each]
-        cell_of = np.arange(len(cells)).repeat([len(each) for each in cells.values()])
-        index = self._target.scope.class_index
-        scopes = Scopes([Scope((number,), index) for number in numbers], self._history.label_space)
+        parent, index = self._target.total.parent, self._target.scope.class_index
+        own = [[n for n in numbers if self._series[n].parent == parent] for numbers in cells.values()]
 
-        def summed(span: slice, counted: Mask | bool) -> Trials:
-            by_series = self._trials(scopes.timeline(self._pieces(span), np.array([NEVER]))[0].T)
-            return Trials(*(np.bincount(cell_of, column * counted).astype(float) for column in by_series))
+        def summed(span: slice, members: Sequence[Sequence[int]]) -> Trials:
+            totals = np.zeros((len(members), self._counts.shape[2]))
+            present = [place for place, numbers in enumerate(members) if numbers]
+            for start in range(0, len(present), _CELLS_A_READ):
+                some = present[start : start + _CELLS_A_READ]
+                counts = self._read_slots(
+                    span, [Scope(tuple(members[n]), index) for n in some], self._alert.metric
+                )
+                totals[some] = counts[:, self._usable[span]].sum(axis=1)
+            return self._trials(totals.clip(0))
 
-        own = np.array([self._series[number].parent == self._target.total.parent for number in numbers])
-        earlier, now = summed(before, True), summed(during, own)
+        earlier, now = summed(before, list(cells.values())), summed(during, own)
         values = list(cells)
         codes = np.column_stack(
             [np.unique(column, return_inverse=True)[1] for column in zip(*values, strict=True)]
@@ -270,23 +273,6 @@ class Explainer:
             )
             for group in breakdown.groups()
         ]
-
-    def _pieces(self, span: slice) -> Iterator[Deltas]:
-        """What the metric counts in the usable slots of a span, weighted and thinned, for every series."""
-        metric, index = self._alert.metric, self._target.scope.class_index
-        factors = thinning(self._arrived, columns_of(metric))
-        wanted = np.zeros(len(self._starts), bool)
-        wanted[span] = self._usable[span]
-        for part in self._spans(wanted):
-            for piece in self._history.counts.query(*part):
-                if metric == "flag_rate":
-                    yield piece
-                    continue
-                piece = weighted_deltas(piece) if self._history.weighted else piece
-                flagged, positive = keys.predicted(piece.key) == index, keys.truth(piece.key) == index
-                column = np.where(flagged, Column.FP, Column.TN) - positive  # TP and FN come just before
-                slot = self._starts.searchsorted(piece.time, side="right") - 1
-                yield Deltas(piece.time, piece.key, piece.count * factors[slot, column])
 
     def _trials(self, counts: Floats) -> Trials:
         """From rows of counts by `Column`, turned so that the alert is for a fall."""
@@ -319,10 +305,6 @@ def _shifts(before: Floats, during: Floats, lengths: Sequence[float]) -> Iterato
         yield Cause.POSITIVES_UP if positives > 0 else Cause.POSITIVES_DOWN
     elif positives < 0 and pace_moved([Column.FP, Column.TN]) > 0:
         yield Cause.NEGATIVES_UP
-    made = [each[Column.PREDICTIONS] for each in (before, during)]
-    coverage = _moved(before[_OUTCOMES].sum(), made[0], during[_OUTCOMES].sum(), made[1], 0.2, of_whole=False)
-    if coverage:
-        yield Cause.COVERAGE_UP if coverage > 0 else Cause.COVERAGE_DOWN
 
 
 def _moved(

@@ -2,21 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from monitor.config import TaskConfig
 from monitor.engine.alerts.baseline import (
     FITTED_FROM,
     LEARNING,
     MIN_TRIALS,
+    WEEK,
     Baseline,
     fit_baseline,
     fixed_baseline,
 )
 from monitor.engine.alerts.completeness import Completeness
+from monitor.engine.alerts.evidence import Evidence
 from monitor.engine.alerts.records import Alert, Incidents, Resolution
+from monitor.engine.alerts.slides import Slides
 from monitor.engine.alerts.targets import (
     RuleLimits,
     RuleTarget,
@@ -28,53 +33,79 @@ from monitor.engine.alerts.targets import (
     unit_of,
 )
 from monitor.engine.counts import keys
-from monitor.engine.counts.history import History
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.metrics.timeline import Scope
-from monitor.events import Floats, Ints
-from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down
+from monitor.events import Floats, Ints, Mask
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down, round_up
 
 _TARGETS_AT_ONCE = 200
 _UNARMED = fixed_baseline(np.zeros(1))._replace(trials=np.zeros(1), learning=np.ones(1, bool)).packed()[:, 0]
+_STRETCHES, _USUAL = 4, 2.0
 _UNMENDED = (Resolution.ACCEPTED, Resolution.RETIRED, Resolution.RULE_CHANGED)
 # A stream is fitted every minute at first, and at each of these steps once it has the age beside it.
-_FIT_STEPS = ((15 * MINUTE, 15 * MINUTE), (HOUR, 2 * HOUR), (6 * HOUR, LEARNING))
+_FIT_STEPS = ((15 * MINUTE, 15 * MINUTE), (HOUR, 2 * HOUR), (3 * HOUR, 12 * HOUR), (6 * HOUR, LEARNING))
 
 
-def last_fit_time(now: Ints | int, first_trial: Ints) -> Ints:
-    """When a fit was last due. A target with no trials yet is fitted as rarely as an old one."""
-    first_trial = np.where(first_trial >= now, NEVER, first_trial)
+_SLOW_START = 4  # a stream starts as if it were this many times as old as it needs for MIN_TRIALS
+
+
+class _Start(NamedTuple):
+    """When a stream reached MIN_TRIALS, so that a few test events do not start it, and its age then."""
+
+    time: int
+    age: int = 0
+
+
+class _Source(NamedTuple):
+    """Some series of a target's lineage, with their spans that are not normal."""
+
+    scope: Scope
+    abnormal: tuple[Span, ...]
+    recovered: tuple[Span, ...]  # incidents, which a baseline takes in only in part
+
+
+_NOT_YET = _Start(FOREVER)
+
+
+def last_fit_time(now: Ints | int, starts: Ints) -> Ints:
+    """When a fit was last due, for each `_Start`. Before that, one is due as rarely as for an old stream."""
+    time, age = starts.reshape(-1, 2).T
+    first_trial = np.where(time >= now, NEVER, time - age)
     due = np.asarray(now)
-    for step, age in _FIT_STEPS:
+    for step, least_age in _FIT_STEPS:
         rounded = now // step * step
-        due = np.where(rounded - first_trial >= age, rounded, due)
+        due = np.where(rounded - first_trial >= least_age, rounded, due)
     return due
 
 
 class Baselines:
     """The baseline of each target.
 
-    One depends only on history, incidents, completeness and the config, so a restart fits the same one. While
-    an alert fires, its target keeps the baseline that it had. `now` is always a whole minute.
+    One depends only on the evidence, incidents, completeness and the config, so a restart fits the same one.
+    While an alert fires, its target's baseline rests on the time before it. `now` is always a whole minute.
     """
 
     def __init__(
         self, config: TaskConfig, incidents: Incidents, completeness: Completeness, stored: Mapping[str, Any]
     ) -> None:
         self._config, self._incidents, self._completeness = config, incidents, completeness
-        # By kind and series: when it reached MIN_TRIALS, so that a few test events do not start it.
-        self._starts = {(kind, number): time for kind, number, time in stored.get("starts", ())}
+        self._starts = {(kind, number): _Start(*start) for kind, number, *start in stored.get("starts", ())}
         self._before_start = Counter(
             {(kind, number): n for kind, number, n in stored.get("before_start", ())}
         )
+        self._halfway = {(kind, number): time for kind, number, time in stored.get("halfway", ())}
         self._last_counted: dict[int, int] = {}  # by series, in this process
         self._fits: dict[TargetId, tuple[int, Floats]] = {}  # when, and the packed result
+        self._reviewed: dict[str, int] = {}  # by firing alert, the fit that was last due
+        self.slides = Slides(stored.get("slides", ()))
 
     def stored(self) -> dict[str, Any]:
         return {
-            "starts": [(*owner, time) for owner, time in self._starts.items()],
+            "starts": [(*owner, *start) for owner, start in self._starts.items()],
             "before_start": [(*owner, count) for owner, count in self._before_start.items()],
+            "halfway": [(*owner, time) for owner, time in self._halfway.items()],
+            "slides": self.slides.stored(),
         }
 
     def reconfigure(self, config: TaskConfig) -> None:
@@ -83,6 +114,7 @@ class Baselines:
 
     def keep_only(self, targets: Container[TargetId]) -> None:
         self._fits = {id: fit for id, fit in self._fits.items() if id in targets}
+        self._reviewed = {}
 
     def refit(self, target: RuleTarget) -> None:
         self._fits.pop(target.id, None)
@@ -91,23 +123,31 @@ class Baselines:
         for kind in (Kind.OUTCOME, Kind.PREDICTION):
             for number in series.tolist():
                 self._starts.pop((kind, number), None)
+                self._halfway.pop((kind, number), None)
                 del self._before_start[kind, number]
 
     def note_counts(self, deltas: Deltas, now: int) -> None:
-        """The deltas are as `summarized` gives them."""
+        """The deltas are what was added to the evidence."""
         latest = int(deltas.time.max(initial=now))
         self._last_counted |= dict.fromkeys(keys.series(deltas.key).tolist(), latest)
         for kind in (Kind.OUTCOME, Kind.PREDICTION):
-            own = deltas.only(kind)
+            own = deltas.only(kind, Kind.IMPLIED) if kind == Kind.OUTCOME else deltas.only(kind)
             series = keys.series(own.key)
             rows = np.isin(series, [n for n in set(series.tolist()) if (kind, n) not in self._starts])
             columns = (column[rows].tolist() for column in (series, own.time, own.count))
             for number, time, count in zip(*columns, strict=True):
                 if (kind, number) not in self._starts:
-                    self._before_start[kind, number] += count
-                    if self._before_start[kind, number] >= MIN_TRIALS:
-                        self._starts[kind, number] = time
-                        del self._before_start[kind, number]
+                    self._count_towards_start((kind, number), time, count, now)
+
+    def _count_towards_start(self, owner: tuple[Kind, int], time: int, count: int, now: int) -> None:
+        self._before_start[owner] += count
+        if 2 * self._before_start[owner] >= MIN_TRIALS:
+            self._halfway.setdefault(owner, time)
+        if self._before_start[owner] >= MIN_TRIALS:
+            space = self._config.label_space
+            needs = 2 * max(time - self._halfway.pop(owner), 0) * (1 if space.paired else len(space.reported))
+            self._starts[owner] = _Start(max(time, now - MINUTE), _SLOW_START * needs)
+            del self._before_start[owner]
 
     def normal_since(self, target: RuleTarget, now: int) -> tuple[int, int]:
         """When its latest accepted level began, and how many versions of its lineage that leaves out.
@@ -126,20 +166,41 @@ class Baselines:
         return max(found, default=(NEVER, 0))
 
     def accepts(self, since: int, alert: Alert) -> bool:
-        """A fall that came well after an accepted level began is no part of it. Labels may be `wait` late."""
-        return alert.learned and since != NEVER and alert.onset < since + max(self._config.join.wait, DAY)
+        """A fall that began well after an accepted level is no part of it."""
+        return alert.learned and since != NEVER and alert.raised_by[0] < since + DAY
 
-    def first_trials(self, targets: Sequence[RuleTarget], now: int) -> Ints:
-        """When each target's lineage started, or its accepted level if that is later."""
-        found = []
-        for target in targets:
-            kind = Kind.OUTCOME if target.needs_labels else Kind.PREDICTION
-            start = min(self._starts.get((kind, n), FOREVER) for v in target.lineage() for n in v.series)
-            found.append(max(start, round_down(self.normal_since(target, now)[0], MINUTE)))
-        return np.array(found, np.int64)
+    def by_schedule(self, targets: Sequence[RuleTarget], times: Ints) -> list[tuple[list[RuleTarget], Ints]]:
+        """The targets in groups, each with the places among these times at which a fit falls due."""
+        starts = [self._start_of(target, int(times[0])) for target in targets]
+        due = {
+            each: np.flatnonzero(np.diff(last_fit_time(times, np.array(each)))) + 1 for each in set(starts)
+        }
+        groups: dict[bytes, tuple[list[RuleTarget], Ints]] = {}
+        for target, start in zip(targets, starts, strict=True):
+            groups.setdefault(due[start].tobytes(), ([], due[start]))[0].append(target)
+        return list(groups.values())
 
-    def of(self, history: History, targets: Sequence[RuleTarget], now: int) -> Baseline:
-        self.fit_if_due(history, targets, now)
+    def armed(self, evidence: Evidence, targets: Sequence[RuleTarget], now: int) -> Mask:
+        """Which of them can fire or recover."""
+        return self.of(evidence, targets, now).trials >= MIN_TRIALS if targets else np.zeros(0, bool)
+
+    def review(self, evidence: Evidence, targets: Sequence[RuleTarget], now: int) -> None:
+        """Corrects the baselines of firing alerts by what has been learned since, when a fit is due."""
+        firing = [t for t in targets if t.rule.learns and t.id in self._incidents.firing]
+        for target, due in zip(firing, self._last_due(firing, now), strict=True):
+            alert = self._incidents.firing[target.id]
+            if due <= alert.fired_at or self._reviewed.get(alert.id) == due:
+                continue
+            self._reviewed[alert.id] = due
+            if self._was_unfounded(evidence, target, alert, due):
+                self._incidents.put(alert.resolved(now, Resolution.WITHDRAWN))
+            elif target.needs_labels and alert.raised_by[0] > due - evidence.delay(0.99) - HOUR:
+                [packed] = self._fitted(evidence, [target], round_down(alert.raised_by[0], MINUTE), now)
+                if packed is not _UNARMED:
+                    self._incidents.put(replace(alert, fitted=tuple(packed.tolist())))
+
+    def of(self, evidence: Evidence, targets: Sequence[RuleTarget], now: int) -> Baseline:
+        self._fit_if_due(evidence, targets, now)
         rules = [target.rule for target in targets]
         fixed = RuleLimits(rules).share(np.array([rule.below or rule.baseline or 0 for rule in rules]))
         packed = fixed_baseline(fixed).packed()
@@ -149,17 +210,33 @@ class Baselines:
                 packed[:, column] = alert.fitted if alert else self._fits[target.id][1]
         return Baseline.unpacked(packed)
 
-    def fit_if_due(self, history: History, targets: Sequence[RuleTarget], now: int) -> None:
+    def _start_of(self, target: RuleTarget, now: int) -> _Start:
+        """That of its lineage, or its accepted level if that is later."""
+        kind = Kind.OUTCOME if target.needs_labels else Kind.PREDICTION
+        start = min(self._starts.get((kind, n), _NOT_YET) for v in target.lineage() for n in v.series)
+        return max(start, _Start(round_down(self.normal_since(target, now)[0], MINUTE)))
+
+    def _last_due(self, targets: Sequence[RuleTarget], now: int) -> list[int]:
+        starts = np.array([self._start_of(target, now) for target in targets], np.int64)
+        due: list[int] = last_fit_time(now, starts).tolist()
+        return due
+
+    def _fit_if_due(self, evidence: Evidence, targets: Sequence[RuleTarget], now: int) -> None:
         learners = [t for t in targets if t.rule.learns and t.id not in self._incidents.firing]
-        times = last_fit_time(now, self.first_trials(learners, now)).tolist()
         due = defaultdict(list)
-        for target, time in zip(learners, times, strict=True):
+        for target, time in zip(learners, self._last_due(learners, now), strict=True):
             if self._is_stale(target, time):
-                due[time].append(target)
-        for time, group in due.items():
+                due[time, target.needs_labels].append(target)
+        for (time, needs_labels), group in due.items():
+            until = time - evidence.delay(0.5) * needs_labels  # later cohorts have too few labels to set it
             group.sort(key=lambda target: target.scope)
             for start in range(0, len(group), _TARGETS_AT_ONCE):
-                self._fit(history, group[start : start + _TARGETS_AT_ONCE], time, now)
+                some = group[start : start + _TARGETS_AT_ONCE]
+                for target, packed in zip(some, self._fitted(evidence, some, until, now), strict=True):
+                    self._fits[target.id] = (time, packed)
+                if not (evidence.pace and evidence.pace.tail and evidence.delay(0.9)):
+                    since = [self.normal_since(target, now)[0] for target in some]
+                    self.slides.note(some, self.of(evidence, some, now), since, time)
 
     def _is_stale(self, target: RuleTarget, due: int) -> bool:
         """Within one hour of the clock, only new counts can change a fit."""
@@ -170,57 +247,80 @@ class Baselines:
             self._last_counted.get(version.total.parent, FOREVER) >= last for version in target.lineage()
         )
 
-    def _fit(self, history: History, targets: Sequence[RuleTarget], time: int, now: int) -> None:
-        slots = Slots.between(time - FITTED_FROM, time - DAY, time)
-        shares = self._normal_trials(history, targets, slots, now)
+    def _fitted(
+        self, evidence: Evidence, targets: Sequence[RuleTarget], until: int, now: int
+    ) -> list[Floats]:
+        """Each target's packed baseline, from the cohorts before `until`."""
+        oldest = min(max(until - FITTED_FROM, evidence.earliest), until - MINUTE)
+        slots = Slots.between(oldest, max(until - DAY, oldest), until)
+        shares, recovered = self._normal_trials(evidence, targets, slots, now)
         unit = unit_of(shares)
-        shares = in_units(shares, unit)
-        self._fits |= {target.id: (time, _UNARMED) for target in targets}
+        shares, recovered = in_units(shares, unit), in_units(recovered, unit)
+        found = [_UNARMED] * len(targets)
         armed = np.flatnonzero(shares[1].sum(axis=0) >= MIN_TRIALS)
         if len(armed):
-            hours, minutes = slots.split(shares[..., armed])
-            fitted = fit_baseline(hours, minutes, unit[armed]).packed()
+            incidents = slots.split(recovered[..., armed])[0] if recovered.any() else None
+            fitted = fit_baseline(*slots.split(shares[..., armed]), unit[armed], incidents).packed()
             for column, packed in zip(armed.tolist(), fitted.T, strict=True):
-                self._fits[targets[column].id] = (time, packed.copy())
+                found[column] = packed.copy()
+        return found
+
+    def _was_unfounded(self, evidence: Evidence, target: RuleTarget, alert: Alert, now: int) -> bool:
+        """Whether a young baseline now looks like just one of the stretches that have come since."""
+        began = min(version.total.first_seen for version in target.lineage())
+        length = round_up(max(alert.raised_by[0] - max(began, self.normal_since(target, now)[0]), 1), HOUR)
+        start, stop = round_up(alert.raised_by[1], HOUR), round_down(now, HOUR)
+        if length > WEEK or stop - start < max(_STRETCHES * length, LEARNING):
+            return False
+        slots = Slots(max(start, stop - FITTED_FROM), stop, stop)
+        counts = evidence.read(slots, [target.scope], [alert.metric])
+        by_hour = successes_and_trials(counts, [alert.metric])[:2, :, 0]
+        successes, trials = np.add.reduceat(by_hour, np.arange(0, len(counts), length // HOUR), axis=1)
+        full = trials > trials.mean() / 2
+        shares = successes[full] / trials[full]
+        level = Baseline.unpacked(np.array(alert.fitted)[:, None]).share.mean()
+        return bool(len(shares) >= _STRETCHES and abs(level - shares.mean()) < _USUAL * shares.std())
 
     def _normal_trials(
-        self, history: History, targets: Sequence[RuleTarget], slots: Slots, now: int
-    ) -> Floats:
-        """As `successes_and_trials`, for each target's lineage, without incidents and incomplete data."""
-        sources = [(n, *source) for n, target in enumerate(targets) for source in self._sources(target, now)]
-        counts, places = slots.read(history, [scope for _, scope, _ in sources])
-        shares = np.zeros((4 if history.weighted else 2, len(counts), len(targets)))
-        has_counts = counts.sum(axis=(0, 1)) > 0
-        for (column, _, abnormal), place in zip(sources, places.tolist(), strict=True):
-            if has_counts[place]:
-                own = successes_and_trials(counts[..., place, None], [targets[column].rule.metric])
-                shares[..., column] += own[..., 0] * slots.outside(abnormal)
-        if self._completeness.losses:
-            for column, target in enumerate(targets):
-                shares[..., column] *= self._completeness.losses.sound_slots(
-                    target, slots, shares[..., column]
-                )
-        return shares
+        self, evidence: Evidence, targets: Sequence[RuleTarget], slots: Slots, now: int
+    ) -> tuple[Floats, Floats]:
+        """As `successes_and_trials`, for each target's lineage: what is normal, and recovered incidents."""
+        sources = [(n, each) for n, target in enumerate(targets) for each in self._sources(target, now)]
+        metrics = [targets[column].rule.metric for column, _ in sources]
+        counts = evidence.read(slots, [source.scope for _, source in sources], metrics)
+        own, outside = successes_and_trials(counts, metrics), cache(slots.outside)
+        shares, recovered = np.zeros((2, *own.shape[:2], len(targets)))
+        for place, (column, source) in enumerate(sources):
+            usable = own[..., place] * outside(source.abnormal)
+            shares[..., column] += usable * outside(source.recovered)
+            if source.recovered:
+                recovered[..., column] += usable * ~outside(source.recovered)
+        losses = self._completeness.losses
+        for column, target in enumerate(targets) if losses else ():
+            shares[..., column] *= losses.sound_slots(target, slots, shares[..., column])
+        return shares, recovered
 
-    def _sources(self, target: RuleTarget, now: int) -> Iterator[tuple[Scope, list[Span]]]:
-        """The series of its lineage, with the spans of each that are not normal."""
+    def _sources(self, target: RuleTarget, now: int) -> Iterator[_Source]:
         since, left_out = self.normal_since(target, now)
-        shared = [(NEVER, since), *self._completeness.incomplete_spans(target)]
+        shared = ((NEVER, since), *self._completeness.incomplete_spans(target))
         uneventful: list[int] = []
         for total, series in target.lineage()[left_out:]:
-            spans = [
-                alert.span
+            alerts = [
+                alert
                 for alert in self._incidents.of(target.subject._replace(version=total.key.version))
-                if alert.learned and not (alert.resolution in _UNMENDED and self.accepts(since, alert))
+                if alert.learned and alert.resolution != Resolution.WITHDRAWN
+                if not (alert.resolution in _UNMENDED and self.accepts(since, alert))
             ]
+            recovered = tuple(alert.span for alert in alerts if alert.resolution == Resolution.RECOVERED)
+            spans = [alert.span for alert in alerts if alert.resolution != Resolution.RECOVERED]
             spans += [  # what was accepted for that version alone
                 (entry.since, FOREVER)
                 for entry in self._config.accepted
                 if since < entry.since <= now and entry.covers(*total.key[:2])
             ]
-            if spans:
-                yield Scope(series, target.scope.class_index), shared + spans
+            if spans or recovered:
+                yield _Source(Scope(series, target.scope.class_index), (*shared, *spans), recovered)
             else:
                 uneventful += series
         if uneventful:
-            yield Scope(tuple(uneventful), target.scope.class_index), shared
+            yield _Source(Scope(tuple(uneventful), target.scope.class_index), shared, ())

@@ -51,6 +51,7 @@ class Resolution(StrEnum):
     RETIRED = "retired"
     ACCEPTED = "accepted"
     RULE_CHANGED = "rule_changed"
+    WITHDRAWN = "withdrawn"
 
 
 class SegmentFinding(Struct, frozen=True):
@@ -80,6 +81,8 @@ class Alert(Struct, frozen=True):
     fired_at: int
     resolved_at: int | None = None
     resolution: Resolution | None = None
+    raised_by: Span = (NEVER, NEVER)  # the cohorts of that look-back
+    recovered_from: int | None = None  # the end of the look-back that resolved it
     signature: str = ""
     learned: bool = False  # whether its baseline was
     ceiling: float | None = None
@@ -88,7 +91,7 @@ class Alert(Struct, frozen=True):
     fitted: tuple[float, ...] = ()  # the packed `Baseline` as of firing; kept until the alert resolves
     returned_at: int | None = None  # when a version that retired predicted again
     diagnosed_at: int = NEVER  # `causes` and the rest are as of then; FOREVER once they are final
-    began_at: int = NEVER  # this and what follows go by the prediction's time
+    began_at: int = NEVER
     ended_at: int | None = None
     before: Span = (NEVER, NEVER)  # the normal period that it was compared with
     segments: tuple[SegmentFinding, ...] = ()
@@ -114,14 +117,15 @@ class Alert(Struct, frozen=True):
 
     @property
     def span(self) -> Span:
-        """The time whose outcomes are not normal. A retired version's late labels belong to it too."""
-        end = self.returned_at if self.resolution == Resolution.RETIRED else self.resolved_at
-        return self.onset, FOREVER if end is None else end
+        """The cohorts that rules must not take for normal."""
+        end = self.recovered_from or self.resolved_at
+        end = self.returned_at if self.resolution == Resolution.RETIRED else end
+        return self.raised_by[0], FOREVER if end is None else end
 
     @property
     def period(self) -> Span:
-        """The time whose predictions are not normal."""
-        return self.began_at, self.ended_at or self.resolved_at or FOREVER
+        """The same, as its explanation has dated them."""
+        return self.began_at, self.ended_at or self.recovered_from or self.resolved_at or FOREVER
 
     @property
     def changed_at(self) -> int:
@@ -183,6 +187,7 @@ class RuleState(NamedTuple):
     band: tuple[float, float] | None = None  # where the figure usually lies in this hour
     learning: bool = False
     firing: Alert | None = None
+    slid_from: float | None = None  # a baseline that it once had, if that is more than `drop` higher
 
 
 class Heard(NamedTuple):

@@ -16,9 +16,8 @@ import numpy as np
 from monitor.config import Rule, TaskConfig
 from monitor.config.rules import EACH
 from monitor.engine.alerts.baseline import MINUTES_AN_HOUR, SlotTrials
-from monitor.engine.counts.history import History
 from monitor.engine.counts.series import RETIRED, Series
-from monitor.engine.metrics.timeline import Column, Scope, read_columns
+from monitor.engine.metrics.timeline import Column, Scope
 from monitor.events import Floats, Ints, Mask
 from monitor.units import HOUR, MINUTE, round_down
 
@@ -155,12 +154,9 @@ class Slots(NamedTuple):
     def stops(self) -> Ints:
         return np.append(self.starts[1:], self.stop)
 
-    def read(self, history: History, scopes: Sequence[Scope]) -> tuple[Floats, Ints]:
-        """Counts by slot, `Column` and distinct scope, and which of those each given scope is."""
-        distinct = {scope: n for n, scope in enumerate(dict.fromkeys(scopes))}
-        spans = (self.first, self.by_minute, HOUR), (self.by_minute, self.stop, MINUTE)
-        counts = read_columns(history, list(distinct), spans, self.starts)
-        return counts, np.array([distinct[scope] for scope in scopes], np.int64)
+    @property
+    def spans(self) -> Sequence[tuple[int, int, int]]:
+        return (self.first, self.by_minute, HOUR), (self.by_minute, self.stop, MINUTE)
 
     def outside(self, spans: Iterable[Span]) -> Mask:
         return outside(self.starts, self.stops, spans)

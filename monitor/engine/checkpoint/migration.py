@@ -7,6 +7,7 @@ the old one or the new. Rows and the source position stay as they are.
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from monitor.engine.counts.store import (
     ALL,
     COHORTS,
     COUNTS,
+    EVIDENCE,
     LOSSES,
     SCORES,
     SLOTS,
@@ -38,7 +40,7 @@ from monitor.engine.join.rows import hash_ids
 from monitor.engine.join.runs import RowTable, RunStore
 from monitor.engine.join.streaming import count_rows, join_batch
 from monitor.events import Events, Mask, Respelled
-from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down
 
 _ALERT_RINGS = ((MINUTE, 32), (15 * MINUTE, 96), (6 * HOUR, 128))  # each one's slot, and its size
 
@@ -84,6 +86,9 @@ def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
     rollups = {name: rollup.add(deltas).stored() for name, rollup in zip(LOSSES, losses, strict=True)}
     stored = old["counts"]["levels"]
     rollups |= {name: stored[was] for name, was in zip(COHORTS, COUNTS, strict=True)}
+    lag = config.join.wait if config.join.settle == "after_wait" and not config.join.deltas_topic else 0
+    for name, was in zip(EVIDENCE, COUNTS, strict=True):
+        rollups[name] = _outcomes_earlier(blank[name].restored(stored[was], _as_blob), lag).stored()
     rollups |= {name: blank[name].starting_at(old["clock"] + 1).stored() for name in AGES}
     ever = blank[ALL].restored(stored[ALL], _as_blob)
     outcomes = Deltas.concat(ever.query(NEVER, FOREVER)).only(*WITH_OUTCOMES)
@@ -103,8 +108,20 @@ def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
             "loss_causes": [(stream, reason) for stream, reason, _, _ in lost],
             "rollups": stored | rollups,
         },
-        "alerts": _alerts_3_from_2(old["alerts"]),
+        "alerts": _alerts_3_from_2(old["alerts"], lag),
     }
+
+
+def _outcomes_earlier(counts: Rollup, lag: int) -> Rollup:
+    """Outcomes that all settled `lag` after their predictions can be moved to the time of those."""
+    lag = round_down(lag + counts.resolution // 2, counts.resolution)
+    if not lag:
+        return counts
+    moved = replace(counts, blocks=(), start=NEVER)
+    for piece in counts.query(NEVER, FOREVER):
+        time = piece.time - lag * ~of_kind(piece.key, Kind.PREDICTION)
+        moved = moved.add(Deltas(time, piece.key, piece.count).netted())
+    return moved
 
 
 def _as_blob(part: Any) -> Blob:
@@ -140,18 +157,22 @@ def counted_by_format_2(
     return counted[~not_kept], lacking
 
 
-def _alerts_3_from_2(old: Stored) -> Stored:
-    """Format 2 had one flat mapping, with some times in minutes."""
+def _alerts_3_from_2(old: Stored, lag: int) -> Stored:
+    """Format 2 had one flat mapping, with some times in minutes. Outcomes are `lag` after their cohort."""
     watched_since, by_minute = old.get("lost_bounds", (None, NEVER // MINUTE))
     first_news = old.get("first_news", FOREVER)
     for alert in old["alerts"]:
         alert["fitted"] = alert.pop("expectation", ())
+        alert["raised_by"] = (alert["onset"] - lag, alert["fired_at"] - lag)
+        if alert.get("resolution") == "recovered":
+            alert["recovered_from"] = alert["resolved_at"] - lag
     return {
         key: old[key] for key in ("alerts", "began", "shown_until", "accepted", "signatures") if key in old
     } | {
         "dirty": {
             "checked": old["checked"] * MINUTE,
             "revised": old["revised"],
+            "tested_until": round_down(old["checked"] * MINUTE - lag, MINUTE),
             "first": FOREVER if first_news == FOREVER else first_news * MINUTE,
             "last": [(number, minute * MINUTE) for number, minute in old.get("last_news", ())],
         },

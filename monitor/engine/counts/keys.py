@@ -18,12 +18,13 @@ from monitor.events import Ints, Mask
 _TRUTH_SHIFT, _PREDICTED_SHIFT, _KIND_SHIFT, _SERIES_SHIFT = 8, 18, 28, 31
 _PLACE_SHIFT, _UPPER_KIND_SHIFT = 53, 57
 _KINDS = 64
+EVIDENCE_ONLY = 1 << 59  # marks a delta that only the rules' evidence counts; it is never stored
 _BIN_MASK, _CLASS_MASK, _KIND_MASK, _SERIES_MASK, _PLACE_MASK = 0xFF, 0x3FF, 0x7, 0x3FFFFF, 0xF
 UNKNOWN_CLASS = _CLASS_MASK  # in history that a migration could not fill in; only alerts read that far back
 
 
 class Kind(IntEnum):
-    """What a key counts. There is room for 64, and a number once stored is never used for another kind."""
+    """What a key counts. There is room for 32, and a number once stored is never used for another kind."""
 
     OUTCOME = 0  # at the outcome's time; the next three are at the prediction's
     UNLABELLED = 1

@@ -25,7 +25,9 @@ SLOTS = 60
 COUNTS = ("minutes", "hours")
 COHORTS, SCORES = ("cohorts by minute", "cohorts by hour"), ("scores by minute", "scores by hour")
 AGES = ("ages by minute", "ages by hour")
-HISTORY = (*COUNTS, *COHORTS, *SCORES)
+# What rules test: cohorts without scores. A replay fills this and AGES in the order in which labels came.
+EVIDENCE = ("evidence by minute", "evidence by hour")
+HISTORY = (*COUNTS, *COHORTS, *SCORES, *EVIDENCE)
 LOSSES = ("losses by minute", "losses by hour")
 ALERTS_NEED = {MINUTE: 4 * DAY, HOUR: 35 * DAY}  # of counts by each step, however short `history` is
 AGE_CLASSES = 32  # predicted classes whose labels are timed apart; the later ones are timed together
@@ -80,7 +82,7 @@ class CountStore:
         blob: Callable[[str], Blob],
         limits: EngineLimits = ENGINE_LIMITS,
     ) -> None:
-        self._watermark, self._segmented = watermark, bool(config.segments)
+        self.watermark, self._segmented = watermark, bool(config.segments)
         self._space, self._join, self._limits = config.label_space, config.join, limits
         self.weighted: bool = stored.get("weighted", False) or config.weighted  # whether any count may be
         self._earliest: int = stored.get("earliest", FOREVER)
@@ -108,24 +110,33 @@ class CountStore:
         }
         self.resolution = math.gcd(*(rollup.resolution for rollup in self._rollups.values()))
         self._buffer: list[Deltas] = []
-        self._new_ages: list[Deltas] = []
+        self._new: dict[tuple[str, str], list[Deltas]] = {AGES: [], EVIDENCE: []}
         self._buffered = 0
 
     def advance(self, watermark: int) -> None:
-        self._watermark = watermark
+        self.watermark = watermark
 
-    def add(self, deltas: Deltas, parents: Ints) -> Deltas:
-        """Count deltas, none after the watermark. Gives them back netted, with totals beside segments."""
+    def add(self, deltas: Deltas, parents: Ints, upgraded_at: int = NEVER) -> Deltas:
+        """Count deltas, none after the watermark. Gives what they add to the evidence, in time order.
+
+        Until `upgraded_at` the evidence has outcomes at their own time, and no cohort may be mixed in. Those
+        that settled after `wait` are the exception, since the upgrade could tell their cohorts.
+        """
         deltas = deltas.netted(self.resolution)
-        self._new_ages.append(_ages(deltas))
-        deltas = _without_ages(deltas)
+        known = deltas.rekeyed(deltas.key & ~keys.EVIDENCE_ONLY)
+        since = NEVER if self._join.settle == "after_wait" else round_down(upgraded_at, MINUTE)
+        evidence = self._with_totals(_evidence(known[known.time >= since]), parents).netted(MINUTE)
+        self._new[AGES].append(_ages(known))
+        self._new[EVIDENCE].append(evidence)
+        deltas = _without_ages(deltas[deltas.key < keys.EVIDENCE_ONLY])
+        self._earliest = int(deltas.time.min(initial=self._earliest))
         if self._segmented:
             deltas = self._with_totals(deltas, parents).netted(self.resolution)
         self._buffer.append(deltas)
-        self._buffered += len(deltas)
+        self._buffered += len(known)
         if self._buffered > self._limits.buffered_deltas:
             self._flush()
-        return deltas
+        return evidence
 
     def add_lost(self, lost: Lost) -> None:
         cause = (lost.stream, str(lost.reason))
@@ -157,12 +168,17 @@ class CountStore:
         return self._history()
 
     def arrivals(self) -> History:
-        """As `history`, but `counts` has each outcome at its own time. That is what rules test."""
+        """As `history`, but `counts` has each outcome at its own time."""
         return replace(self.history(), counts=self._pair(COUNTS))
+
+    def evidence(self) -> History:
+        """As `history`, but `counts` is far smaller, and takes no label for granted that has yet to come."""
+        self._flush_evidence()
+        return replace(self._history(), counts=Cohorts(self._pair(EVIDENCE), NEVER, banded=False))
 
     def label_ages(self) -> Rollups:
         """For the whole task, by prediction time: how many were made, and how late their labels came."""
-        self._flush()
+        self._flush_evidence()
         return self._pair(AGES)
 
     def coarsened(self, time: Ints, watermark: int) -> Ints:
@@ -189,6 +205,7 @@ class CountStore:
         deltas = self._with_totals(deltas, parents).netted(MINUTE)
         for name, part in _by_prediction_time(deltas, NO_DELTAS).items():
             self._add_to(name, part)
+        self._new[EVIDENCE].append(_evidence(deltas[keys.family(deltas.key) >= Kind.COHORT]))
         self._add_to(ALL, banded(deltas[keys.family(deltas.key) >= Kind.COHORT]))
 
     def add_waiting(self, deltas: Deltas, parents: Ints) -> None:
@@ -204,7 +221,7 @@ class CountStore:
         return {
             step: Period(
                 max(self._rollups[name].start, self._earliest),
-                self._shorter[name].advance(self._watermark).start,
+                self._shorter[name].advance(self.watermark).start,
             )
             for step, name in names.items()
         }
@@ -216,7 +233,7 @@ class CountStore:
         self._shorter = {}
 
     def history_start(self) -> int:
-        return min(self._rollups[name].advance(self._watermark).start for name in (*COUNTS, *COHORTS))
+        return min(self._rollups[name].advance(self.watermark).start for name in (*COUNTS, *COHORTS))
 
     def cut_history(self, before: int) -> None:
         for name in HISTORY:
@@ -238,21 +255,21 @@ class CountStore:
         self, name: str, blank: Rollup, stored: dict[str, Any], blob: Callable[[str], Blob]
     ) -> Rollup:
         rollup = blank.restored(stored, blob)
-        if name in HISTORY and blank.advance(self._watermark).start > max(rollup.start, self._earliest):
+        if name in HISTORY and blank.advance(self.watermark).start > max(rollup.start, self._earliest):
             self._shorter[name] = blank
-            longer = Rollup.spanning(self._watermark - rollup.start, blank.resolution)
+            longer = Rollup.spanning(self.watermark - rollup.start, blank.resolution)
             rollup = replace(rollup, length=longer.length, size=longer.size)
-        return rollup.advance(self._watermark)
+        return rollup.advance(self.watermark)
 
     def _new_window(self, blank: Rollup, stored: list[Rollup]) -> Rollup:
         """Filled from a stored window whose slots fit in its own, and with older outcomes from history."""
-        window, history = blank.advance(self._watermark), self._history()
+        window, history = blank.advance(self.watermark), self._history()
         fitting = (each for each in stored if blank.length % each.length == 0)
         donor = min(fitting, key=lambda each: each.start, default=None)
-        by_donor = window.starting_at(donor.start).start if donor else self._watermark + 1
+        by_donor = window.starting_at(donor.start).start if donor else self.watermark + 1
         pieces, start = [], by_donor
         if blank.length >= SLOTS * MINUTE and window.start < by_donor:
-            by_donor = by_donor if by_donor % MINUTE == 0 else self._watermark + 1
+            by_donor = by_donor if by_donor % MINUTE == 0 else self.watermark + 1
             start = min(by_donor, min(rollup.start for rollup in history.scores.stored))
             pieces += [
                 piece.only(*WITH_OUTCOMES) for piece in self._pair(COUNTS).finest(window.start, by_donor)
@@ -261,24 +278,21 @@ class CountStore:
         window = window.starting_at(start)
         for piece in chain(pieces, donor.query(by_donor, FOREVER) if donor else ()):
             window = window.add(piece)
-        return replace(window, since=window.start if start > blank.advance(self._watermark).start else NEVER)
+        return replace(window, since=window.start if start > blank.advance(self.watermark).start else NEVER)
 
     def _flush(self) -> None:
         """Many small additions cost little more than one, as long as nothing is read between them."""
+        self._flush_evidence()
         for name, rollup in self._rollups.items():
-            self._rollups[name] = moved = rollup.advance(self._watermark)
+            self._rollups[name] = moved = rollup.advance(self.watermark)
             if name in self._totals and moved is not rollup:
                 self._totals[name] += -Tally.sum(rollup.query(rollup.start, moved.start))
         deltas = Deltas.concat(self._buffer)
         deltas = deltas.netted(self.resolution) if len(self._buffer) > 1 else deltas
-        ages = Deltas.concat(self._new_ages).netted(MINUTE)
-        self._buffer, self._new_ages, self._buffered = [], [], 0
-        for name in AGES:  # an earlier label may change an age, and nothing else
-            self._add_to(name, ages)
+        self._buffer, self._buffered = [], 0
         if not deltas:
             return
-        self._earliest = min(self._earliest, int(deltas.time[0]))
-        summary = summarized(deltas)
+        summary = _summarized(deltas)
         parts = {
             ALL: _for_all(replace(deltas, time=np.zeros_like(deltas.time))),
             WAITING: _unmatched(deltas),
@@ -287,8 +301,16 @@ class CountStore:
         }
         rolling = deltas[keys.family(deltas.key) < Kind.COHORT]
         for name in self._rollups:
-            if name not in (*AGES, *LOSSES):
+            if name not in (*AGES, *EVIDENCE, *LOSSES):
                 self._add_to(name, parts.get(name, rolling))
+
+    def _flush_evidence(self) -> None:
+        for names, pieces in self._new.items():
+            deltas = Deltas.concat(pieces).netted(MINUTE)
+            pieces.clear()
+            for name in names:
+                self._rollups[name] = self._rollups[name].advance(self.watermark)
+                self._add_to(name, deltas)
 
     def _pair(self, names: tuple[str, str]) -> Rollups:
         return Rollups(*(self._rollups[name] for name in names))
@@ -296,12 +318,12 @@ class CountStore:
     def _history(self) -> History:
         settled_before = NEVER
         if self._join.unlabelled != "ignore":
-            settled_before = round_down(self._watermark + 1 - self._join.wait, MINUTE)
+            settled_before = round_down(self.watermark + 1 - self._join.wait, MINUTE)
             if round_down(settled_before, HOUR) < self._pair(SCORES).minutes.start:
                 settled_before = round_down(settled_before, HOUR)
         counts = Cohorts(self._pair(COHORTS), settled_before, banded=True)
         scores = Cohorts(self._pair(SCORES), settled_before, banded=False)
-        return History(counts, scores, self._earliest, self._watermark, self._space, self.weighted)
+        return History(counts, scores, self._earliest, self.watermark, self._space, self.weighted)
 
     def _with_totals(self, deltas: Deltas, parents: Ints) -> Deltas:
         """Count each segment's deltas for its model too. Only the model keeps score bins, to save memory."""
@@ -335,12 +357,12 @@ def blank_rollups(config: TaskConfig) -> dict[str, Rollup]:
     rollups[ALL] = Rollup.spanning(FOREVER, round_up(FOREVER, DAY))  # whole days keep the resolution coarse
     # An event's other side may be dated `wait` after it, and may arrive `grace` after that.
     rollups[WAITING] = Rollup.spanning(config.join.wait + config.join.grace, waiting_slot(config))
-    for step, counts, cohorts, scores, ages, losses in zip(
-        spans, COUNTS, COHORTS, SCORES, AGES, LOSSES, strict=True
+    for step, counts, cohorts, scores, ages, evidence, losses in zip(
+        spans, COUNTS, COHORTS, SCORES, AGES, EVIDENCE, LOSSES, strict=True
     ):
         kept = max(spans[step], ALERTS_NEED[step])
         rollups[counts] = Rollup.spanning(kept, step)
-        rollups[cohorts] = Rollup.spanning(max(kept, maturing[step]), step)
+        rollups[cohorts] = rollups[evidence] = Rollup.spanning(max(kept, maturing[step]), step)
         rollups[ages] = Rollup.spanning(max(spans[step] * (step == HOUR), maturing[step]), step)
         rollups[scores] = Rollup.spanning(spans[step], step)
         rollups[losses] = Rollup.spanning(kept + config.join.wait, step)  # a loss changes outcomes that late
@@ -352,12 +374,27 @@ def waiting_slot(config: TaskConfig) -> int:
     return next(step for step in _WAITING_SLOT_LENGTHS if patience <= step * _MAX_WAITING_SLOTS)
 
 
-def summarized(deltas: Deltas) -> Deltas:
+def _summarized(deltas: Deltas) -> Deltas:
     """Outcomes and predictions by the minute, without score bins."""
-    outcomes, made = deltas.only(*WITH_OUTCOMES), deltas.only(Kind.UNLABELLED, Kind.LABELLED)
-    predictions = keys.pack(Kind.PREDICTION, keys.series(made.key), keys.predicted(made.key))
-    parts = [outcomes.rekeyed(keys.without_bin(outcomes.key)), made.rekeyed(predictions)]
-    return Deltas.concat(parts).netted(MINUTE)
+    outcomes = deltas.only(*WITH_OUTCOMES)
+    return Deltas.concat([outcomes.rekeyed(keys.without_bin(outcomes.key)), _made(deltas)]).netted(MINUTE)
+
+
+def _evidence(deltas: Deltas) -> Deltas:
+    outcomes = _cohort_outcomes(deltas)
+    return Deltas.concat([outcomes.rekeyed(keys.without_bin(outcomes.key)), _made(deltas)])
+
+
+def _made(deltas: Deltas) -> Deltas:
+    made = deltas.only(Kind.UNLABELLED, Kind.LABELLED)
+    return made.rekeyed(keys.pack(Kind.PREDICTION, keys.series(made.key), keys.predicted(made.key)))
+
+
+def _cohort_outcomes(deltas: Deltas) -> Deltas:
+    """Those at the prediction's time. One with a label gets an outcome's own kind."""
+    family = keys.family(deltas.key)
+    labelled = deltas[family == Kind.COHORT].in_family(Kind.OUTCOME)
+    return Deltas.concat([labelled, deltas[family == Kind.IMPLIED]])
 
 
 def _unmatched(deltas: Deltas) -> Deltas:
@@ -397,11 +434,8 @@ def _for_all(deltas: Deltas) -> Deltas:
 
 
 def _by_prediction_time(deltas: Deltas, predictions: Deltas) -> dict[str, Deltas]:
-    """The parts for COHORTS and SCORES. There, one with a label has an outcome's own kind."""
-    family = keys.family(deltas.key)
-    outcomes = Deltas.concat(
-        [deltas[family == Kind.COHORT].in_family(Kind.OUTCOME), deltas[family == Kind.IMPLIED]]
-    )
+    """The parts for COHORTS and SCORES."""
+    outcomes = _cohort_outcomes(deltas)
     cohorts = Deltas.concat([banded(outcomes), banded(deltas.only(Kind.UNLABELLED)), predictions]).netted(
         MINUTE
     )

@@ -113,7 +113,7 @@ def matches_of(rows: Grouped, join: Join, duplicate: Mask, start: Ints, stop: In
     labelled = np.flatnonzero(stop > start)
     first, last = np.full((2, len(rows.predictions)), NO_LABEL)
     first[labelled], last[labelled] = labels[start[labelled]], labels[stop[labelled] - 1]
-    truth = _implied_truth(rows, join)
+    truth = implied_truth(rows, join)
     truth[labelled] = rows.table.body["value"][last[labelled]]
     truth[duplicate] = NO_TRUTH
     return Matches(duplicate, start, stop, first, last, truth, labels[applies_to == 0])
@@ -150,7 +150,8 @@ def _corrects(rows: Grouped, again: Ints) -> Mask:
     return corrects
 
 
-def _implied_truth(rows: Grouped, join: Join) -> Ints:
+def implied_truth(rows: Grouped, join: Join) -> Ints:
+    """For each prediction, the class that silence stands for, or NO_TRUTH."""
     body = rows.table.body
     truth = np.full(len(rows.predictions), NO_TRUTH)
     if join.unlabelled == "negative":  # the even one of each pair of classes

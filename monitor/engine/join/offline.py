@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import msgpack
 
 from monitor.config import TaskConfig
-from monitor.engine.arrays import NO_INTS, net
+from monitor.engine.arrays import NO_INTS
 from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.rollup import Rollup
 from monitor.engine.counts.series import Series, SeriesTable
@@ -19,8 +19,8 @@ from monitor.engine.counts.store import CountStore
 from monitor.engine.counts.tally import EMPTY, NO_DELTAS, Deltas, Tally, gathered
 from monitor.engine.join.examples import Incident, Sampler
 from monitor.engine.join.file_rows import one_case_a_row, with_labels_dated
-from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, group_rows, match
-from monitor.engine.join.outcomes import corrections, count_predictions, count_unmatched_labels, with_truth
+from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, group_rows, match
+from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels, late_changes, with_truth
 from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, mark_shared_records, to_rows
 from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
@@ -30,7 +30,9 @@ from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down
 
 _HASHED_AT_ONCE = 1 << 12  # no other thread runs meanwhile, and more would leave the processor's cache
 _STRAY_EVENTS, _STRAY_SHARE = 6, 0.001  # the most that may be left out of the time span
-MAX_STEPS = 2000  # where corrections come in more minutes than this, each is taken to be known a little early
+# Labels reach the rules a step at a time. Those whose delays hardly differ need few steps.
+_STEPS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR)
+_MANY_STEPS, _FEW_STEPS = 1000, 24
 
 
 class Layout(Enum):
@@ -121,21 +123,12 @@ class OfflineJoin:
         on_time = replace(
             Rollup.spanning(FOREVER, counts.resolution), read_once=True, block_cells=self._limits.block_cells
         )
-        moves = [[NO_INTS] * 4]
-        for deltas in prefetched(
-            gathered(self._joined(watermark, counts, moves, on_progress), self._limits.replay_deltas)
-        ):
+        late = _LateLabels(self._limits)
+        joined = self._joined(watermark, counts, late, on_progress)
+        for deltas in prefetched(gathered(joined, self._limits.replay_deltas)):
             on_time = on_time.add(deltas.netted(counts.resolution))
-        count, minute, time, key = net(*map(np.concatenate, zip(*moves, strict=True)))
-        grain = 1
-        while len(np.unique(minute // grain)) > MAX_STEPS:
-            grain *= 2
-        minute -= minute % grain
-        early = time >= minute * MINUTE
-        on_time = on_time.add(Deltas(time, key, count)[early].netted(counts.resolution))
-        count, minute, time, key = (column[~early] for column in (count, minute, time, key))
         labels = np.unique(np.concatenate(self._label_seconds)) * SECOND
-        return prefetched(_in_steps(on_time, Deltas(time, key, count), minute * MINUTE, labels, watermark))
+        return prefetched(_in_steps(on_time, late, labels, watermark))
 
     def fill(self, sampler: Sampler, watermark: int, incidents: Sequence[Incident]) -> None:
         """A second pass over the rows, since the incidents are known only once all have been counted."""
@@ -215,22 +208,20 @@ class OfflineJoin:
         self,
         watermark: int,
         counts: CountStore,
-        moves: list[list[Ints]],
+        late: "_LateLabels",
         on_progress: Callable[[float], None],
     ) -> Iterator[Deltas]:
-        """The deltas before any correction. Those go into `moves`, with the minute in which each came."""
+        """The deltas as they end up. What `late` is given, they take out of the evidence."""
         config, done, total = self._config, 0, sum(map(len, self._runs))
         for rows in self._grouped():
             matches = match(rows, config.join)
-            moved, known_at = corrections(rows, matches, config.join)
-            moved, known_at = moved[known_at <= watermark], known_at[known_at <= watermark]
-            moves.append(
-                [moved.count, known_at // MINUTE, counts.coarsened(moved.time, watermark), moved.key]
-            )
+            late.step = late.step or self._step_for(rows, matches)
+            changes, known_at = late_changes(rows, matches, config.join, late.step)
+            late.add(changes[known_at <= watermark], known_at[known_at <= watermark])
             for deltas in (
                 *count_predictions(rows, matches, np.ones(len(rows.predictions), bool), config, 1),
                 count_unmatched_labels(rows, matches.unmatched_labels, config, 1),
-                Deltas(moved.time, moved.key, -moved.count),
+                -changes[changes.time <= watermark],
             ):
                 due = deltas
                 if deltas.time.max(initial=watermark) > watermark:
@@ -246,13 +237,47 @@ class OfflineJoin:
             done += len(rows.table)
             on_progress(done / total)
 
+    def _step_for(self, rows: Grouped, matches: Matches) -> int:
+        """Rows are in the order of their ids' hashes, so any of them are a fair sample of the delays."""
+        labelled = matches.first_label != NO_LABEL
+        delays = rows.time[matches.first_label[labelled]] - rows.time[rows.predictions[labelled]]
+        uneven = len(delays) and np.ptp(np.quantile(delays, [0.1, 0.9])) > HOUR
+        span = (np.ptp(self._hours.keys) + 1) * HOUR if self._hours else 0
+        least = span / (_MANY_STEPS if uneven else _FEW_STEPS)
+        return next((step for step in _STEPS if step >= least), _STEPS[-1])
 
-def _in_steps(on_time: Rollup, moves: Deltas, known_at: Ints, labels: Ints, watermark: int) -> Iterator[Step]:
-    """A step spans many minutes, but each minute in which a correction came begins a new one."""
-    starts = sorted({round_down(start, MINUTE) for start in on_time.block_starts()})
+
+class _LateLabels:
+    """Changes to the evidence, compressed, by the step in which they became known."""
+
+    _MINUTES = 1 << 29  # more than any event is from 1970; a slot's number holds both the step and the minute
+
+    def __init__(self, limits: EngineLimits) -> None:
+        self.step, self.starts = 0, NO_INTS
+        self._changes = Rollup(
+            1 << 62, 1 << 62, start=-(1 << 61), read_once=True, block_cells=limits.block_cells
+        )
+
+    def add(self, changes: Deltas, known_at: Ints) -> None:
+        steps = known_at // self.step
+        self.starts = np.union1d(self.starts, steps * self.step)
+        slots = steps * 2 * self._MINUTES + changes.time // MINUTE + self._MINUTES
+        self._changes = self._changes.add(Deltas(slots, changes.key, changes.count).netted())
+
+    def between(self, start: int, stop: int) -> Deltas:
+        first, past = (-(-time // self.step) * 2 * self._MINUTES for time in (start, stop))
+        found = Deltas.concat(self._changes.query(first, past))
+        return Deltas((found.time % (2 * self._MINUTES) - self._MINUTES) * MINUTE, found.key, found.count)
+
+
+def _in_steps(on_time: Rollup, late: _LateLabels, labels: Ints, watermark: int) -> Iterator[Step]:
+    """Time in which no late label came is passed in long strides."""
+    late.step = late.step or MINUTE
+    starts = sorted({round_down(start, late.step) for start in on_time.block_starts()})
+    edges = np.union1d(late.starts, late.starts + late.step)
     for first, past in pairwise([NEVER, *starts, watermark + 1]):
         block = Deltas.concat(on_time.query(first, past)).netted(on_time.resolution)
-        corrected = known_at[slice(*known_at.searchsorted([first, past]))]
-        for span in pairwise(np.union1d(corrected, [first, past]).tolist()):
-            due, moved, seen = (slice(*times.searchsorted(span)) for times in (block.time, known_at, labels))
-            yield Step(Deltas.concat([block[due], moves[moved]]), labels[seen], span[1] - 1)
+        within = edges[slice(*edges.searchsorted([first, past]))]
+        for span in pairwise(np.union1d(within, [first, past]).tolist()):
+            due, seen = (slice(*times.searchsorted(span)) for times in (block.time, labels))
+            yield Step(Deltas.concat([block[due], late.between(*span)]), labels[seen], span[1] - 1)

@@ -1,16 +1,23 @@
 """Turns matched rows, or the results of a join that ran elsewhere, into count deltas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from monitor.config.model import Join, TaskConfig
 from monitor.engine.arrays import ranges
-from monitor.engine.counts.keys import Kind, in_family, pack, with_kind
+from monitor.engine.counts.keys import EVIDENCE_ONLY, Kind, in_family, pack, with_kind
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import with_weights
-from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, distance_to_predictions
+from monitor.engine.join.matching import (
+    NO_LABEL,
+    NO_TRUTH,
+    Grouped,
+    Matches,
+    distance_to_predictions,
+    implied_truth,
+)
 from monitor.events import Ints, Mask, Published
 from monitor.scores import age_bins, score_bins
 from monitor.units import FOREVER, MAX_AHEAD, NEVER
@@ -117,21 +124,35 @@ def _groups(classes: Ints, config: TaskConfig) -> Ints:
     return classes >> config.label_space.group_bits << config.label_space.group_bits
 
 
-def corrections(rows: Grouped, matches: Matches, join: Join) -> tuple[Deltas, Ints]:
-    """What each label after the first changed, and when that became known."""
-    corrected = np.flatnonzero(matches.stop - matches.start > 1)
-    extra = (matches.stop - matches.start)[corrected] - 1
-    owner, step = np.repeat(corrected, extra), ranges(matches.start[corrected] + 1, extra)
-    predictions = _Predictions.at(rows, rows.predictions[owner])
-    settled = _outcome_time(predictions.time, rows.time[matches.first_label[owner]], join)
-    before, after = rows.labels[step - 1], rows.labels[step]
-    # The deltas carry their row's number in place of a time, since one with a weight has several.
-    moves = Deltas.concat(
-        predictions.outcomes(rows, np.arange(len(owner)), _values(rows, labels), labels, sign)
-        for labels, sign in ((before, -1), (after, 1))
-    )
-    known_at = np.maximum(settled, rows.time[after])
-    return Deltas(settled[moves.time], moves.key, moves.count), known_at[moves.time]
+def late_changes(rows: Grouped, matches: Matches, join: Join, step: int) -> tuple[Deltas, Ints]:
+    """What each label changed in the evidence, if it came in a later step than its prediction, and when."""
+    owner = np.arange(len(matches.start)).repeat(matches.stop - matches.start)
+    place = ranges(matches.start, matches.stop - matches.start)
+    late = rows.time[rows.labels[place]] // step > rows.time[rows.predictions[owner]] // step
+    owner, place = owner[late], place[late]
+    made = _Predictions.at(rows, rows.predictions[owner])
+    # The deltas carry their change's number in place of a time, since each change has several.
+    changes, corrects = np.arange(len(owner)), place > matches.start[owner]
+    age = age_bins(rows.time[matches.first_label[owner]] - made.time)
+
+    def counted(which: Ints, kind: Kind, truth: Ints, labels: Ints | None, sign: int) -> Deltas:
+        unscored = replace(_Predictions.at(rows, made.numbers[which]), score_bin=np.zeros_like(which))
+        return unscored.outcomes(rows, which, truth, labels, sign).in_family(kind)
+
+    first = changes[~corrects]
+    parts = [Deltas.each(first, pack(Kind.UNLABELLED, made.series[first], made.predicted[first]), -1)]
+    for which, back, sign in ((changes, 0, 1), (changes[corrects], 1, -1)):
+        labels = rows.labels[place[which] - back]
+        truth = _values(rows, labels)
+        by_age = pack(Kind.LABELLED, made.series[which], made.predicted[which], truth, age[which])
+        parts += [counted(which, Kind.COHORT, truth, labels, sign), Deltas.each(which, by_age, sign)]
+    if join.unlabelled != "ignore":
+        implied = implied_truth(rows, join)[owner]
+        first = first[implied[first] != NO_TRUTH]
+        parts.append(counted(first, Kind.IMPLIED, implied[first], None, -1))
+    found = Deltas.concat(parts)
+    known_at = rows.time[rows.labels[place[found.time]]]
+    return Deltas(made.time[found.time], found.key | EVIDENCE_ONLY, found.count), known_at
 
 
 def _values(rows: Grouped, numbers: Ints) -> Ints:

@@ -11,7 +11,7 @@ from monitor.engine.counts.history import History, Period, Rollups
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import banded
 from monitor.engine.counts.tally import Deltas, Tally
-from monitor.engine.metrics.maturity import FITTED_FROM
+from monitor.engine.metrics.pace import FITTED_FROM
 from monitor.events import Ints, Mask
 from monitor.units import HOUR, MINUTE, NEVER, round_down, round_up
 

@@ -73,7 +73,7 @@ def _best_run(slots: Trials, suspected: slice, expected: float, floor: float) ->
         if gain <= 0:
             break
         found = run
-        fallen = min((successes[found].sum() + 0.5) / (trials[found].sum() + 1), floor)
+        fallen = min((max(successes[found].sum(), 0) + 0.5) / (trials[found].sum() + 1), floor)
         outside = successes.sum() - successes[found].sum() + _PRIOR_TRIALS * expected
         normal = outside / (trials.sum() - trials[found].sum() + _PRIOR_TRIALS)
         normal, shares = min(max(normal, floor), 1 - _EDGE), [fallen]

@@ -220,6 +220,11 @@ def _rules() -> Iterator[Family]:
         "The figure that is expected now, once the rule is armed.",
         lambda state: state.baseline,
     )
+    yield gauge(
+        "alert_baseline_slid_from_ratio",
+        "An earlier baseline, while the present one has slid more than `drop` under it.",
+        lambda state: state.slid_from,
+    )
     yield gauge("alert_ceiling_ratio", "A `change` rule's upper limit.", lambda state: state.ceiling)
     yield gauge(
         "alert_expected_lower_ratio",

@@ -92,10 +92,18 @@ def alert_records(snapshot: Snapshot) -> Iterator[AlertRecord]:
 
 
 def rule_statuses(snapshot: Snapshot) -> Iterator[RuleStatus]:
-    for target, floor, ceiling, baseline, band, learning, firing in snapshot.alerts.states:
+    for target, floor, ceiling, baseline, band, learning, firing, slid_from in snapshot.alerts.states:
         scope = (target.name, *target.subject[:4], target.segment)
         yield RuleStatus(
-            *scope, target.rule.severity, floor, baseline, firing is not None, ceiling, band, learning
+            *scope,
+            target.rule.severity,
+            floor,
+            baseline,
+            firing is not None,
+            ceiling,
+            band,
+            learning,
+            slid_from,
         )
 
 
@@ -105,6 +113,17 @@ def rule_warnings(snapshot: Snapshot) -> Iterator[Warning]:
         if not count:
             text = f"The rule {name!r} matches no series, so it cannot fire; check its scope."
             yield Warning("rule_matches_nothing", text)
+    slid = [state for state in snapshot.alerts.states if state.slid_from and state.baseline is not None]
+    if slid:
+        worst = max(slid, key=lambda state: (state.slid_from or 0) - (state.baseline or 0))
+        metric, model, version, class_name, _ = worst.target.subject
+        others = f" So have {len(slid) - 1:,} more; see `slid_from` under `rules`." if len(slid) > 1 else ""
+        yield Warning(
+            "baseline_slid",
+            f"The usual {metric} of {f'{model} {version}'.strip()} for class {class_name} has slid from "
+            f"{worst.slid_from:.3f} to {worst.baseline:.3f}, too slowly for the rule {worst.target.name!r} "
+            f"to fire.{others} Mend the model, or add its new level to `accepted`.",
+        )
 
 
 _MADE_UP_ID = "\0"  # starts the id of a record that holds both sides and has none

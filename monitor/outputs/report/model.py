@@ -72,7 +72,7 @@ class RuleScope(Struct, gc=False):
 
 
 class RuleStatus(RuleScope):
-    """`floor` is null until a learned baseline is armed."""
+    """`floor` is null until a learned baseline is armed, and `slid_from` unless that has slid."""
 
     severity: str
     floor: float | None
@@ -81,6 +81,7 @@ class RuleStatus(RuleScope):
     ceiling: float | None
     usual_range: tuple[float, float] | None
     learning: bool
+    slid_from: float | None
 
 
 class AlertRecord(RuleScope):

@@ -49,7 +49,13 @@ function drawEvents({ events, live }) {
 
 // Alerts in words: the cards of those that fire, and the list of those that resolved.
 
-const RESOLUTIONS = { recovered: "recovered", retired: "retired", accepted: "accepted as normal", rule_changed: "rule changed" };
+const RESOLUTIONS = {
+  recovered: "recovered",
+  retired: "retired",
+  accepted: "accepted as normal",
+  rule_changed: "rule changed",
+  withdrawn: "withdrawn, as its baseline was wrong",
+};
 
 const rose = (alert) => alert.ceiling !== null && alert.figure > alert.baseline;
 const limitOf = (alert) => (rose(alert) ? alert.ceiling : alert.floor);

@@ -55,6 +55,7 @@ def alerting_rules(tasks: TaskSelector) -> list[AlertingRule]:
         metrics_left_out(tasks),
         kafka_gap(tasks),
         rule_matches_nothing(tasks),
+        baseline_slid(tasks),
         reload_failed(tasks),
         state_damaged(tasks),
     ]
@@ -340,6 +341,17 @@ and on (task) ({recent} > 0 or {tasks.firing(name)})"""
         "Compare its model, version, class and segment with the traffic."
     )
     summary = "A classifier's alert rule matches nothing."
+    return AlertingRule(name, "warning", summary, description, tasks.held_while_behind(name, expr, by), "15m")
+
+
+def baseline_slid(tasks: TaskSelector) -> AlertingRule:
+    name, by = "ClassifierBaselineSlid", "task, rule, metric, model, version"
+    expr = f"max by ({by}) ({tasks.metric('alert_baseline_slid_from_ratio')})"
+    description = (
+        f"{_TASK}: the usual {{{{ $labels.metric }}}} of {{{{ $labels.model }}}} was "
+        '{{ $value | printf "%.3f" }}, and has fallen too slowly for rule {{ $labels.rule }} to fire.'
+    )
+    summary = "A classifier has slowly got worse."
     return AlertingRule(name, "warning", summary, description, tasks.held_while_behind(name, expr, by), "15m")
 
 

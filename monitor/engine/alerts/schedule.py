@@ -1,0 +1,114 @@
+"""Which minutes are still to be checked, for which series, and which cohorts each check ends at."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from monitor.engine.alerts.checks import Run
+from monitor.engine.alerts.evidence import Evidence
+from monitor.engine.counts import keys
+from monitor.engine.counts.keys import Kind
+from monitor.engine.counts.tally import Deltas
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down, round_up
+
+LONGEST_RUN = 6 * HOUR
+_PAST_BASELINE = 3 * DAY  # older cohorts would be judged by a baseline of what came after them
+_OLDER_ENDS = 100  # at the most, in one check
+
+
+class Schedule:
+    """Every minute before `checked` has had its check. Only series with counts that none has seen get one.
+
+    A check ends at the newest cohort that has a label. Labels also come for older cohorts, so once an hour
+    there are checks that end at those too.
+    """
+
+    def __init__(self, stored: Mapping[str, Any]) -> None:
+        self.checked: int = stored.get("checked", round_down(NEVER, MINUTE))
+        self.revised: set[int] = set(stored.get("revised", ()))  # with such counts before `checked`
+        self._last: dict[int, int] = dict(stored.get("last", ()))  # for the others, their last such minute
+        self._first: int = stored.get("first", FOREVER)  # and the first of any
+        self._labelled_until: int = stored.get("labelled_until", self.checked)
+        self._tested_until: int = stored.get("tested_until", self.checked)
+        self._older: dict[int, int] = dict(stored.get("older", ()))  # by series, its oldest such cohort
+        self._older_checked: int = stored.get("older_checked", self.checked)
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            "checked": self.checked,
+            "revised": sorted(self.revised),
+            "last": list(self._last.items()),
+            "first": self._first,
+            "labelled_until": self._labelled_until,
+            "tested_until": self._tested_until,
+            "older": list(self._older.items()),
+            "older_checked": self._older_checked,
+        }
+
+    @property
+    def dirty(self) -> set[int]:
+        return self._last.keys() | self.revised
+
+    def add(self, deltas: Deltas) -> None:
+        """What the evidence has gained, in time order."""
+        series, minutes = keys.series(deltas.key), deltas.time
+        new = int(minutes.searchsorted(self.checked))
+        self.revised.update(series[:new].tolist())
+        self._first = int(minutes[new:].min(initial=self._first))
+        for number, minute in dict(zip(series[new:].tolist(), minutes[new:].tolist(), strict=True)).items():
+            self._last[number] = max(minute, self._last.get(number, NEVER))
+        labels = deltas.only(Kind.OUTCOME)
+        self._labelled_until = max(self._labelled_until, int(labels.time.max(initial=NEVER)) + MINUTE)
+        skipped = min(self._labelled_until - LONGEST_RUN, self.checked)  # the next run will not reach these
+        old = labels[: int(labels.time.searchsorted(max(self._tested_until - HOUR, skipped)))]
+        numbers, first = np.unique(keys.series(old.key), return_index=True)
+        for number, minute in zip(numbers.tolist(), old.time[first].tolist(), strict=True):
+            self._older[number] = min(minute, self._older.get(number, FOREVER))
+
+    def next_minutes(self, until: int) -> tuple[int, int]:
+        """The start and stop of the minutes to check next. Idle ones are skipped, but for the very last."""
+        start = self.checked if self.revised else min(max(self.checked, self._first), until - MINUTE)
+        last = max([start, *self._last.values()]) if self._first <= start + MINUTE else start
+        return start, min(last + MINUTE, until, start + LONGEST_RUN)
+
+    def newest_end(self, evidence: Evidence, stop: int) -> int:
+        """Of the cohorts before `stop`, the end of the last that says anything of quality."""
+        labelled_until = FOREVER if evidence.silence_is_a_label else self._labelled_until
+        return round_down(min(stop, labelled_until, evidence.usable_until), MINUTE)
+
+    def labelled_run(self, evidence: Evidence, start: int, stop: int) -> Run:
+        """The checks of quality for these minutes.
+
+        Where many are checked at once, a check is dated when most of its newest labels will have come.
+        """
+        last = self.newest_end(evidence, stop)
+        first = min(max(self._tested_until, last - LONGEST_RUN, evidence.earliest) + MINUTE, last)
+        self._tested_until = max(self._tested_until, last)
+        if first - LONGEST_RUN < evidence.history.counts.minutes.start:
+            ends = np.unique(-(-np.arange(first, last + 1, MINUTE) // HOUR) * HOUR)
+            return Run(ends, np.full(len(ends), stop), by_hour=True)
+        ends = np.arange(first, last + 1, MINUTE)
+        closed = max(stop, round_down(max(evidence.history.watermark, evidence.as_of) + 1, MINUTE))
+        times = ends + evidence.delay(0.9)
+        times = np.where(times > start, np.minimum(times, closed), stop)
+        return Run(ends, np.minimum.accumulate(times[::-1])[::-1])
+
+    def older_run(self, evidence: Evidence, now: int) -> tuple[set[int], Run] | None:
+        """The series with new labels for older cohorts, and their checks, if those are due."""
+        if not self._older or now // HOUR == self._older_checked // HOUR:
+            return None
+        older, self._older, self._older_checked = self._older, {}, now
+        age = max(min(evidence.delay(0.95), evidence.delay(0.5) + _PAST_BASELINE), _PAST_BASELINE / 2)
+        first = round_up(max(min(older.values()) + 1, now - int(age)), HOUR)
+        last = round_down(self.newest_end(evidence, now), HOUR)
+        if last < first:
+            return None
+        step = round_up(max((last - first) // _OLDER_ENDS, 1), HOUR)
+        ends = np.arange(last, first - 1, -step)[::-1]
+        return set(older), Run(ends, np.full(len(ends), now), by_hour=True)
+
+    def mark_checked(self, until: int) -> None:
+        self._last = {number: minute for number, minute in self._last.items() if minute >= until}
+        self._first = max(self._first, until) if self._last else FOREVER
+        self.checked, self.revised = until, set()
