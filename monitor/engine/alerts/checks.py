@@ -151,7 +151,7 @@ class Checker:
         for column, target in enumerate(targets):
             for alert in self._own_alerts(target):
                 dirty[:, column] &= (run.times > alert.changed_at) & (
-                    run.ends > (alert.recovered_from or NEVER)
+                    run.ends > (alert.until if alert.fallen else NEVER)
                 )
         return _Observed(slots, counts, shares, dirty)
 
@@ -246,8 +246,20 @@ class _RuleTest:
         clear = ((llr > RECOVERY_LEVEL) & usable).any(axis=1) & self._observed.dirty[:, column]
         if not clear.any():
             return None
-        alert = replace(alert, recovered_from=int(self._ends[clear][0]))
+        alert = replace(alert, fallen=(self._start_of_fall(column, alert), int(self._ends[clear][0])))
         return alert.resolved(int(self._times[clear][0]), Resolution.RECOVERED)
+
+    def _start_of_fall(self, column: int, alert: Alert) -> int:
+        """It may have begun before the look-back that raised the alert, and that part must not page again."""
+        starts, onset = self._observed.slots.starts, alert.raised_by[0]
+        successes, trials = self._observed.shares[:2, starts < onset, column]
+        figure, limit = self._limits.share(np.array([[alert.figure], [alert.baseline or alert.floor]]))[
+            :, column
+        ]
+        halfway = self._baseline.at(starts[starts < onset])[:, column] + (figure - limit) / 2
+        backwards = np.append(0, alert.direction * (successes - halfway * trials)[::-1].cumsum())
+        slots_back = int(backwards.argmax())
+        return int(starts[len(trials) - slots_back]) if slots_back else onset
 
     def _llr(self, wanted: Mask) -> Floats:
         """By end, look-back and target. It is 0 for the ends and targets that are not `wanted`."""

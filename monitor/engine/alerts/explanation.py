@@ -88,7 +88,7 @@ class Explainer:
             each.period for each in earlier if each.resolution in (Resolution.ACCEPTED, Resolution.RETIRED)
         ]
         self._onset, self._fired = round_down(alert.raised_by[0], MINUTE), alert.raised_by[1]
-        until = round_up(min(as_of, alert.recovered_from or alert.resolved_at or FOREVER), MINUTE)
+        until = round_up(min(as_of, alert.until), MINUTE)
         self._stop = max(until, self._onset + MINUTE)  # it may fire at its onset's first instant
         if round_down(self._stop, HOUR) < self._history.counts.minutes.start:
             self._stop = round_up(self._stop, HOUR)

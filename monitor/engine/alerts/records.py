@@ -82,7 +82,7 @@ class Alert(Struct, frozen=True):
     resolved_at: int | None = None
     resolution: Resolution | None = None
     raised_by: Span = (NEVER, NEVER)  # the cohorts of that look-back
-    recovered_from: int | None = None  # the end of the look-back that resolved it
+    fallen: Span | None = None  # once it has recovered: its cohorts, up to the look-back that showed that
     signature: str = ""
     learned: bool = False  # whether its baseline was
     ceiling: float | None = None
@@ -118,14 +118,18 @@ class Alert(Struct, frozen=True):
     @property
     def span(self) -> Span:
         """The cohorts that rules must not take for normal."""
-        end = self.recovered_from or self.resolved_at
-        end = self.returned_at if self.resolution == Resolution.RETIRED else end
-        return self.raised_by[0], FOREVER if end is None else end
+        end = self.returned_at if self.resolution == Resolution.RETIRED else self.resolved_at
+        return self.fallen or (self.raised_by[0], FOREVER if end is None else end)
 
     @property
     def period(self) -> Span:
         """The same, as its explanation has dated them."""
-        return self.began_at, self.ended_at or self.recovered_from or self.resolved_at or FOREVER
+        return self.began_at, self.ended_at or self.until
+
+    @property
+    def until(self) -> int:
+        """No later cohort belongs to it."""
+        return self.fallen[1] if self.fallen else self.resolved_at or FOREVER
 
     @property
     def changed_at(self) -> int:

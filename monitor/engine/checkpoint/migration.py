@@ -165,7 +165,7 @@ def _alerts_3_from_2(old: Stored, lag: int) -> Stored:
         alert["fitted"] = alert.pop("expectation", ())
         alert["raised_by"] = (alert["onset"] - lag, alert["fired_at"] - lag)
         if alert.get("resolution") == "recovered":
-            alert["recovered_from"] = alert["resolved_at"] - lag
+            alert["fallen"] = (alert["onset"] - lag, alert["resolved_at"] - lag)
     return {
         key: old[key] for key in ("alerts", "began", "shown_until", "accepted", "signatures") if key in old
     } | {
