@@ -13,40 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import release
-from benchmarks.alerts import diagnosis, floor, real
+from benchmarks.alerts import diagnosis, floor, labels, real, speed
 from benchmarks.alerts.others import Adwin, FixedThreshold
 from benchmarks.alerts.ours import Ours, Weighted
 from benchmarks.alerts.runs import Falls, Method, Result, play
 from benchmarks.alerts.streams import DAY, HOUR, Traffic
+from benchmarks.alerts.tables import SETTLED, Targets, head, row
 
-DAYS, SETTLED = 44, 14 * DAY
+DAYS = 44
 MINUTES_TO_PAGE = {"steady": 18, "daily": 18, "weekly": 20, "wandering": 35, "busy": 10, "bursts": 20}
 FALL_TIMES = np.linspace(SETTLED + 97, (DAYS - 3) * DAY, 13, dtype=int).tolist()  # at all hours of the day
 _FEW = 3  # runs of the slower methods
-
-
-class Targets:
-    def __init__(self) -> None:
-        self.missed: list[str] = []
-
-    def cell(self, what: str, value: float, most: float, style: str = ".2f") -> str:
-        if not value <= most:
-            self.missed.append(f"{what}: {value:{style}} is over {most}")
-        return f"{value:{style}}"
-
-    def false_pages(self, name: str, result: Result, a_month: float = 1) -> list[str]:
-        return [
-            self.cell(f"{name}, false pages in the first 14 days", result.pages_a_run(0, SETTLED), 2),
-            self.cell(f"{name}, false pages a month", result.pages_a_month(SETTLED), a_month),
-        ]
-
-
-def head(*titles: str) -> None:
-    print(f"\n| {' | '.join(titles)} |\n|---{'|--:' * (len(titles) - 1)}|")
-
-
-def row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def measure(
@@ -205,7 +182,7 @@ def real_streams(pool: Executor, _: range, targets: Targets, folder: Path | None
 
 
 TABLES = {table.__name__: table for table in (swings, few_trials, weights, early, causes, below, others)}
-TABLES["real"] = real_streams
+TABLES |= {"labels": labels.table, "real": real_streams, "speed": speed.table}
 ON_REQUEST = ("others",)  # too slow to run every time
 
 

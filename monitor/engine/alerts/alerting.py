@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.config import TaskConfig
+from monitor.engine.alerts import settings
 from monitor.engine.alerts.baseline import MIN_TRIALS
 from monitor.engine.alerts.checks import Checker, Run
 from monitor.engine.alerts.completeness import Completeness, Origin
@@ -29,8 +30,6 @@ from monitor.engine.metrics.timeline import Column, Scopes
 from monitor.events import Ints, Stream
 from monitor.units import DAY, MINUTE, NEVER, round_down
 
-_OPEN_MINUTE_SURCHARGE = 7.0  # on the LLR, so that testing within a minute adds next to nothing to the budget
-_PACE_FITS = 12
 _STATES_AT_ONCE = 2000
 _EXPLAINED_AT_ONCE = 20  # so that a thousand alerts at once do not hold up the counting
 
@@ -133,7 +132,7 @@ class Alerting:
         self._check_until(round_down(watermark + 1, MINUTE))
         if (watermark + 1) % MINUTE:
             targets = self._targets_of(self._schedule.dirty) if self._suppressed else self._alarming()
-            self._check_open_minute(targets, watermark, _OPEN_MINUTE_SURCHARGE)
+            self._check_open_minute(targets, watermark, settings.OPEN_MINUTE_SURCHARGE)
         self._explain(_EXPLAINED_AT_ONCE)
         self._suppressed, self._shown_until = False, watermark + 1
 
@@ -239,7 +238,7 @@ class Alerting:
         wait, silence = longest_delay(self._config.join), self.completeness.silence_is_a_label
         before, self._pace = self._pace, fit_pace(self._counts.label_ages(), as_of, wait, silence)
         age = as_of - self._counts.evidence().earliest
-        self._pace_due = as_of + min(max(age // _PACE_FITS, MINUTE), DAY)
+        self._pace_due = as_of + min(max(age // settings.PACE_FITS, MINUTE), DAY)
         if unsettled and self._pace and (silence or not before or before.tail or self._pace.tail):
             self._baselines.keep_only(())
 
@@ -259,7 +258,7 @@ class Alerting:
         floor = RuleLimits(rules).share(np.array([state.floor or 0.0 for state in some]))
         share = successes / np.maximum(trials, 1)
         nearest = np.clip(share, floor, np.array([state.ceiling or 1.0 for state in some]))
-        alarming = columns[trials * log_likelihood_ratio(share, nearest) > _OPEN_MINUTE_SURCHARGE]
+        alarming = columns[trials * log_likelihood_ratio(share, nearest) > settings.OPEN_MINUTE_SURCHARGE]
         self._untested[..., alarming] = 0
         return [states[column].target for column in alarming.tolist()]
 

@@ -66,11 +66,6 @@ class Baseline(NamedTuple):
         odds, factor = share / (1 - share), np.exp(2 * np.sqrt(overdispersion))
         return odds / (odds + factor), odds / (odds + 1 / factor)
 
-    def burst_of(self, hours: SlotTrials) -> Floats:
-        """As `burst`, for each of these hours."""
-        chance = self.dispersion * hours.trials * trial_variance(self.at(hours.starts), self.trials)
-        return np.maximum(settings.BURST * np.sqrt(chance), self.burst)
-
     def of(self, targets: list[int]) -> "Baseline":
         return Baseline.unpacked(self.packed()[:, targets])
 
@@ -208,9 +203,8 @@ def _seasons(residual: Floats, trials: Floats, level: Floats) -> tuple[Floats, F
 def _room(share: Floats, level: Floats, age: Ints) -> Floats:
     """How far under the level an unseen time of the week may lie."""
     least, most = settings.UNSEEN_ROOM
-    first_week = np.clip(np.ptp(share, axis=0) / (level * (1 - level) + TINY), least, most)
-    # A first weekend that pages is left out. The second gets twice the room, or it would never be learned.
-    log_odds = np.select([age < WEEK, age < 2 * WEEK], [first_week, 2 * most], 0)
+    swing = np.clip(np.ptp(share, axis=0) / (level * (1 - level) + TINY), least, most)
+    log_odds = swing * (age < 2 * WEEK)
     room: Floats = level - level / (level + (1 - level) * np.exp(log_odds))
     return room
 

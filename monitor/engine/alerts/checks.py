@@ -15,7 +15,6 @@ from monitor.engine.alerts.baseline import LOOK_BACKS, TINY, WEEK, Baseline
 from monitor.engine.alerts.completeness import Completeness, Losses
 from monitor.engine.alerts.evidence import Evidence
 from monitor.engine.alerts.fitting import Baselines
-from monitor.engine.alerts.hourly import look_back_by_hour
 from monitor.engine.alerts.likelihood import BY_MINUTE, RECOVERY_LEVEL, LookBackSums, change_llr
 from monitor.engine.alerts.records import Alert, Incidents, Resolution
 from monitor.engine.alerts.retirement import retirements
@@ -195,7 +194,7 @@ class _RuleTest:
         self._limits = RuleLimits([target.rule for target in targets])
         hours, minutes = observed.slots.split(observed.shares)
         if run.by_hour:
-            self._sums = look_back_by_hour(hours, baseline, run.ends)
+            self._sums = likelihood.look_back_by_hour(hours, baseline, run.ends)
         else:
             self._sums = likelihood.look_back(hours, minutes, baseline, run.ends)
         self._starts = likelihood.look_back_starts(run.ends)

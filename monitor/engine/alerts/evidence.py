@@ -15,6 +15,7 @@ import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.config.model import Join
+from monitor.engine.alerts import settings
 from monitor.engine.alerts.targets import columns_of
 from monitor.engine.counts.history import Cohorts, History
 from monitor.engine.counts.store import CountStore, age_class
@@ -24,10 +25,6 @@ from monitor.engine.metrics.timeline import Column, Scope, read_columns
 from monitor.events import Floats, Ints
 from monitor.units import FOREVER, MINUTE, round_down
 
-LAG_DOUBT = 0.1
-PACE_DOUBT, SCATTER_DOUBT, USEFUL_DOUBT = 0.015, 3.0, 0.05
-COVERAGE_LABELS = 25
-SOURCES_APART = 50
 _SIDES = ((Column.TP, Column.FP), (Column.TN, Column.FN))  # right and wrong, of the flagged and of the rest
 _TINY = 1e-9
 
@@ -66,7 +63,7 @@ class Evidence:
         if self.silence_is_a_label:  # a pause cannot be told from a feed that has died, so time stands still
             self.as_of = quietest
             if pace and pace.spans_wait:
-                self.held = min(SOURCES_APART * (busiest - quietest), config.join.wait)
+                self.held = min(settings.SOURCES_APART * (busiest - quietest), config.join.wait)
 
     @property
     def earliest(self) -> int:
@@ -125,7 +122,7 @@ class Evidence:
     def _labelled_shares(self, counts: Floats, times: Ints, classes: Ints, lean: Ints) -> Floats:
         """By slot, `Column` and scope, the share of such cases that have a label."""
         shares = np.ones((len(counts), len(Column), len(classes)))
-        scatter = SCATTER_DOUBT * self.maturity.scatter(times)[:, None]
+        scatter = settings.SCATTER_DOUBT * self.maturity.scatter(times)[:, None]
         expected, totals = self.maturity.share(times)[:, None] + _TINY, counts.sum(axis=0)
         # If only one class is ever reported, how often a side is labelled is the very thing to be measured.
         by_side = (totals[Column.FP] + totals[Column.TN] > 0) & (totals[Column.TP] + totals[Column.FN] > 0)
@@ -135,7 +132,9 @@ class Evidence:
             log_lag = np.choose(
                 lean + 1, [readings.min(axis=0), readings[:2].max(axis=0), readings.max(axis=0)]
             )
-            doubt = LAG_DOUBT if self.maturity.tail < SETTLED else 1  # a young fit may be wholly wrong
+            doubt = (
+                settings.LAG_DOUBT if self.maturity.tail < SETTLED else 1
+            )  # a young fit may be wholly wrong
             lag = np.exp(log_lag + lean * (doubt * np.abs(log_lag) + scatter))
             labelled = counts[:, right] + counts[:, wrong]
             covered = expected * np.where(by_side, _coverage(labelled, made * expected), 1)
@@ -153,7 +152,7 @@ class Evidence:
         implied = (settled - labelled).sum(axis=0)[0]
         worth = np.ones_like(labelled[:, 0])
         table = self.maturity.by_class(times)
-        scatter = SCATTER_DOUBT * self.maturity.scatter(times)[:, None]
+        scatter = settings.SCATTER_DOUBT * self.maturity.scatter(times)[:, None]
         sides = zip(_SIDES, _made_by_side(labelled[:, 0]), self._by_side(table, classes), strict=True)
         for side, made, arrived in sides:
             silent = implied[list(side)]
@@ -162,12 +161,12 @@ class Evidence:
             # A report that is yet to come takes a case from where silence has put it.
             for own, other, favour in ((0, 1, lean), (1, 0, -lean)):
                 come, reports = arrived[own], labelled[:, :, side[own]]
-                doubt = np.minimum(PACE_DOUBT * (1 - come) + scatter * (come < 1), 1)
+                doubt = np.minimum(settings.PACE_DOUBT * (1 - come) + scatter * (come < 1), 1)
                 moved = reports * (((1 + favour * doubt) / come - 1) * silent[other])[:, None]
                 settled[:, :, side[own]] += moved
                 settled[:, :, side[other]] -= moved
                 rate = (reports[:, 0].sum(axis=0) / ((made * come).sum(axis=0) + 1)).clip(0, 1 - 1e-3)
-                useful = come / (1 + (doubt / USEFUL_DOUBT) ** 2)
+                useful = come / (1 + (doubt / settings.USEFUL_DOUBT) ** 2)
                 left = useful * (1 - rate) / (1 - rate * come)
                 for column, value in ((side[own], useful), (side[other], left)):
                     worth[:, column] = np.minimum(worth[:, column], 1 + silent[other] * (value - 1))
@@ -203,7 +202,7 @@ def _made_by_side(counts: Floats) -> tuple[Floats, Floats]:
 
 def _coverage(labelled: Floats, expected: Floats) -> Floats:
     """By slot and scope, the labels for each one expected, over a run of slots that has enough of them."""
-    runs = ((labelled.cumsum(axis=0) - labelled) // COVERAGE_LABELS).astype(np.int64)
+    runs = ((labelled.cumsum(axis=0) - labelled) // settings.COVERAGE_LABELS).astype(np.int64)
     runs = (np.diff(runs, axis=0, prepend=0) > 0).cumsum(axis=0) + len(runs) * np.arange(runs.shape[1])
     come, due = (np.bincount(runs.ravel(), each.ravel())[runs] for each in (labelled, expected))
     return np.where(due > 0, come / np.maximum(due, _TINY**2), 1)

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.config import TaskConfig
+from monitor.engine.alerts import settings
 from monitor.engine.alerts.baseline import (
     FITTED_FROM,
     LEARNING,
@@ -41,13 +42,7 @@ from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down, round_u
 
 _TARGETS_AT_ONCE = 200
 _UNARMED = fixed_baseline(np.zeros(1))._replace(trials=np.zeros(1), learning=np.ones(1, bool)).packed()[:, 0]
-_STRETCHES, _USUAL = 4, 2.0
 _UNMENDED = (Resolution.ACCEPTED, Resolution.RETIRED, Resolution.RULE_CHANGED)
-# A stream is fitted every minute at first, and at each of these steps once it has the age beside it.
-_FIT_STEPS = ((15 * MINUTE, 15 * MINUTE), (HOUR, 2 * HOUR), (3 * HOUR, 12 * HOUR), (6 * HOUR, LEARNING))
-
-
-_SLOW_START = 4  # a stream starts as if it were this many times as old as it needs for MIN_TRIALS
 
 
 class _Start(NamedTuple):
@@ -73,7 +68,7 @@ def last_fit_time(now: Ints | int, starts: Ints) -> Ints:
     time, age = starts.reshape(-1, 2).T
     first_trial = np.where(time >= now, NEVER, time - age)
     due = np.asarray(now)
-    for step, least_age in _FIT_STEPS:
+    for step, least_age in settings.FIT_STEPS:
         rounded = now // step * step
         due = np.where(rounded - first_trial >= least_age, rounded, due)
     return due
@@ -146,7 +141,7 @@ class Baselines:
         if self._before_start[owner] >= MIN_TRIALS:
             space = self._config.label_space
             needs = 2 * max(time - self._halfway.pop(owner), 0) * (1 if space.paired else len(space.reported))
-            self._starts[owner] = _Start(max(time, now - MINUTE), _SLOW_START * needs)
+            self._starts[owner] = _Start(max(time, now - MINUTE), settings.SLOW_START * needs)
             del self._before_start[owner]
 
     def normal_since(self, target: RuleTarget, now: int) -> tuple[int, int]:
@@ -270,7 +265,7 @@ class Baselines:
         began = min(version.total.first_seen for version in target.lineage())
         length = round_up(max(alert.raised_by[0] - max(began, self.normal_since(target, now)[0]), 1), HOUR)
         start, stop = round_up(alert.raised_by[1], HOUR), round_down(now, HOUR)
-        if length > WEEK or stop - start < max(_STRETCHES * length, LEARNING):
+        if length > WEEK or stop - start < max(settings.LATER_STRETCHES * length, LEARNING):
             return False
         slots = Slots(max(start, stop - FITTED_FROM), stop, stop)
         counts = evidence.read(slots, [target.scope], [alert.metric])
@@ -279,7 +274,10 @@ class Baselines:
         full = trials > trials.mean() / 2
         shares = successes[full] / trials[full]
         level = Baseline.unpacked(np.array(alert.fitted)[:, None]).share.mean()
-        return bool(len(shares) >= _STRETCHES and abs(level - shares.mean()) < _USUAL * shares.std())
+        return bool(
+            len(shares) >= settings.LATER_STRETCHES
+            and abs(level - shares.mean()) < settings.USUAL_STRETCH * shares.std()
+        )
 
     def _normal_trials(
         self, evidence: Evidence, targets: Sequence[RuleTarget], slots: Slots, now: int

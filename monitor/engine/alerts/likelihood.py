@@ -1,6 +1,6 @@
 """A window-limited generalised likelihood ratio test that a share has passed a limit, and that it is back.
 
-Every minute, each of a geometric series of look-backs gives a binomial log-likelihood ratio (LLR) of its own
+At each check, each of a geometric series of look-backs gives a binomial log-likelihood ratio (LLR) of its own
 share against the baseline's, and another against the rule's limit. Both are divided by a design effect, as in
 quasi-likelihood, for weights, overdispersion and the error of the fitted share. Lone bursts are winsorized
 first. A rule fires when both LLRs of one look-back pass a level that was calibrated by simulation.
@@ -88,14 +88,7 @@ def look_back(hours: SlotTrials, minutes: SlotTrials, baseline: Baseline, ends: 
     sums[:, :, _SHORT] = fine[:, :, -1:] - fine[:, :, :-2]
     sums[:, :, _LONG] = coarse[:, :, -1:] - coarse[:, :, :-1] + (fine[:, :, -1:] - fine[:, :, -2:-1])
 
-    inflation: Floats | float = 1.0
-    if len(sums) > 4:
-        sides = (
-            np.array([successes, trials - successes]).clip(0) for successes, trials in (sums[:2], sums[4:])
-        )
-        inflation = np.maximum(sums[1], TINY) / np.maximum(effective_size(*sides), TINY)
-
-    # A lone bad minute counts as little worse than its neighbours, and so does an older lone hour.
+    # A lone bad minute counts as little worse than its neighbours.
     excess = by_minute[0] - by_minute[2]
     before, after = _neighbours(excess)
     # Where bursts are usual, one that comes right after other trials is left out whole.
@@ -103,14 +96,18 @@ def look_back(hours: SlotTrials, minutes: SlotTrials, baseline: Baseline, ends: 
     settled = cumulative(_trim(excess, before, after, baseline.burst, kept)[None])[0]
     # The newest minute has only one neighbour so far.
     recent = settled[last] + _trim(excess, before, before, baseline.burst, kept)[last]
+    border_row = (_next_hour(ends - BY_MINUTE) - minutes.starts[0]) // MINUTE
+    inflation = _inflation(sums)
     sums[0][:, _SHORT] += recent[:, None] - _at(settled, minute_row[:, :-2])
-    excess = by_hour[0] - by_hour[2]
-    older = cumulative(_trim(excess, *_neighbours(excess), baseline.burst_of(hours), True)[None])[0]
-    border = _next_hour(ends - BY_MINUTE)
-    border_row = (border - minutes.starts[0]) // MINUTE
-    since_border = recent - settled[border_row] + older[np.searchsorted(hours.starts, border)]
-    sums[0][:, _LONG] += since_border[:, None] - _at(older, hour_row[:, :-1])
+    sums[0][:, _LONG] += (recent - settled[border_row])[:, None]
     return LookBackSums(sums[0], sums[1], sums[2], sums[3], inflation)
+
+
+def look_back_by_hour(hours: SlotTrials, baseline: Baseline, ends: Ints) -> LookBackSums:
+    """The same, where the ends are whole hours. Look-backs of less than an hour are empty."""
+    running, starts = cumulative(_columns(hours, baseline)), look_back_starts(ends)
+    sums = running[:, hours.starts.searchsorted(ends), None] - running[:, hours.starts.searchsorted(starts)]
+    return LookBackSums(sums[0], sums[1], sums[2], sums[3], _inflation(sums))
 
 
 def expected_share(sums: LookBackSums) -> Floats:
@@ -189,6 +186,15 @@ def recovery_llr(
     return np.where(within, np.where(lasting, np.inf, _beyond(sums, line, -direction, baseline) / noise), 0)
 
 
+def _inflation(sums: Floats) -> Floats | float:
+    """From sums of `_columns`, which end with the squares of weights if there are any."""
+    if len(sums) == 4:
+        return 1.0
+    sides = (np.array([successes, trials - successes]).clip(0) for successes, trials in (sums[:2], sums[4:]))
+    inflation: Floats = np.maximum(sums[1], TINY) / np.maximum(effective_size(*sides), TINY)
+    return inflation
+
+
 def _next_hour(times: Ints) -> Ints:
     return -(-times // HOUR) * HOUR
 
@@ -204,7 +210,7 @@ def _neighbours(values: Floats) -> tuple[Floats, Floats]:
     return padded[:-2], padded[2:]
 
 
-def _trim(excess: Floats, before: Floats, after: Floats, most: Floats, kept: Mask | bool) -> Floats:
+def _trim(excess: Floats, before: Floats, after: Floats, most: Floats, kept: Mask) -> Floats:
     """What to add to the successes of each slot that is a lone burst.
 
     Its excess is over `most` past its neighbours', and past none.

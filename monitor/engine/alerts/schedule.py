@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from monitor.engine.alerts import settings
 from monitor.engine.alerts.checks import Run
 from monitor.engine.alerts.evidence import Evidence
 from monitor.engine.counts import keys
@@ -13,7 +14,6 @@ from monitor.engine.counts.tally import Deltas
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, round_down, round_up
 
 LONGEST_RUN = 6 * HOUR
-_PAST_BASELINE = 3 * DAY  # older cohorts would be judged by a baseline of what came after them
 _OLDER_ENDS = 100  # at the most, in one check
 
 
@@ -99,8 +99,8 @@ class Schedule:
         if not self._older or now // HOUR == self._older_checked // HOUR:
             return None
         older, self._older, self._older_checked = self._older, {}, now
-        age = max(min(evidence.delay(0.95), evidence.delay(0.5) + _PAST_BASELINE), _PAST_BASELINE / 2)
-        first = round_up(max(min(older.values()) + 1, now - int(age)), HOUR)
+        age = max(min(evidence.delay(0.95), evidence.delay(0.5) + settings.PAST_BASELINE), DAY)
+        first = round_up(max(min(older.values()) + 1, now - age), HOUR)
         last = round_down(self.newest_end(evidence, now), HOUR)
         if last < first:
             return None

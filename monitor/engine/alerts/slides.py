@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monitor.engine.alerts import settings
 from monitor.engine.alerts.baseline import LOOK_BACKS, WEEK, Baseline, trial_variance
 from monitor.engine.alerts.targets import RuleLimits, RuleTarget, Subject, TargetId
-
-_CLEARLY = 2.5  # standard deviations, on each of the two levels
 
 
 class _Best(NamedTuple):
@@ -43,7 +42,7 @@ class Slides:
         error = np.sqrt(
             variance / np.maximum(fit.trials, 1) + fit.overdispersion[LOOK_BACKS == WEEK][0] * variance**2
         )
-        shares = (share + _CLEARLY * error * np.array([[0], [-1], [1]])).clip(0, 1)
+        shares = (share + settings.CLEAR_SLIDE * error * np.array([[0], [-1], [1]])).clip(0, 1)
         levels = RuleLimits([target.rule for target in targets]).value(shares).T.tolist()
         rows = zip(targets, levels, fit.learning.tolist(), accepted, strict=True)
         for target, (level, lower, upper), learning, since in rows:
