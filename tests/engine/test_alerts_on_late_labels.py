@@ -112,3 +112,12 @@ def test_a_second_incident_is_compared_with_a_time_that_leaves_out_the_first(run
     story = run(alerts=[{"metric": "precision", "drop": 0.02}]).play(90, good).play(20, bad).play(25, good)
     first, second = story.play(10, bad).driver.engine.snapshot().alerts.alerts
     assert second.before == (driver.START, first.began_at)
+
+
+def test_more_complaints_are_a_fall_in_recall_where_only_flags_are_reviewed(run):
+    def labelled(event):
+        return isinstance(event, P) or int(event.id.split("-")[1]) < 20 or event.value == 1
+
+    story = run().play(60, confusion(tp=18, fp=2, fn=2, tn=60), keep=labelled)
+    story.play(6, confusion(tp=18, fp=2, fn=14, tn=48), keep=labelled)
+    assert [(each["metric"], each["baseline"]) for each in story.alerts] == [("recall", pytest.approx(0.9))]

@@ -124,17 +124,15 @@ class Evidence:
         shares = np.ones((len(counts), len(Column), len(classes)))
         scatter = settings.SCATTER_DOUBT * self.maturity.scatter(times)[:, None]
         expected, totals = self.maturity.share(times)[:, None] + _TINY, counts.sum(axis=0)
-        # If only one class is ever reported, how often a side is labelled is the very thing to be measured.
-        by_side = (totals[Column.FP] + totals[Column.TN] > 0) & (totals[Column.TP] + totals[Column.FN] > 0)
+        # If unflagged cases are labelled only when missed, how often is the very thing to be measured.
+        by_side = totals[Column.TN] > settings.REVIEWED_SHARE * (totals[Column.TN] + totals[Column.FN])
         by_side &= not self._labels_are_weighted  # then the weights say how cases were chosen
+        doubt = settings.LAG_DOUBT if self.maturity.tail < SETTLED else 1  # a young fit may be wholly wrong
         log_lags = self._by_side(np.log(self.maturity.lags(times)), classes)
         for (right, wrong), made, readings in zip(_SIDES, _made_by_side(counts), log_lags, strict=True):
             log_lag = np.choose(
                 lean + 1, [readings.min(axis=0), readings[:2].max(axis=0), readings.max(axis=0)]
             )
-            doubt = (
-                settings.LAG_DOUBT if self.maturity.tail < SETTLED else 1
-            )  # a young fit may be wholly wrong
             lag = np.exp(log_lag + lean * (doubt * np.abs(log_lag) + scatter))
             labelled = counts[:, right] + counts[:, wrong]
             covered = expected * np.where(by_side, _coverage(labelled, made * expected), 1)

@@ -34,6 +34,9 @@ PACE_DOUBT = 0.015  # of the reports yet to come: the error of interpolating bet
 SCATTER_DOUBT = 3.0  # standard deviations of the pace, as earlier cohorts showed it
 USEFUL_DOUBT = 0.05  # halves a cohort's worth, or the doubt about young ones would hide a fall in older ones
 COVERAGE_LABELS = 25  # to measure how often a side is labelled; an outage then skews no more than so many
+REVIEWED_SHARE = (
+    0.2  # of unflagged cases' labels: with fewer true negatives, they are complaints, not reviews
+)
 SOURCES_APART = 50  # times the gap between two sources' latest labels: younger cohorts have no clear age
 PAST_BASELINE = 3 * DAY  # cohorts older than a baseline's end by more would be judged by what came after them
 PACE_FITS = 12  # the pace is fitted again once the stream is older by this part of its age, or by a day
