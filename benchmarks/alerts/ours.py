@@ -80,4 +80,6 @@ class Weighted(Ours):
         outcomes = Deltas.each(times, pack(Kind.OUTCOME, series, 1, hit), 1)
         amounts = self._random.lognormal(4, self._spread, len(hit)).round(2)
         self._now += len(hits)
-        self._engine.apply(with_weights(outcomes, amounts).in_family(Kind.COHORT), [], self._now * MINUTE - 1)
+        made = Deltas.each(times, pack(Kind.LABELLED, series, 1, hit), 1)  # or the model would look retired
+        cohorts = with_weights(outcomes, amounts).in_family(Kind.COHORT)
+        self._engine.apply(Deltas.concat([made, cohorts]), [], self._now * MINUTE - 1)
