@@ -121,3 +121,16 @@ def test_more_complaints_are_a_fall_in_recall_where_only_flags_are_reviewed(run)
     story = run().play(60, confusion(tp=18, fp=2, fn=2, tn=60), keep=labelled)
     story.play(6, confusion(tp=18, fp=2, fn=14, tn=48), keep=labelled)
     assert [(each["metric"], each["baseline"]) for each in story.alerts] == [("recall", pytest.approx(0.9))]
+
+
+def test_a_model_with_slow_labels_pages_beside_a_busier_one_with_prompt_labels():
+    fall = START + 6 * DAY
+    prompt, slow = simulate("slow", 12, 7, rate=4), simulate("slow", 12, 8, rate=1)
+    spoiled = (slow.time >= fall) & (np.arange(len(slow.time)) % 2 == 0)
+    streams = {
+        "prompt": prompt._replace(label_time=prompt.time),
+        "slow": slow._replace(label_time=slow.time + 5 * DAY, truth=slow.truth & ~spoiled),
+    }
+    with feeding(streams, join={"wait": "7d"}, alerts=[{"metric": "precision", "drop": 0.02}]) as feed:
+        [alert] = feed.until(fall + 6 * DAY, 6 * HOUR).alerts.alerts
+    assert (alert.model, alert.baseline) == ("slow", pytest.approx(0.89, abs=0.03))

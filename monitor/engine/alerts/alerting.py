@@ -201,8 +201,7 @@ class Alerting:
             if targets:
                 self._check_minutes(targets, start, stop)
             self._schedule.mark_checked(stop)
-        if older := self._schedule.older_run(self._evidence(), until):
-            series, run = older
+        for series, run in self._schedule.older_runs(self._evidence(), until):
             targets = [target for target in self._targets_of(series) if target.needs_labels]
             self._checker.check(self._evidence(), targets, run, ())
         self._untested[:] = 0
@@ -229,7 +228,7 @@ class Alerting:
             heard = self.completeness.labels_heard()
             if max(watermark, *heard) >= self._pace_due and not self._config.join.deltas_topic:
                 self._fit_pace(max(watermark, *heard))
-            self._known = Evidence(self._config, self._counts, self._pace, heard)
+            self._known = Evidence(self._config, self._counts, self._pace, heard, self._schedule.least_delays)
         return self._known
 
     def _fit_pace(self, as_of: int) -> None:

@@ -6,7 +6,7 @@ mistakes that are labelled later than right answers, and for reviewers who favou
 silence is a label, the reports so far are projected instead, and count for as many trials as they are worth.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
@@ -49,10 +49,15 @@ class Evidence:
     """
 
     def __init__(
-        self, config: TaskConfig, counts: CountStore, pace: Pace | None, heard: tuple[int, int]
+        self,
+        config: TaskConfig,
+        counts: CountStore,
+        pace: Pace | None,
+        heard: tuple[int, int],
+        least_delays: Mapping[int, int],
     ) -> None:
         self.history, self.pace, self._join = counts.evidence(), pace, config.join
-        self._ages = counts.label_ages()
+        self._ages, self._least_delays = counts.label_ages(), least_delays
         self._labels_are_weighted = any(source.fields.weight for source in config.label_sources)
         self.silence_is_a_label = config.join.unlabelled != "ignore"
         quietest, busiest = heard
@@ -80,6 +85,10 @@ class Evidence:
     def delay(self, share: float) -> int:
         """The age, in whole minutes, by which this share of a cohort's labels can be used."""
         return round_down(max(self.pace.delay(share) if self.pace else 0, self.held), MINUTE)
+
+    def usual_delay(self, series: int) -> int:
+        """The task's median, unless even the first labels of this series come later."""
+        return max(self.delay(0.5), self._least_delays.get(series, 0))
 
     @cached_property
     def maturity(self) -> Maturity:

@@ -221,9 +221,11 @@ class Baselines:
         due = defaultdict(list)
         for target, time in zip(learners, self._last_due(learners, now), strict=True):
             if self._is_stale(target, time):
-                due[time, target.needs_labels].append(target)
-        for (time, needs_labels), group in due.items():
-            until = time - evidence.delay(0.5) * needs_labels  # later cohorts have too few labels to set it
+                # Later cohorts have too few labels to set a baseline.
+                due[time, time - evidence.usual_delay(target.total.parent) * target.needs_labels].append(
+                    target
+                )
+        for (time, until), group in due.items():
             group.sort(key=lambda target: target.scope)
             for start in range(0, len(group), _TARGETS_AT_ONCE):
                 some = group[start : start + _TARGETS_AT_ONCE]

@@ -1,6 +1,7 @@
 """Which minutes are still to be checked, for which series, and which cohorts each check ends at."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,9 @@ class Schedule:
         self._tested_until: int = stored.get("tested_until", self.checked)
         self._older: dict[int, int] = dict(stored.get("older", ()))  # by series, its oldest such cohort
         self._older_checked: int = stored.get("older_checked", self.checked)
+        # By series: its newest cohort with a label, and how old that was then. Models may differ widely.
+        self._newest: dict[int, int] = dict(stored.get("newest", ()))
+        self.least_delays: dict[int, int] = dict(stored.get("least_delays", ()))
 
     def stored(self) -> dict[str, Any]:
         return {
@@ -44,6 +48,8 @@ class Schedule:
             "tested_until": self._tested_until,
             "older": list(self._older.items()),
             "older_checked": self._older_checked,
+            "newest": list(self._newest.items()),
+            "least_delays": list(self.least_delays.items()),
         }
 
     @property
@@ -60,6 +66,12 @@ class Schedule:
             self._last[number] = max(minute, self._last.get(number, NEVER))
         labels = deltas.only(Kind.OUTCOME)
         self._labelled_until = max(self._labelled_until, int(labels.time.max(initial=NEVER)) + MINUTE)
+        for number, minute in dict(
+            zip(keys.series(labels.key).tolist(), labels.time.tolist(), strict=True)
+        ).items():
+            if minute >= self._newest.get(number, NEVER):
+                self._newest[number] = minute
+                self.least_delays[number] = round_down(max(self.checked - minute, 0), LONGEST_RUN)
         skipped = min(self._labelled_until - LONGEST_RUN, self.checked)  # the next run will not reach these
         old = labels[: int(labels.time.searchsorted(max(self._tested_until - HOUR, skipped)))]
         numbers, first = np.unique(keys.series(old.key), return_index=True)
@@ -94,19 +106,25 @@ class Schedule:
         times = np.where(times > start, np.minimum(times, closed), stop)
         return Run(ends, np.minimum.accumulate(times[::-1])[::-1])
 
-    def older_run(self, evidence: Evidence, now: int) -> tuple[set[int], Run] | None:
+    def older_runs(self, evidence: Evidence, now: int) -> Iterator[tuple[set[int], Run]]:
         """The series with new labels for older cohorts, and their checks, if those are due."""
         if not self._older or now // HOUR == self._older_checked // HOUR:
-            return None
+            return
         older, self._older, self._older_checked = self._older, {}, now
         age = max(min(evidence.delay(0.95), evidence.delay(0.5) + settings.PAST_BASELINE), DAY)
-        first = round_up(max(min(older.values()) + 1, now - age), HOUR)
-        last = round_down(self.newest_end(evidence, now), HOUR)
-        if last < first:
-            return None
-        step = round_up(max((last - first) // _OLDER_ENDS, 1), HOUR)
-        ends = np.arange(last, first - 1, -step)[::-1]
-        return set(older), Run(ends, np.full(len(ends), now), by_hour=True)
+        by_delay = defaultdict(set)
+        for number in older:
+            delay = self.least_delays.get(number, 0)
+            by_delay[delay if delay > evidence.delay(0.5) else 0].add(number)
+        for delay, series in by_delay.items():
+            oldest = max(min(older[number] for number in series) + 1, now - max(age, delay + DAY))
+            first, last = round_up(oldest, HOUR), round_down(self.newest_end(evidence, now), HOUR)
+            if delay:
+                last = min(last, round_up(max(self._newest[number] for number in series) + 1, HOUR))
+            if first <= last:
+                step = round_up(max((last - first) // _OLDER_ENDS, 1), HOUR)
+                ends = np.arange(last, first - 1, -step)[::-1]
+                yield series, Run(ends, np.full(len(ends), now), by_hour=True)
 
     def mark_checked(self, until: int) -> None:
         self._last = {number: minute for number, minute in self._last.items() if minute >= until}
