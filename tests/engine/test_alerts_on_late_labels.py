@@ -26,7 +26,8 @@ def test_a_fall_pages_while_most_of_its_labels_are_missing(kind, metric, hours):
     stream = simulate(kind, days, 2, metric, fall, rate=10 if kind == "uneven" else 60)
     [alert] = replayed(stream, kind, days)
     healthy = {"precision": 0.89, "recall": 0.84}[metric]
-    assert (alert.metric, alert.baseline) == (metric, pytest.approx(healthy, abs=0.02))
+    doubt = 0.03 if kind == "sampled" else 0.02  # an hour of the day has had only about 20 reviewed misses
+    assert (alert.metric, alert.baseline) == (metric, pytest.approx(healthy, abs=doubt))
     assert (alert.fired_at > fall, alert.began_at) == (True, pytest.approx(fall, abs=6 * HOUR))
 
 

@@ -228,9 +228,11 @@ class _RuleTest:
 
     def recovered(self, column: int, alert: Alert) -> Alert | None:
         slots, baseline = self._observed.slots, self._baseline.of([column])
-        successes, trials = self._observed.shares[:2, :, column] * (slots.stops > alert.raised_by[0])
+        shares = self._observed.shares[..., column] * (slots.stops > alert.raised_by[0])
+        successes, trials, squares = shares[0], shares[1], shares[-1]
         expected = trials * baseline.at(slots.starts)[:, 0]
-        running = np.array([successes, trials, expected, np.zeros_like(trials)]).cumsum(axis=1)
+        running = np.array([successes, trials, expected, np.zeros_like(trials), squares]).cumsum(axis=1)
+        running[-1] /= np.maximum(running[1], TINY**2)
         incident = LookBackSums(*running[:, slots.stops.searchsorted(self._ends), None, None])
         sums, target = self._sums_of(column), self._targets[column]
         surges = self._losses.surges(target, round_down(alert.raised_by[0], MINUTE))

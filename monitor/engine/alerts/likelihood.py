@@ -180,7 +180,8 @@ def recovery_llr(
     # An incident that lies close to the limit needs up to twice the LLR, so that it cannot flap.
     close = np.maximum(1 - np.abs(line - limit) / np.sqrt(variance) / settings.CLOSE_TO_LIMIT, 0)
     # Light cases cannot speak for heavy ones, so a look-back is worth no more than the weight that it holds.
-    inflation = np.maximum(sums.inflation, 1)
+    # A learned baseline has put weights on the scale of trials. Under a fixed one, the incident's must do.
+    inflation = np.maximum(sums.inflation, np.where(np.isfinite(baseline.trials), 1, incident.inflation))
     noise: Floats = (1 + close) * baseline.dispersion * inflation + sums.trials * overdispersion
     lasting = (LOOK_BACKS >= DAY)[:, None] & (sums.trials >= 2 * raised_by)
     return np.where(within, np.where(lasting, np.inf, _beyond(sums, line, -direction, baseline) / noise), 0)
