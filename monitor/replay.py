@@ -17,6 +17,7 @@ from monitor.decode.budget import pieces_to_decode
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.counts.store import ALL
 from monitor.engine.engine import Engine
+from monitor.engine.join.file_rows import describe_ties
 from monitor.engine.join.mismatch import FirstIds
 from monitor.engine.join.offline import Layout, OfflineJoin
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
@@ -283,6 +284,8 @@ def replay_source(
             )
         if run.join.repeated_ids:
             intake.warnings["repeated_ids"] = _repeated_ids(run.join.repeated_ids, source.layout)
+        if run.join.tied_labels:
+            intake.warnings["tied_labels"] = describe_ties(run.join.tied_labels)
         _warn(intake, snapshot, first_ids, paused=run.paused)
         if not source.timed:
             snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)

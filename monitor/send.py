@@ -5,9 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from monitor.config import Config, TaskConfig
 from monitor.config.streams import IdPath, LabelFields, LabelStream, alternatives
@@ -17,6 +19,7 @@ from monitor.decode.decoder import HEADER, KEY
 from monitor.decode.id_parts import split_id
 from monitor.decode.readers import LabelReader
 from monitor.decode.values import as_text
+from monitor.engine.join.file_rows import by_votes
 from monitor.errors import InputError
 from monitor.events import Labels, Partition, Predictions, Records, Skip, Stream
 from monitor.replay import read_topics
@@ -55,11 +58,12 @@ class LabelRow(NamedTuple):
 
 @dataclass(frozen=True)
 class LabelFile:
-    """Of rows that share an id and a time, `rows` has the last, which is the one that would count."""
+    """Of rows that share an id and a time, `rows` has one, with the label that a replay would count."""
 
     rows: list[LabelRow]
     columns: dict[str, IdPath]  # what each field was read from
     superseded: int
+    ties: int
     filtered: int
     unlisted: list[str]
 
@@ -124,9 +128,26 @@ def read_label_file(
         raise InputError(f"{name}: there are no labels{' that `where` keeps' if where else ''}")
     if section.value is not None:
         _require_constant(config, source, section.value, rows)
-    last = {(row.label.id, row.label.time): row for row in rows}
+    chosen, ties = _by_majority(config, rows)
     filtered, unlisted = intake.skipped[Stream.LABELS, Skip.FILTERED], intake.unlisted.get(Stream.LABELS, [])
-    return LabelFile(list(last.values()), used, len(rows) - len(last), filtered, unlisted)
+    return LabelFile(chosen, used, len(rows) - len(chosen), ties, filtered, unlisted)
+
+
+def _by_majority(config: TaskConfig, rows: list[LabelRow]) -> tuple[list[LabelRow], int]:
+    """One row for each id and time, and the number of ties. A multi-label task votes on each class."""
+    numbers: dict[tuple[str, int], int] = {}
+    case = np.array([numbers.setdefault(row.label[:2], len(numbers)) for row in rows])
+    values = np.array([row.label.value for row in rows]).reshape(len(rows), -1)
+    last = np.bincount(case).cumsum() - 1
+    orders, ties = zip(*(by_votes(case, column) for column in values.T), strict=True)
+    chosen = [rows[number] for number in orders[0][last].tolist()]
+    if config.multilabel:
+        flags = np.array([column[order[last]] for column, order in zip(values.T, orders, strict=True)])
+        chosen = [
+            LabelRow(row.label._replace(value=tuple(own)), list(compress(config.classes, own)), row.place)
+            for row, own in zip(chosen, flags.T.tolist(), strict=True)
+        ]
+    return chosen, sum(ties)
 
 
 def _slots(section: LabelStream) -> dict[Slot, str]:
@@ -183,7 +204,7 @@ def _rows(
     for label, place in zip(each_label(labels), labels.place.tolist(), strict=True):
         spelled: str | list[str]
         if isinstance(label.value, tuple):
-            spelled = [name for name, flag in zip(config.classes, label.value, strict=True) if flag]
+            spelled = list(compress(config.classes, label.value))
         else:
             spelled = (as_text(cells.get(place, section.value)) or "").strip()
         rows.append(LabelRow(label, spelled, batch.describe(place)))

@@ -7,6 +7,7 @@ from contextlib import closing
 from monitor.commands.replay import progress_bar
 from monitor.config import Config, load_config
 from monitor.config.streams import id_paths
+from monitor.engine.join.file_rows import describe_ties
 from monitor.errors import InputError
 from monitor.send import LabelEncoder, LabelFile, already_sent, read_label_file
 from monitor.sources.kafka.client import Message
@@ -83,7 +84,9 @@ def _warn(config: Config, file: LabelFile, now: int) -> None:
             late[0].place,
         )
     if file.superseded:
-        log.warning("%d rows are left out, since a later row has the same id and time", file.superseded)
+        log.warning("%d rows are left out, since another has the same id and time", file.superseded)
+    if file.ties:
+        log.warning("%s", describe_ties(file.ties))
     if file.filtered:
         log.warning("%d rows are left out by `where`", file.filtered)
     if file.unlisted:

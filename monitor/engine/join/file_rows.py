@@ -1,8 +1,10 @@
-"""What only files need before the join: a case for each row that holds both sides, and times for labels."""
+"""What only files need before the join: a case for each row with both sides, and an order for labels."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from monitor.engine.arrays import changes, mixed, ranks
+from monitor.engine.arrays import changes, mixed, ranks, repeated
 from monitor.engine.join.matching import NO_LABEL, Grouped, group_rows
 from monitor.events import Ints
 from monitor.units import FOREVER, NEVER
@@ -59,3 +61,36 @@ def with_labels_dated(rows: Grouped, latest: int) -> Grouped:
     np.minimum.at(first, rows.group[rows.predictions], rows.time[rows.predictions])
     rows.table.body["time"][undated] = np.minimum(first[rows.group[undated]], latest)
     return group_rows(rows.table)
+
+
+def with_majority_last(rows: Grouped) -> tuple[Grouped, int]:
+    """Orders the labels of one id and time so that the commonest decides. Also gives the number of ties."""
+    case = changes(rows.group[rows.labels], rows.time[rows.labels]).cumsum()
+    shared = repeated(case)
+    if not len(shared):
+        return rows, 0
+    labels = rows.labels.copy()
+    order, ties = by_votes(case[shared], rows.table.body["value"][labels[shared]].astype(np.int64))
+    labels[shared] = labels[shared[order]]
+    return replace(rows, labels=labels), ties
+
+
+def by_votes(case: Ints, value: Ints) -> tuple[Ints, int]:
+    """The rows by case, each ending with its commonest value, and in how many cases two values are tied.
+
+    The later row wins a tie.
+    """
+    _, first, choice, votes = np.unique(
+        mixed(case, value), return_index=True, return_inverse=True, return_counts=True
+    )
+    most = np.zeros(case.max() + 1, np.int64)
+    np.maximum.at(most, case[first], votes)
+    leaders = np.bincount(case[first], votes == most[case[first]])
+    return np.lexsort((votes[choice], case)), int((leaders > 1).sum())
+
+
+def describe_ties(count: int) -> str:
+    return (
+        f"{count:,} cases have labels that disagree, with no majority and no time to order them. The last "
+        "line of each counts. To choose another, give the labels times, or keep one for each id."
+    )

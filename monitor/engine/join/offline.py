@@ -18,7 +18,7 @@ from monitor.engine.counts.series import Series, SeriesTable
 from monitor.engine.counts.store import CountStore
 from monitor.engine.counts.tally import EMPTY, NO_DELTAS, Deltas, Tally, gathered
 from monitor.engine.join.examples import Incident, Sampler
-from monitor.engine.join.file_rows import one_case_a_row, with_labels_dated
+from monitor.engine.join.file_rows import one_case_a_row, with_labels_dated, with_majority_last
 from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, group_rows, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels, late_changes, with_truth
 from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, mark_shared_records, to_rows
@@ -78,6 +78,7 @@ class OfflineJoin:
         self.activity = Activity()  # only its label delays are counted
         self.series: Mapping[int, Series] = {}  # as the rows number them, whatever the engine retires later
         self.repeated_ids = 0  # predictions whose id came before, where no time tells which label is theirs
+        self.tied_labels = 0  # cases whose labels disagree, with neither a majority nor times to decide
         self.strays = NO_DELTAS  # what `steps` found after its watermark
         if not config.join.needs_wait:
             config = config.model_copy(update={"join": config.join.model_copy(update={"wait": FOREVER})})
@@ -162,9 +163,12 @@ class OfflineJoin:
             if not self.timed or rows.time.min() == NEVER:
                 self.repeated_ids += len(rows.repeats)
             rows = with_labels_dated(rows, self.latest)
+            if self._layout is Layout.APART:
+                rows, ties = with_majority_last(rows)
+                self.tied_labels += ties
             return one_case_a_row(rows, timed=self.timed) if self._layout is Layout.ROWS else rows
 
-        self.repeated_ids = 0
+        self.repeated_ids = self.tied_labels = 0
         return prefetched(map(grouped, merged(self._runs, self._limits.merged_rows)))
 
     def _tables(self, chunks: Iterable[Events]) -> Iterator[RowTable]:
