@@ -29,9 +29,11 @@ labels:                     # one source, or a list of them
     label: label
     # weight: sampling_weight
 
-positive: 1                 # a value or a list; any value that is not listed is rejected
+positive: 1                 # a value or a list; any other label is rejected
 negative: 0
 classes: []                 # listing classes makes the task multiclass
+aliases: {}                 # second names for classes, such as {LABEL_1: 1}
+ignore_labels: []           # labels that mean unlabelled, such as -100
 unknown_classes: count      # as __other__; or reject
 multilabel: false           # each event has a list of classes
 threshold: 0.5              # in a multi-label task, also a map such as {spam: 0.8}

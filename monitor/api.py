@@ -65,6 +65,8 @@ class Keywords(TypedDict, total=False):
     positive: ClassName | Iterable[ClassName] | None
     negative: ClassName | Iterable[ClassName] | None
     classes: Iterable[ClassName] | None
+    aliases: Mapping[ClassName, ClassName] | None
+    ignore_labels: ClassName | Iterable[ClassName] | None
     multilabel: bool | None
     threshold: float | Mapping[str, float] | None
     wait: str | timedelta | None

@@ -42,6 +42,7 @@ class Skip(StrEnum):
     TOMBSTONE = "tombstone"
     FILTERED = "filtered"
     UNSAMPLED = "unsampled"
+    UNLABELLED = "unlabelled"
 
 
 class Partition(NamedTuple):
@@ -99,6 +100,7 @@ class Predictions:
     """Accepted predictions. `score` is NaN where none came; `series` is an index into `series_keys`.
 
     `value` and `weight` are as in `Labels`, and `score` has the shape of `value`.
+    `unanswered` marks those whose model gave no usable answer, if there are any. They flag nothing.
     """
 
     stream: ClassVar = Stream.PREDICTIONS
@@ -110,13 +112,15 @@ class Predictions:
     series: Ints
     series_keys: Sequence[SeriesKey]
     weight: Floats | None = None
+    unanswered: Mask | None = None
 
     def only(self, rows: Ints) -> "Predictions":
         ids = [self.ids[row] for row in rows.tolist()]
         time, place, value = self.time[rows], self.place[rows], self.value[rows]
         weight = None if self.weight is None else self.weight[rows]
+        unanswered = None if self.unanswered is None else self.unanswered[rows]
         return Predictions(
-            ids, time, place, value, self.score[rows], self.series[rows], self.series_keys, weight
+            ids, time, place, value, self.score[rows], self.series[rows], self.series_keys, weight, unanswered
         )
 
 

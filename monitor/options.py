@@ -1,6 +1,7 @@
 """The options of a replay. Each is a flag on the command line, a keyword in Python, and often config keys."""
 
 import re
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -27,6 +28,16 @@ def _id(keyword: str, help: str, *keys: str) -> Option:
 def _classes(keyword: str) -> Option:
     parsing = {"action": "extend", "type": lambda text: text.split(","), "metavar": "A,B"}
     return Option(keyword, f"--{keyword}", (keyword,), None, parsing)
+
+
+class _AddAlias(Action):
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, values: Any, option_string: str | None = None
+    ) -> None:
+        alias, _, name = values.rpartition("=")
+        if not alias or not name:
+            parser.error("--alias: expected NAME=CLASS, such as LABEL_0=cat")
+        setattr(namespace, self.dest, {**(getattr(namespace, self.dest, None) or {}), alias: name})
 
 
 AS_OF = Option("as_of", "--as-of", (), "end the replay here, and leave later events out", {"metavar": "TIME"})
@@ -74,6 +85,20 @@ CLASSES_AND_JOIN = (
     _classes("positive"),
     _classes("negative"),
     _classes("classes"),
+    Option(
+        "aliases",
+        "--alias",
+        ("aliases",),
+        "a second name for a class, such as LABEL_0=cat; repeat it for others",
+        {"action": _AddAlias, "metavar": "NAME=CLASS"},
+    ),
+    Option(
+        "ignore_labels",
+        "--ignore-label",
+        ("ignore_labels",),
+        "a label that means unlabelled, such as -100; repeat it for others",
+        {"action": "append", "metavar": "VALUE"},
+    ),
     Option(
         "multilabel",
         "--multilabel",

@@ -268,6 +268,7 @@ def replay_source(
         if as_of is not None and not source.timed:
             raise InputError("--as-of needs a time column; name it with --time")
         _require_usable_events(intake, source, config)
+        _require_answers(intake, source, comparing=inspect is not None)
         if source.deleted_before is not None:
             run.note_deleted(source.deleted_before)
         watermark, strays = run.join.end_of_bulk() if as_of is None else (as_of, 0)
@@ -327,6 +328,18 @@ def _require_usable_events(intake: Intake, source: EventSource, config: Config) 
             filtered = " that `where` keeps" if config.predictions.where else ""
             filtered += " in the `sample`" if config.sample < 1 else ""
             raise InputError(f"{origin}: there are no predictions{filtered} (up to --as-of, if given)")
+
+
+def _require_answers(intake: Intake, source: EventSource, *, comparing: bool) -> None:
+    """So many unknown values speak of other classes than the config's, unless they are a candidate's."""
+    accepted = intake.answered + intake.unanswered
+    mostly_unknown = 2 * intake.unknown_answers > accepted and not comparing
+    if mostly_unknown or (intake.unanswered and not intake.answered):
+        raise InputError(
+            f"{source.origin(Stream.PREDICTIONS)}: {intake.unanswered:,} of the {accepted:,} predictions "
+            f"hold no usable answer, first at {intake.first_unanswered}. For a class under a second name, "
+            "set `aliases` (--alias)."
+        )
 
 
 def _warn(intake: Intake, snapshot: Snapshot, first_ids: FirstIds, *, paused: bool) -> None:

@@ -6,6 +6,7 @@ from monitor.events import Floats, Ints
 from monitor.units import MINUTE
 
 NO_SCORE = 0
+NO_ANSWER = 255  # in a row of the join only: it has no score, and its class is that of flagging nothing
 
 # Confident models pile their scores up near 0 and 1, where hundredths alone would lose the ranking.
 _TAIL = [float(f"{digits}e-{power}") for power in range(3, 8) for digits in (1, 1.5, 2, 3, 5, 7)]

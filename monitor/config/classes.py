@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}|(-?(?:0|[1-9]\d*))(?:\.0+|(?:\.0+)?e\+00)")
 OTHER = "__other__"
@@ -35,8 +35,10 @@ class LabelSpace:
         binary: bool,
         multilabel: bool = False,
         earlier: Sequence[str] = (),
+        aliases: Mapping[str, str] | None = None,
     ) -> None:
-        self.binary, self.multilabel, self.spellings = binary, multilabel, spellings
+        self.binary, self.multilabel = binary, multilabel
+        self.spellings = [list(group) for group in spellings]
         self.paired = binary or multilabel
         self.group_bits = 1 if self.paired else 10  # an index, shifted right by these, is its group
         given = [",".join(group) for group in spellings]
@@ -56,6 +58,16 @@ class LabelSpace:
             if taken := [spelling for spelling in group if canonical(spelling) in self.indexes]:
                 raise ValueError(f"{taken[0]!r} names two classes")
             self.indexes |= dict.fromkeys(map(canonical, group), index)
+        for alias, name in (aliases or {}).items():
+            self._add_alias(alias, name)
+
+    def _add_alias(self, alias: str, name: str) -> None:
+        index = self.index(name)
+        if index is None:
+            raise ValueError(f"{name!r} is not one of the task's classes; list it in `classes` (--classes)")
+        if self.indexes.setdefault(canonical(alias), index) != index:
+            raise ValueError(f"{alias!r} names two classes")
+        self.spellings[self.listed.index(index)].append(alias)
 
     def has_figures(self, index: int) -> bool:
         return bool(index & 1) if self.paired else index != self.other

@@ -112,6 +112,8 @@ class TaskConfig(Section):
     negative: OneOrMore[Text] = Field(default=("0",), min_length=1)
     classes: OneOrMore[Text] = Field(default=(), max_length=MAX_CLASSES)
     multilabel: bool = False
+    aliases: dict[Text, Text] = Field(default_factory=dict, max_length=10 * MAX_CLASSES)
+    ignore_labels: OneOrMore[Text] = Field(default=(), max_length=100)
     unknown_classes: Literal["count", "reject"] = "count"
     threshold: Annotated[Ratio | dict[Text, Ratio], WrapValidator(_one_or_by_class)] = DEFAULT_THRESHOLD
     segments: OneOrMore[Text] = Field(default=(), max_length=8)
@@ -129,9 +131,13 @@ class TaskConfig(Section):
 
     @cached_property
     def label_space(self) -> LabelSpace:
-        if self.classes:
-            return LabelSpace([[name] for name in self.classes], binary=False, multilabel=self.multilabel)
-        return LabelSpace([self.negative, self.positive], binary=True)
+        return self._label_space(self.aliases)
+
+    def _label_space(self, aliases: dict[str, str], earlier: Sequence[str] = ()) -> LabelSpace:
+        spellings: list[Sequence[str]] = [(name,) for name in self.classes] or [self.negative, self.positive]
+        return LabelSpace(
+            spellings, binary=not self.classes, multilabel=self.multilabel, earlier=earlier, aliases=aliases
+        )
 
     @cached_property
     def earlier_topics(self) -> tuple[str, ...]:
@@ -139,11 +145,9 @@ class TaskConfig(Section):
 
     def continuing(self, class_names: Sequence[str], topic_order: Sequence[str]) -> Self:
         """This config over stored state, whose rows hold the numbers of classes and topics."""
-        space, copy = self.label_space, self.model_copy()
+        copy = self.model_copy()
         vars(copy).update(
-            label_space=LabelSpace(
-                space.spellings, binary=space.binary, multilabel=space.multilabel, earlier=class_names
-            ),
+            label_space=self._label_space(self.aliases, class_names),
             earlier_topics=tuple(topic_order),
         )
         return copy
@@ -219,9 +223,13 @@ class TaskConfig(Section):
             most = MAX_CLASS_SERIES // len(self.classes)
             raise ValueError(f"max_series: with {len(self.classes)} classes it may be at most {most}")
         try:
-            _ = self.label_space
+            self._label_space({})
         except ValueError as error:
             raise ValueError(f"{'classes' if self.classes else 'positive, negative'}: {error}") from None
+        try:
+            _ = self.label_space
+        except ValueError as error:
+            raise ValueError(f"aliases: {error}") from None
         return self
 
     @model_validator(mode="after")
@@ -270,6 +278,8 @@ class TaskConfig(Section):
     def _deltas_can_carry_the_task(self) -> Self:
         if self.join.deltas_topic and self.weighted:
             raise ValueError("join.deltas_topic: its records carry no weights; remove it or `fields.weight`")
+        if self.join.deltas_topic and self.ignore_labels:
+            raise ValueError("join.deltas_topic: the job reads every label; remove it or `ignore_labels`")
         if self.join.deltas_topic and self.multilabel:
             raise ValueError("join.deltas_topic: its records carry one class each; remove it or `multilabel`")
         return self

@@ -1,6 +1,7 @@
 """Fields with few distinct values: classes, sets of classes, models, versions, segments and filters."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -13,7 +14,16 @@ from monitor.config.classes import LabelSpace, canonical
 from monitor.decode.columns import Coded
 from monitor.decode.ids import id_text
 from monitor.decode.json_values import embedded
-from monitor.decode.scores import Ranking, as_float, complement, parsed, read_scores, unwrapped
+from monitor.decode.scores import (
+    Ranking,
+    as_float,
+    complement,
+    is_vector,
+    parsed,
+    read_scores,
+    unwrapped,
+    within_range,
+)
 from monitor.decode.values import MAX_NAME_LENGTH, NULL_MARKERS, Number, as_text, is_blank, is_null, show
 from monitor.events import Floats, Ints, Mask, SeriesKey
 
@@ -59,7 +69,18 @@ class ClassReader:
 def _could_be_class(text: str) -> bool:
     if len(text) > MAX_NAME_LENGTH or text.lower() in NEVER_NAMES or text.lower() == "nan":
         return False
-    return not text.startswith(("[", "{")) or embedded(text) is None
+    return not is_structure(text)
+
+
+def is_structure(value: Any) -> bool:
+    """A list or an object, or text that spells one."""
+    if isinstance(value, str):
+        return value.lstrip().startswith(("[", "{")) and embedded(value) is not None
+    return isinstance(value, list | dict)
+
+
+def rows_where(column: Coded, test: Callable[[Any], bool]) -> Mask:
+    return np.array(list(map(test, column.values)), np.bool_)[column.codes]
 
 
 def matches(column: Coded, wanted: Collection[str]) -> Mask:
@@ -129,6 +150,7 @@ class ClassSetReader:
         self._columns = {index: column for column, index in enumerate(config.label_space.listed)}
         self._ignores_unlisted = config.multilabel and config.unknown_classes == "count"
         self._scores_only = scores_only
+        self._numbered = any(name.isdigit() for name in config.label_space.indexes)
 
     def read(self, column: Coded) -> ClassSets:
         size, width, rows = len(column.values), len(self._columns), column.codes
@@ -146,7 +168,7 @@ class ClassSetReader:
         codes = np.flatnonzero(given).repeat([len(cells) for _, cells in lines.values()])
         places = np.fromiter(chain.from_iterable(places for places, _ in lines.values()), np.int64)
         cells = list(chain.from_iterable(cells for _, cells in lines.values()))
-        numbers = read_scores(cells, len(cells))[0]
+        numbers = within_range(read_scores(cells, len(cells))[0])
         flags = np.zeros((size, width * self._space.paired), np.bool_)
         for at in np.flatnonzero(~((numbers >= 0) & (numbers <= 1))).tolist():
             flag = self._flag(cells[at])
@@ -167,13 +189,20 @@ class ClassSetReader:
         sound = (given & ~faulty)[rows]
         return ClassSets(sound, faulty[rows], flags[rows], scores[rows], likeliest[rows], list(unlisted))
 
+    def is_no_answer(self, value: Any) -> bool:
+        """Text such as an error's, which is neither a list nor a class that should have been in one."""
+        if not isinstance(value, str | float) or is_vector(value):
+            return False
+        return all(self._classes.index(word) < 0 for word in re.split("[,;|]", str(value)))
+
     def cause(self, value: Any) -> str:
         """Why `read` refused a value."""
         try:
             _, cells = self._cells(value, {})
         except ValueError as error:
             return str(error)
-        bad = next(cell for cell in cells if not 0 <= as_float(cell) <= 1 and self._flag(cell) is None)
+        numbers = zip(cells, within_range(np.array(list(map(as_float, cells)))), strict=True)
+        bad = next(cell for cell, number in numbers if not 0 <= number <= 1 and self._flag(cell) is None)
         return f"{show(bad)} is not {'' if self._scores_only else 'true, false or '}a number from 0 to 1"
 
     def _cells(self, value: Any, unlisted: dict[str, None]) -> tuple[Collection[int], Collection[Any]]:
@@ -201,18 +230,25 @@ class ClassSetReader:
                 raise ValueError(f"the list has a length of {len(found)}, but there are {width} classes")
             return range(width), found
         if self._is_indicator_row(found):
-            raise ValueError("the list holds a flag or score for each class; list the classes, or use a map")
+            return range(width), found
         named = [self._column(name, unlisted) for name in found]
         columns = [at for at in named if at is not None]
         return columns, [True] * len(columns)
 
-    def _is_indicator_row(self, names: list[Any]) -> bool:
-        """Read as classes, [0, 1, 1] would pass for "none", or for the classes 0 and 1."""
-        return (
-            len(names) == len(self._columns)
-            and all(self._flag(name) is not None or 0 <= as_float(name) <= 1 for name in names)
-            and set(map(self._classes.index, names)) != self._columns.keys()
-        )
+    def _is_indicator_row(self, cells: list[Any]) -> bool:
+        """Whether the list has a flag or a score for each class, as [0, 1, 1] has, and not classes."""
+        if not cells or not all(self._flag(cell) is not None or 0 <= as_float(cell) <= 1 for cell in cells):
+            return False
+        width, named = len(self._columns), set(map(self._classes.index, cells))
+        if len(cells) != width:
+            if max(named) < 0 and not self._numbered:
+                raise ValueError(f"the list has {len(cells)} flags or scores, but there are {width} classes")
+            return False
+        if named == self._columns.keys():
+            return False
+        if width <= 2 and max(named) >= 0:  # a longer row of flags repeats itself, as no list of classes does
+            raise ValueError("the list could hold classes, or a flag for each class; use a map by class")
+        return True
 
     def _column(self, name: Any, unlisted: dict[str, None]) -> int | None:
         index = self._classes.index(name)

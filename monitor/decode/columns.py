@@ -71,6 +71,7 @@ class RowBatch:
     # The time at each of some places, for rows whose own fields hold none. Kafka's is negative if unknown.
     # It is a function because most rows have a time of their own, and then the look-up is saved.
     record_times: Callable[[Ints], Ints] | None = None
+    text_at: Callable[[int], bytes] | None = None  # the JSON at a place, which tells null from absent
     positions: Ints | None = None  # in their messages, where the rows are items
     from_kafka: bool = False  # such records cannot be written again, so none may stop the reading
 
@@ -91,10 +92,11 @@ class RowBatch:
 
     def within(self, name: str, start: int = 0) -> "RowBatch":
         """The same rows, with places that count on from `start` and are described as part of `name`."""
-        describe = self.describe
+        describe, text_at = self.describe, self.text_at
         return replace(
             self,
             place=self.place + start,
+            text_at=None if text_at is None else lambda place: text_at(place - start),
             broken=[row._replace(place=row.place + start) for row in self.broken],
             describe=lambda place: f"{name}, {describe(place - start)}",
         )

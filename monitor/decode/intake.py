@@ -1,6 +1,7 @@
 """Counts what was read, and tells of what was rejected."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -39,6 +40,11 @@ class Intake:
         self.unlisted: dict[Stream, list[str]] = {}
         self.warnings: dict[str, str] = {}  # by code
         self.unusable: list[Unusable] = []  # until `take_unusable`
+        self.answered = 0
+        self.unanswered = 0  # predictions that were accepted as flagging nothing
+        self.unknown_answers = 0  # those of them that held a value
+        self.first_unanswered = ""  # its place and cause, preferring one that held a value
+        self._unanswered_logged_at = -math.inf
         self._lost: list[Lost] | None = None
         self._monotonic = monotonic
         self._first: dict[tuple[Stream, Reason], str] = {}
@@ -51,10 +57,6 @@ class Intake:
         """`times` are when the events were produced, if that is known: one for each, or one for all."""
         if self._lost is not None and count:
             self._lost.append(spread(stream, reason, count, times))
-        self.count_rejected(stream, reason, count, place, cause)
-
-    def count_rejected(self, stream: Stream, reason: Reason, count: int, place: str, cause: str) -> None:
-        """By itself, for what held no event, so that none was lost."""
         key = (stream, reason)
         self.rejected[key] += count
         self._first.setdefault(key, f"{place}: {cause}")
@@ -97,6 +99,15 @@ class Intake:
     def take_unusable(self) -> list[Unusable]:
         taken, self.unusable = self.unusable, []
         return taken
+
+    def note_unanswered(self, count: int, unknown: int, first: str) -> None:
+        if not self.unanswered or (unknown and not self.unknown_answers):
+            self.first_unanswered = first
+        self.unanswered += count
+        self.unknown_answers += unknown
+        if (now := self._monotonic()) - self._unanswered_logged_at >= LOG_INTERVAL_SECONDS:
+            self._unanswered_logged_at = now
+            log.warning("predictions: no usable answer (%d so far) at %s", self.unanswered, first)
 
     def warn_once(self, code: str, message: str) -> None:
         if code not in self.warnings:
@@ -151,8 +162,15 @@ class RowChecks:
         self._intake = intake
         self._lost: list[tuple[Reason, Mask]] = []
 
-    def reject(self, faulty: Mask, reason: Reason, cause: Callable[[int], str], *, lost: bool = True) -> None:
-        """`cause` is asked about the first faulty row only. Rows that held no event are not `lost`."""
+    def skip(self, rows: Mask, why: Skip) -> None:
+        """These rows hold no event, so they were not read."""
+        if count := int(np.count_nonzero(rows & self.accepted)):
+            self.accepted &= ~rows
+            self._intake.read[self._stream] -= count
+            self._intake.skipped[self._stream, why] += count
+
+    def reject(self, faulty: Mask, reason: Reason, cause: Callable[[int], str]) -> None:
+        """`cause` is asked about the first faulty row only."""
         if reason not in (Reason.BAD_PREDICTION, Reason.BAD_SCORE):
             self.sound_otherwise &= ~faulty
         fresh = faulty & self.accepted
@@ -161,9 +179,6 @@ class RowChecks:
             return
         batch, row, times = self._batch, int(fresh.argmax()), _UNDATED
         self.accepted &= ~fresh
-        if not lost:
-            self._intake.count_rejected(self._stream, reason, count, batch.locate(row), cause(row))
-            return
         self._lost.append((reason, fresh))
         if batch.from_kafka and batch.record_times:
             times = batch.record_times(batch.place[fresh])

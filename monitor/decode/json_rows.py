@@ -99,7 +99,12 @@ class JsonRows:
                 bare = self._plain and starts[-1][0] not in self._untyped
                 columns[field] = column if bare else unwrap_all(column, field.kind)
         broken = [BrokenRow(int(places[position]), *fault) for position, fault in faults.items()]
-        return RowBatch(columns, np.delete(places, list(faults)) if faults else places, describe, broken)
+
+        def text_at(place: int) -> bytes:
+            return records[int(places.searchsorted(place))] or b""
+
+        kept = np.delete(places, list(faults)) if faults else places
+        return RowBatch(columns, kept, describe, broken, text_at=text_at)
 
     def _open_envelopes(self, rows: list[Any], records: Packed, failed: Collection[int]) -> None:
         slot = self._slots[PAYLOAD]

@@ -1,25 +1,31 @@
 """Checks a batch of rows, and turns it into accepted predictions and labels."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from monitor.config import TaskConfig
+from monitor.config.classes import canonical
 from monitor.config.streams import ITEM, LabelStream, PredictionStream, names_item
 from monitor.decode.categories import (
     NO_CLASS,
+    NULL_WORDS,
     UNFIT_CLASS,
     UNLISTED_CLASS,
     ClassReader,
     ClassSetReader,
     ClassSets,
     combine_series,
+    is_structure,
+    matches,
     read_names,
+    rows_where,
 )
 from monitor.decode.columns import (
     Coded,
@@ -35,9 +41,18 @@ from monitor.decode.columns import (
 from monitor.decode.id_parts import IdForm, id_fields
 from monitor.decode.ids import LostId, all_present, in_sample, place_ids, read_ids
 from monitor.decode.intake import MAX_UNKNOWN_CLASSES, Intake, RowChecks
-from monitor.decode.scores import BAD_WEIGHT, as_float, complement, is_vector, read_scores, read_weights
+from monitor.decode.scores import (
+    BAD_WEIGHT,
+    as_float,
+    complement,
+    is_vector,
+    read_scores,
+    read_weights,
+    within_range,
+)
 from monitor.decode.selection import RowSelector
 from monitor.decode.times import LATEST_TIME, UNREAD, TimeReader
+from monitor.decode.unanswered import BlankAnswers
 from monitor.decode.values import MAX_ID_LENGTH, MAX_NAME_LENGTH, is_null, show
 from monitor.errors import InputError
 from monitor.events import (
@@ -56,6 +71,14 @@ from monitor.events import (
 )
 from monitor.units import MAX_AHEAD, NEVER, format_time
 
+log = logging.getLogger(__name__)
+
+BAD_SCORES = "bad_scores"
+_SCORES_LEFT_OUT = (
+    "Some scores are not probabilities from 0 to 1. Those predictions count by their served class, but the "
+    "curves, ROC AUC and threshold advice leave them out, so distrust those. Name a field of probabilities "
+    "as `predictions.fields.score` (--score)."
+)
 _BAD_ID = f"is not an id: text or a number, of at most {MAX_ID_LENGTH:,} characters"
 
 _BAD_NAME = f"is not text of at most {MAX_NAME_LENGTH} characters"
@@ -64,6 +87,18 @@ _NO_SIDE = "is missing or empty, and a confidence needs the predicted class; nam
 
 # The truth must not move with the model's threshold.
 _LABEL_THRESHOLD = 0.5
+
+
+class _Faults(NamedTuple):
+    rows: Mask
+    cause: Callable[[int], str]
+
+
+class _Answers(NamedTuple):
+    value: Ints
+    score: Floats
+    blank: Mask  # the rows that hold no answer
+    unknown: _Faults  # and those whose answer means nothing
 
 
 def read_events(
@@ -201,44 +236,54 @@ class StreamReader(ABC):
         checks.reject(faulty, Reason.BAD_WEIGHT, lambda row: _fault(batch, field, row, BAD_WEIGHT))
         return weights
 
-    def _read_classes(self, batch: RowBatch, field: Field, reason: Reason, checks: RowChecks) -> Ints:
-        """Counts or rejects unknown values, and leaves missing ones to the caller."""
+    def _read_classes(self, batch: RowBatch, field: Field, checks: RowChecks) -> tuple[Coded, Ints]:
+        """Counts unlisted classes as OTHER where the config says so, and leaves the rest to the caller."""
         column = as_coded(batch.columns.get(field), len(batch))
         classes = self._classes.read(column)
-        if classes.min() >= NO_CLASS:
-            return classes
-
-        def shown(rows: Mask) -> Iterator[str]:
-            return (show(column.values[code]) for code in np.unique(column.codes[rows]))
-
+        if classes.min() >= 0:
+            return column, classes
+        self._ask_about_null_words(column, (classes == NO_CLASS) & checks.accepted)
         space = self._config.label_space
         if space.other is not None and self._config.unknown_classes == "count":
-            unlisted = classes == UNLISTED_CLASS
+            unlisted = (classes == UNLISTED_CLASS) & checks.accepted
             self._intake.note_unlisted_classes(
-                self.stream, shown(unlisted), f"counted as {space.names[space.other]}"
+                self.stream, map(show, _distinct(column, unlisted)), f"counted as {space.names[space.other]}"
             )
             classes[unlisted] = space.other
-        unknown = classes < NO_CLASS
-        if unknown.any():
-            self._intake.note_unknown_classes(
-                self.stream, reason, islice(shown(unknown), MAX_UNKNOWN_CLASSES + 1)
-            )
+        return column, classes
+
+    def _ask_about_null_words(self, column: Coded, missing: Mask) -> None:
+        """Among classes that are words, `none` may be one more."""
+        space = self._config.label_space
+        words = (value for value in _distinct(column, missing) if isinstance(value, str))
+        word = next((word.strip() for word in words if word.strip().lower() in NULL_WORDS), None)
+        if word is None or all(name.isdigit() for name in space.indexes):
+            return
+        setting = "`negative` (--negative)" if space.binary else "`classes` (--classes)"
+        message = f"Some {self.stream} are `{word}`, which was read as a missing value. Is it a class? "
+        message += f"If so, list it in {setting}."
+        if self.stream is Stream.LABELS:
+            message += " If it means unlabelled, list it in `ignore_labels` (--ignore-label)."
+        self._intake.warn_once(f"{self.stream}_null_or_class", message)
+
+    def _reject_unknown(
+        self, batch: RowBatch, field: Field, column: Coded, classes: Ints, unknown: Mask, checks: RowChecks
+    ) -> None:
+        reason = Reason.BAD_LABEL if self.stream is Stream.LABELS else Reason.BAD_PREDICTION
+        if (unknown := unknown & checks.accepted).any():
+            shown = map(show, islice(_distinct(column, unknown), MAX_UNKNOWN_CLASSES + 1))
+            self._intake.note_unknown_classes(self.stream, reason, shown)
             checks.reject(
                 unknown, reason, lambda row: _fault(batch, field, row, self._unknown_class(classes[row]))
             )
-        return classes
 
-    def _read_sets(
-        self, reader: ClassSetReader, batch: RowBatch, field: Field, reason: Reason, checks: RowChecks
-    ) -> ClassSets:
-        """Rejects bad values, and leaves missing ones to the caller."""
+    def _read_sets(self, reader: ClassSetReader, batch: RowBatch, field: Field) -> tuple[ClassSets, _Faults]:
         column = as_coded(batch.columns.get(field), len(batch))
         sets = reader.read(column)
         self._intake.note_unlisted_classes(self.stream, sets.unlisted, "ignored")
-        checks.reject(
-            sets.faulty, reason, lambda row: f"`{field.path}`: {reader.cause(value_at(column, row))}"
+        return sets, _Faults(
+            sets.faulty, lambda row: f"`{field.path}`: {reader.cause(value_at(column, row))}"
         )
-        return sets
 
     def _unknown_class(self, index: int) -> str:
         if index == UNFIT_CLASS and not self._config.label_space.binary:
@@ -252,6 +297,10 @@ class StreamReader(ABC):
         )
 
 
+def _distinct(column: Coded, rows: Mask) -> Iterator[Any]:
+    return (column.values[code] for code in np.unique(column.codes[rows]))
+
+
 def _fault(batch: RowBatch, field: Field, row: int, complaint: str) -> str:
     value = value_at(batch.columns.get(field), row)
     if is_null(value):
@@ -260,7 +309,10 @@ def _fault(batch: RowBatch, field: Field, row: int, complaint: str) -> str:
 
 
 class PredictionReader(StreamReader):
-    """Reads the config's `predictions`. A class that was served wins over the one that a score gives."""
+    """Reads the config's `predictions`. A class that was served wins over the one that a score gives.
+
+    A model that gave no usable answer has flagged nothing, and is accepted as such.
+    """
 
     stream = Stream.PREDICTIONS
 
@@ -280,13 +332,19 @@ class PredictionReader(StreamReader):
             own.append(self._probabilities)
         super().__init__(config, "predictions", config.predictions, own, intake, paired=paired)
         self._rows.meant[self._served] = config.label_space.indexes
+        answers = [self._served, self._score, *filter(None, [self._probabilities])]
+        self._blanks = BlankAnswers(answers, self._names[:2], paired=paired)
 
     def _events(self, batch: RowBatch, ids: list[str], now: int, checks: RowChecks) -> Predictions | None:
         decide = self._read_multilabel if self._config.label_space.multilabel else self._read_decisions
-        value, score = decide(batch, checks)
+        answers = decide(batch, checks)
+        value, score = answers.value, answers.score
+        blank = self._blanks.of_the_model(batch, answers.blank & checks.accepted)
+        checks.reject(answers.blank & ~blank, Reason.BAD_PREDICTION, lambda _: self._undecided())
         weight = self._read_weights(batch, checks)
         names = self._read_names(batch, checks)
         time = self._read_times(batch, now, checks)
+        unanswered = self._flag_nothing(batch, answers, checks.accepted)
         rows: Ints | slice = slice(None)
         if not checks.accepted.all():
             rows = np.flatnonzero(checks.accepted)
@@ -297,60 +355,119 @@ class PredictionReader(StreamReader):
             return None
         series, keys = combine_series(names, rows)
         weight = None if weight is None else weight[rows]
-        return Predictions(ids, time[rows], batch.place[rows], value[rows], score[rows], series, keys, weight)
+        unanswered = None if unanswered is None else unanswered[rows]
+        return Predictions(
+            ids, time[rows], batch.place[rows], value[rows], score[rows], series, keys, weight, unanswered
+        )
 
-    def _read_multilabel(self, batch: RowBatch, checks: RowChecks) -> tuple[Ints, Floats]:
+    def _flag_nothing(self, batch: RowBatch, answers: _Answers, accepted: Mask) -> Mask | None:
+        """Gives the unanswered rows their class, in place, and tells which they are."""
+        unknown = answers.unknown.rows & accepted
+        unanswered = unknown | (answers.blank & accepted)
+        self._intake.answered += int(np.count_nonzero(accepted & ~unanswered))
+        if not unanswered.any():
+            return None
+        answers.value[unanswered] = self._config.label_space.other or 0
+        answers.score[unanswered] = np.nan
+        row = int((unknown if unknown.any() else unanswered).argmax())
+        cause = answers.unknown.cause(row) if unknown.any() else self._undecided()
+        self._intake.note_unanswered(
+            int(unanswered.sum()), int(unknown.sum()), f"{batch.locate(row)}: {cause}"
+        )
+        return unanswered
+
+    def _read_multilabel(self, batch: RowBatch, checks: RowChecks) -> _Answers:
         """As in a binary task, what was served wins, and probabilities stand in for the score."""
         lone, unscored = read_scores(batch.columns.get(self._score), len(batch))
         # One number for the whole prediction says nothing of any class.
-        scored = list(self._read_vectors(batch, ~(unscored | ((lone >= 0) & (lone <= 1))), checks))
-        served = self._read_sets(self._sets, batch, self._served, Reason.BAD_PREDICTION, checks)
+        scored = list(self._read_vectors(batch, ~unscored & np.isnan(lone)))
+        served, faults = self._read_sets(self._sets, batch, self._served)
+        unknown = faults.rows & (self._config.unknown_classes == "count")
+        if unknown.any():
+            unknown &= rows_where(as_coded(batch.columns[self._served], len(batch)), self._sets.is_no_answer)
+        for _, bad_scores in scored:
+            self._drop_scores(batch, bad_scores, served.given, ~unknown, checks)
+        checks.reject(faults.rows & ~unknown, Reason.BAD_PREDICTION, faults.cause)
         value, score, decided = served.decided(self._thresholds), served.scores, served.given
-        for sets in scored:
+        for sets, _ in scored:
             score[sets.given] = sets.scores[sets.given]
             unserved = sets.given & ~served.given
             value[unserved] = sets.decided(self._thresholds)[unserved]
             decided = decided | sets.given
-        checks.reject(~decided, Reason.BAD_PREDICTION, lambda _: self._undecided())
-        return value, score
+        lone_score = ~decided & ~unknown & ~np.isnan(lone)
+        checks.reject(lone_score, Reason.BAD_PREDICTION, lambda _: self._undecided())
+        return _Answers(value, score, ~decided & ~unknown, _Faults(unknown, faults.cause))
 
-    def _read_decisions(self, batch: RowBatch, checks: RowChecks) -> tuple[Ints, Floats]:
+    def _read_decisions(self, batch: RowBatch, checks: RowChecks) -> _Answers:
         column, binary = batch.columns.get(self._score), self._config.label_space.binary
         score, unscored = read_scores(column, len(batch))
+        score = within_range(score)
         lone = (score >= 0) & (score <= 1)
         faulty = ~(lone | unscored)
         vectors = faulty.copy()
         if column is not None and faulty.any():
             vectors &= [is_vector(value) for value in as_list(column)]
         faulty &= ~vectors
-        scored = list(self._read_vectors(batch, vectors, checks))
-        if binary:
-            for sets in scored:
+        no_number = faulty & np.isnan(score)
+        score[faulty] = np.nan
+        scored = list(self._read_vectors(batch, vectors))
+        for sets, _ in scored:
+            faulty &= ~sets.given
+            if binary:
                 score[sets.given] = sets.scores[sets.given, 1]
-                faulty &= ~sets.given
-        checks.reject(faulty, Reason.BAD_SCORE, partial(_fault, batch, self._score, complaint=_BAD_SCORE))
-        value = self._read_classes(batch, self._served, Reason.BAD_PREDICTION, checks)
+        value, unknown = self._read_served(batch, checks)
+        served, unserved = value >= 0, value == NO_CLASS
+        bad_score = partial(_fault, batch, self._score, complaint=_BAD_SCORE)
+        self._drop_scores(batch, _Faults(faulty, bad_score), served, unserved & ~no_number, checks)
+        for _, bad_scores in scored:
+            self._drop_scores(batch, bad_scores, served, unserved, checks)
         if self._config.predictions.score_is == "confidence":
             cause = f"`{self._served.path}` {_NO_SIDE}"
-            checks.reject(lone & (value == NO_CLASS), Reason.BAD_PREDICTION, lambda _: cause)
+            checks.reject(lone & unserved, Reason.BAD_PREDICTION, lambda _: cause)
             score = np.where(lone & (value == 0), complement(score), score)
         if binary:
-            value = np.where((value == NO_CLASS) & (score >= 0), score >= self._config.threshold_of(1), value)
+            value = np.where(unserved & (score >= 0), score >= self._config.threshold_of(1), value)
         else:
-            for sets in reversed(scored):
+            for sets, _ in reversed(scored):
                 value = np.where((value == NO_CLASS) & sets.given, sets.likeliest, value)
-        checks.reject(value == NO_CLASS, Reason.BAD_PREDICTION, lambda _: self._undecided())
-        return value, score
+            checks.reject(lone & (value == NO_CLASS), Reason.BAD_PREDICTION, lambda _: self._undecided())
+        garbled = faulty & (value == NO_CLASS)
+        meaningless = _Faults(
+            unknown.rows | garbled, lambda row: bad_score(row) if garbled[row] else unknown.cause(row)
+        )
+        return _Answers(value, score, (value == NO_CLASS) & ~garbled, meaningless)
 
-    def _read_vectors(self, batch: RowBatch, in_score: Mask, checks: RowChecks) -> Iterator[ClassSets]:
+    def _read_served(self, batch: RowBatch, checks: RowChecks) -> tuple[Ints, _Faults]:
+        """The classes, and the answers that are none. A list or an object is a fault of the feed."""
+        column, value = self._read_classes(batch, self._served, checks)
+        unknown = value < NO_CLASS
+        if unknown.any():
+            refused = rows_where(column, is_structure) | (self._config.unknown_classes == "reject")
+            self._reject_unknown(batch, self._served, column, value, unknown & refused, checks)
+        return value, _Faults(
+            unknown, lambda row: _fault(batch, self._served, row, self._unknown_class(value[row]))
+        )
+
+    def _drop_scores(
+        self, batch: RowBatch, faults: _Faults, served: Mask, needed: Mask, checks: RowChecks
+    ) -> None:
+        """A class that was served stands without its score. A row that `needed` the score is rejected."""
+        checks.reject(faults.rows & needed & ~served, Reason.BAD_SCORE, faults.cause)
+        if (kept := faults.rows & served).any() and BAD_SCORES not in self._intake.warnings:
+            row = int(kept.argmax())
+            log.warning("predictions: a score is left out at %s: %s", batch.locate(row), faults.cause(row))
+            self._intake.warn_once(BAD_SCORES, _SCORES_LEFT_OUT)
+
+    def _read_vectors(self, batch: RowBatch, in_score: Mask) -> Iterator[tuple[ClassSets, _Faults]]:
         """Scores by class: those in the `score` field of the given rows, then `probabilities`, which win."""
-        read = partial(self._read_sets, self._score_sets, reason=Reason.BAD_SCORE, checks=checks)
         if in_score.any():
             cells = zip(as_list(batch.columns[self._score]), in_score.tolist(), strict=True)
             column = [cell if wanted else None for cell, wanted in cells]
-            yield read(replace(batch, columns={self._score: column}), self._score)
+            yield self._read_sets(
+                self._score_sets, replace(batch, columns={self._score: column}), self._score
+            )
         if self._probabilities and self._probabilities in batch.columns:
-            yield read(batch, self._probabilities)
+            yield self._read_sets(self._score_sets, batch, self._probabilities)
 
     def _undecided(self) -> str:
         if self._config.label_space.multilabel and not self._probabilities:
@@ -388,6 +505,7 @@ class LabelReader(StreamReader):
         own = [self._label] if self._constant is None else []
         super().__init__(config, config.label_key(source), section, own, intake, paired=paired)
         self._rows.meant[self._label] = space.indexes
+        self._ignored = set(map(canonical, config.ignore_labels))
         self._required = True
         if paired:
             self.make_optional()
@@ -398,6 +516,9 @@ class LabelReader(StreamReader):
         self._rows.make_items_optional()
 
     def _events(self, batch: RowBatch, ids: list[str], now: int, checks: RowChecks) -> Labels | None:
+        if self._ignored and self._constant is None:
+            column = as_coded(batch.columns.get(self._label), len(batch))
+            checks.skip(matches(column, self._ignored), Skip.UNLABELLED)
         value = (
             self._read_flags(batch, self._sets, checks) if self._sets else self._read_values(batch, checks)
         )
@@ -412,12 +533,16 @@ class LabelReader(StreamReader):
         if self._constant is not None:
             flags = [index == self._constant for index in self._config.label_space.listed]
             return np.tile(np.array(flags, np.int64), (len(batch), 1))
-        sets = self._read_sets(reader, batch, self._label, Reason.BAD_LABEL, checks)
-        checks.reject(~sets.given, Reason.BAD_LABEL, self._missing, lost=self._required)
+        sets, faults = self._read_sets(reader, batch, self._label)
+        checks.reject(faults.rows, Reason.BAD_LABEL, faults.cause)
+        self._leave_out_missing(~sets.given, checks)
         return sets.decided(_LABEL_THRESHOLD)
 
-    def _missing(self, _row: int) -> str:
-        return f"`{self._label.path}` is missing or empty"
+    def _leave_out_missing(self, missing: Mask, checks: RowChecks) -> None:
+        if self._required:
+            checks.reject(missing, Reason.BAD_LABEL, lambda _: f"`{self._label.path}` is missing or empty")
+        else:
+            checks.skip(missing, Skip.UNLABELLED)
 
     def _read_values(self, batch: RowBatch, checks: RowChecks) -> Ints:
         if self._constant is not None:
@@ -425,8 +550,12 @@ class LabelReader(StreamReader):
         if self._label.path == ITEM:  # only an item can be one-hot: elsewhere [0, 1] could be two labels
             items = list(map(self._hot_class, as_list(batch.columns[self._label])))
             batch = replace(batch, columns={self._label: items})
-        value = self._read_classes(batch, self._label, Reason.BAD_LABEL, checks)
-        checks.reject(value == NO_CLASS, Reason.BAD_LABEL, self._missing, lost=self._required)
+        column, value = self._read_classes(batch, self._label, checks)
+        missing = value == NO_CLASS
+        if (value == UNFIT_CLASS).any():  # pandas has NaN for an empty cell
+            missing |= (value < 0) & rows_where(column, lambda cell: str(cell).strip().lower() == "nan")
+        self._reject_unknown(batch, self._label, column, value, (value < 0) & ~missing, checks)
+        self._leave_out_missing(missing, checks)
         return value
 
     def _hot_class(self, item: Any) -> Any:

@@ -162,8 +162,7 @@ class ItemSplitter:
                 lists.append([])
                 cause = f"`{self.source.path}` {error.complaint}"
                 if self.optional and is_null(value):
-                    self._intake.read[self._stream] += 1
-                    self._intake.count_rejected(self._stream, error.reason, 1, batch.locate(row), cause)
+                    self._intake.skipped[self._stream, Skip.UNLABELLED] += 1
                 else:
                     self._intake.reject_unread(
                         self._stream, error.reason, batch, int(batch.place[row]), cause

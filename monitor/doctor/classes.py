@@ -55,6 +55,9 @@ def _check_values(
     seen = {stream: _values(latest[stream], draft.path(stream, field)) for stream, field in _FIELDS.items()}
     if draft.labels.value is not None:
         seen[Stream.LABELS].clear()
+    ignored = set(map(canonical, config.ignore_labels))
+    for value in [value for value in seen[Stream.LABELS] if canonical(value) in ignored]:
+        del seen[Stream.LABELS][value]
     for values in seen.values():
         # Beside classes that the config does not know, `none` may be one more.
         strange = [value for value in values if config.label_space.index(value) is None]

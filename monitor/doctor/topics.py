@@ -190,6 +190,10 @@ def check_accepted(
         yield Finding(Level.FAULT, f"Rejected {stream}", " ".join([seen, *causes]), advice)
     else:
         yield Finding(Level.NOTE, f"Readable {stream}", " ".join([seen, *causes]))
+    if stream is Stream.PREDICTIONS and after.intake.unanswered > TOLERATED * read:
+        seen = f"{share(after.intake.unanswered, read)} sampled predictions hold no usable answer, and "
+        seen += f"count as flagging nothing. The first is at {after.intake.first_unanswered}."
+        yield Finding(Level.FAULT, "Unanswered predictions", seen, "Correct the field, or mend the model.")
 
 
 def check_encoding(

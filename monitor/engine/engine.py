@@ -181,7 +181,7 @@ class Engine:
             self.alerting.completeness.losses.add(each._replace(time=np.maximum(each.time, self.watermark)))
 
     def note_unusable(self, unusable: Iterable[Unusable]) -> None:
-        """They have no outcome, but a comparison counts them against their models."""
+        """They have no outcome, but a comparison passes no candidate that has many more of them."""
         for time, rows, names in unusable:
             # A broken record often lacks its model or version too, and must not pass for a new one.
             known = {series.key[:2] for series in self.series.entries.values()}

@@ -190,6 +190,20 @@ class Snapshot:
                 found |= dict.fromkeys(self.busiest(made, self.most_detailed))
         return list(found)[: self.most_detailed]
 
+    def unanswered(self, window: str) -> dict[int, int]:
+        """By series, the predictions made in the window to which the model gave no usable answer."""
+        return self._by_series(self.windows[window].total.only(Kind.UNANSWERED))
+
+    def predictions(self, window: str) -> dict[int, int]:
+        """By series, all that were made in the window, but for duplicates."""
+        kinds = [Kind.PREDICTION] if window == PERIOD else [Kind.UNLABELLED, Kind.LABELLED]
+        return self._by_series(self.windows[window].total.only(*kinds))
+
+    def _by_series(self, tally: Tally) -> dict[int, int]:
+        first = keys.predicted(tally.keys) >> self.config.label_space.group_bits == 0
+        counts = np.bincount(keys.series(tally.keys)[first], tally.counts[first])
+        return {number: int(counts[number]) for number in np.flatnonzero(counts).tolist()}
+
     def waiting(self, stream: Stream) -> int:
         return self.total(self.waiting_counts, _UNMATCHED[stream])
 

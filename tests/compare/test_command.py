@@ -241,14 +241,14 @@ def test_the_ci_example_fails_a_worse_candidate(write, tmp_path):
 
 
 @pytest.mark.parametrize(("classes", "metric"), [(2, "recall"), (2, "accuracy"), (3, "f1")])
-def test_a_prediction_with_no_usable_class_is_a_mistake(compare, write, serve, classes, metric):
+def test_a_prediction_with_no_usable_class_flags_nothing(compare, write, serve, classes, metric):
     truth, old, _ = noisy(classes)
     failed = (old != truth) | ((truth == 1) & (np.arange(len(truth)) % 8 > 0))
     settings = {"classes": ["0", "1", "2"]} if classes > 2 else {}
     files = write(truth, old, np.where(failed, "", old.astype(str)), segments=["country"], **settings)
     options = {"average": "macro", "labels": [0, 1, 2]} if classes > 2 and metric != "accuracy" else {}
-    as_mistakes = np.where(failed, 3 if classes > 2 else 1 - truth, old)
-    expected = getattr(metrics, f"{metric}_score")(truth, as_mistakes, **options)
+    unflagged = np.where(failed, 3 if classes > 2 else 0, old)
+    expected = getattr(metrics, f"{metric}_score")(truth, unflagged, **options)
     for source in (files, ("--url", serve(files))):
         status, found = compare(*MODELS, *source, "--metric", metric, "--each", "country")
         assert (status, found["candidate"]["value"]) == (3, pytest.approx(expected))
@@ -259,7 +259,10 @@ def test_a_prediction_with_no_usable_class_is_a_mistake(compare, write, serve, c
 
 def test_one_unusable_prediction_leaves_the_rest_in_pairs(compare, write):
     truth, old, _ = noisy(2)
-    status, found = compare(*MODELS, *write(truth, old, ["", *old[1:]]))
+    status, found = compare(
+        *MODELS,
+        *write(truth, old, np.where(np.arange(len(old)) == (truth & old).argmax(), "", old.astype(str))),
+    )
     assert (status, found["paired"]) == (0, True)
     assert found["difference"] == pytest.approx(-1 / 3000, rel=0.1)
 

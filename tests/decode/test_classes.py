@@ -75,8 +75,8 @@ def test_a_list_or_a_map_gives_a_flag_for_each_class(given: Any, flags: list[int
 @pytest.mark.parametrize(
     "bad",
     [
-        *(None, "", "a", "a,b", "['a'", '["a"', 3, NAN),
-        *([None], [""], [NAN], [["a"]], [0, 1, 1], [True, False, False], [0.1, 0.7, 0.2]),
+        *("a", "a,b", "['a'", '["a"', 3),
+        *([None], [""], [NAN], [["a"]], [0, 1], [True, False, False, True]),
         *({"a": 2}, {"a": NAN}, {"a": "yes"}, {"a": [1]}, {"a": 1, "A": 0}),
     ],
 )
@@ -91,7 +91,12 @@ def test_a_bad_list_costs_its_neighbours_nothing(field: str, bad: Any) -> None:
 
 def test_numbered_classes_are_told_from_a_row_of_flags() -> None:
     feed = multilabel(classes=[0, 1, 2])
-    assert feed.labels(*rows("label", [0, 1], [0, 1, 1], [2, 1, 0])).value.tolist() == [[1, 1, 0], [1, 1, 1]]
+    assert feed.labels(*rows("label", [0, 1], [0, 1, 1], [2, 1, 0])).value.tolist() == [
+        [1, 1, 0],
+        [0, 1, 1],
+        [1, 1, 1],
+    ]
+    assert multilabel(classes=[0, 1]).labels(*rows("label", [1, 1])) is None
     assert multilabel(classes=[0, 1]).labels(*rows("label", [1, 0])).value.tolist() == [[1, 1]]
 
 
@@ -119,9 +124,9 @@ def test_served_classes_win_and_keep_the_probabilities_as_scores() -> None:
         {"id": "b", "prediction": ["b"], "score": 0.7},
         {"id": "c", "prediction": ["b"], "p": [0.9]},
     )
-    assert events.value.tolist() == [[0, 0, 0], [0, 1, 0]]
-    np.testing.assert_array_equal(events.score, [[0.9, 0.1, 0.2], [NAN] * 3])
-    assert feed.rejected == {"bad_score": 1}
+    assert events.value.tolist() == [[0, 0, 0], [0, 1, 0], [0, 1, 0]]
+    np.testing.assert_array_equal(events.score, [[0.9, 0.1, 0.2], [NAN] * 3, [NAN] * 3])
+    assert (feed.rejected, list(feed.intake.warnings)) == ({}, ["bad_scores"])
 
 
 def test_a_constant_label_is_that_one_class() -> None:

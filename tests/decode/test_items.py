@@ -62,7 +62,8 @@ def test_a_bad_or_filtered_item_costs_only_itself_and_keeps_its_position():
     assert (feed.rejected, feed.intake.read) == ({"bad_score": 1}, {Stream.PREDICTIONS: 2})
     assert feed.intake.skipped == {(Stream.PREDICTIONS, Skip.FILTERED): 1}
     assert "offset 10, item 1: `item:p`: 7" in feed.intake.explain()[0]
-    assert listing(score="item:").predictions({"id": "a", "out": '1\n\n"\n0,8\n1'}).ids == ["a", "a#4"]
+    lines = listing(score="item:").predictions({"id": "a", "out": '1\n\n"\n0,8\n1'})
+    assert (lines.ids, lines.unanswered.tolist()) == (["a", "a#1", "a#2", "a#4"], [False, True, True, False])
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_a_record_may_hold_both_sides() -> None:
     predictions, labels = feed.send("all", {"score": 1, "label": 1, "at": NOW - 5}, {"score": 1})
     assert len(set(predictions.ids)) == 2
     assert (labels.ids, labels.time.tolist()) == (predictions.ids[:1], [NOW - 5])
-    assert feed.rejected == {"bad_label": 1}
+    assert (feed.rejected, feed.intake.skipped["labels", "unlabelled"]) == ({}, 1)
 
 
 def test_warnings_come_at_a_bounded_rate(caplog: pytest.LogCaptureFixture) -> None:

@@ -32,10 +32,10 @@ def test_a_percentage_is_exactly_its_decimal():
 
 
 @pytest.mark.parametrize("bad", [90, "90", "101%", "-1%", "%", "9%%", "nan%", "NaN", math.nan])
-def test_what_is_no_score_is_rejected_with_its_cause(bad):
-    feed = Feed()
-    assert feed.predictions(*rows("score", bad, "9%", prediction=1)).ids == ["1"]
-    assert "is not a number from 0 to 1, or a percentage with its % sign" in feed.intake.explain()[0]
+def test_what_is_no_score_is_left_out_with_its_cause(bad, caplog):
+    scores = Feed().predictions(*rows("score", bad, "9%", prediction=1)).score
+    np.testing.assert_array_equal(scores, [math.nan, 0.09])
+    assert "is not a number from 0 to 1, or a percentage with its % sign" in caplog.text
 
 
 def test_a_weight_is_never_a_percentage():
@@ -133,8 +133,8 @@ def test_lists_of_classes_as_tools_print_them():
     printed += ["""{"it's 1 2","a,b"}""", """c("it's 1 2", "a,b")""", "{c}", "('c',)", "['none']"]
     feed = Feed(classes=[*names, "c"], multilabel=True)
     flags = feed.labels(*rows("label", *printed, "{t,f,t}", "[1 0 1]", "{c,NULL}", "{c -> 1}")).value.tolist()
-    assert flags == [[1, 1, 0]] * 7 + [[0, 0, 1]] * 2 + [[0, 0, 0]]
-    assert feed.rejected == {"bad_label": 4}
+    assert flags == [[1, 1, 0]] * 7 + [[0, 0, 1]] * 2 + [[0, 0, 0]] + [[1, 0, 1]] * 2
+    assert feed.rejected == {"bad_label": 2}
 
 
 def test_a_confidence_in_the_negative_class_falls_into_the_bin_of_its_complement():

@@ -40,7 +40,7 @@ def test_the_most_probable_class_stands_in_for_a_served_one():
         {"p": {"c": 0.1, "a": 0.3, "null": 0.6}},
         {"p": {"c": 0.4, "null": 0.4, "a": 0.2}},
         {"p": [0.1, 0.2, 0.7], "prediction": "a"},
-        {"p": None},
+        {},
     ]
     assert feed.predictions(*(body | {"id": 1} for body in bodies)).value.tolist() == [2, 1, 1, 0]
     assert feed.rejected == {"bad_prediction": 1}
@@ -60,7 +60,7 @@ def test_the_most_probable_class_stands_in_for_a_served_one():
 )
 def test_unsound_probabilities_are_rejected(p, cause):
     feed = Feed(predictions=PROBABILITIES)
-    assert feed.predictions({"id": "bad", "prediction": 1, "p": p}, {"id": "a", "p": [0, 1]}).ids == ["a"]
+    assert feed.predictions({"id": "bad", "p": p}, {"id": "a", "p": [0, 1]}).ids == ["a"]
     assert feed.rejected == {"bad_score": 1}
     assert cause in feed.intake.explain()[0]
 

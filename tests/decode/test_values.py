@@ -42,12 +42,11 @@ def test_a_score_at_the_threshold_is_positive(threshold: float) -> None:
 
 
 @pytest.mark.parametrize("score", [math.nan, math.inf, 2.0, -0.1, True, "NaN", "0_1", "180%", [0.5], 10**400])
-def test_a_bad_score_rejects_even_a_served_prediction(score: Any) -> None:
+def test_a_bad_score_costs_a_served_prediction_only_its_score(score: Any) -> None:
     feed = Feed()
-    assert feed.predictions({"id": "a", "prediction": 1, "score": score}, {"id": "b", "score": 1}).ids == [
-        "b"
-    ]
-    assert feed.rejected == {"bad_score": 1}
+    events = feed.predictions({"id": "a", "prediction": 1, "score": score}, {"id": "b", "score": 1})
+    assert (events.value.tolist(), math.isnan(events.score[0]), events.unanswered) == ([1, 1], True, None)
+    assert (feed.rejected, list(feed.intake.warnings)) == ({}, ["bad_scores"])
 
 
 def test_multiclass_needs_a_served_prediction() -> None:

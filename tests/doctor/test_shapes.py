@@ -30,7 +30,7 @@ def test_a_field_that_nothing_resembles_is_named_with_the_fields_there_are(fill,
     some = cases()
     fill(predictions(some, score=lambda c: None, amount=lambda c: c.made % 977), labels(some))
     visit = doctor()
-    assert visit.faults == ["Field not found: predictions.fields.prediction", "Rejected predictions"]
+    assert visit.faults == ["Field not found: predictions.fields.prediction", "Unanswered predictions"]
     assert "`amount`" in visit.about("Field not found: predictions.fields.prediction")
 
 

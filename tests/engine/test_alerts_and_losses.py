@@ -34,6 +34,16 @@ def renamed(value, field="label"):
     return lambda n, event: event | {field: "renamed"} if event[field] == value else event
 
 
+def moved(value):
+    """The predictions of one class come under another field's name."""
+
+    def change(n, event):
+        rest = {key: cell for key, cell in event.items() if key != "prediction"}
+        return rest | {"verdict": value} if event["prediction"] == value else event
+
+    return change
+
+
 def as_records(partition, timed):
     values = [(body if isinstance(body, str) else json.dumps(body)).encode() for _, body in timed]
     return Records(partition, range(len(values)), [time for time, _ in timed], values)
@@ -129,11 +139,11 @@ def test_a_fall_that_comes_long_after_the_feed_was_mended_is_held(service):
     [
         (PRECISION, {"label": renamed(1)}, ("labels", "bad_label")),
         (PRECISION, {"lose": 1}, ("labels", "corrupt_batch")),
-        ({"metric": "recall", "below": 0.8}, {"prediction": renamed(1, "prediction")}, None),
-        ({"metric": "flag_rate", "change": 1.5}, {"prediction": renamed(1, "prediction")}, None),
+        ({"metric": "recall", "below": 0.8}, {"prediction": moved(1)}, None),
+        ({"metric": "flag_rate", "change": 1.5}, {"prediction": moved(1)}, None),
         (
             {"metric": "flag_rate", "change": 1.5, "baseline": 0.5},
-            {"prediction": renamed(0, "prediction")},
+            {"prediction": moved(0)},
             None,
         ),
     ],

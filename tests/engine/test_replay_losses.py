@@ -22,7 +22,7 @@ from tests.engine.test_alerts_and_losses import (
     Service,
     as_records,
     every_second,
-    renamed,
+    moved,
 )
 
 FLAG_RATE = {"metric": "flag_rate", "change": 1.5, "baseline": 0.5}
@@ -104,7 +104,7 @@ STORIES = {
     "one class of predictions": (
         FLAG_RATE,
         {"wait": "5m"},
-        lambda run: run.play(12).play(6, prediction=renamed(1, "prediction")),
+        lambda run: run.play(12).play(6, prediction=moved(1)),
         0,
         ["bad_prediction"],
     ),
@@ -157,7 +157,7 @@ def test_a_row_has_its_own_time_or_else_lies_among_its_neighbours(tmp_path, size
         "{",
         "{",
         row(8),
-        row(3, prediction="?"),
+        row(3, prediction=[1, 0]),
         row(20),
         row(2 * DAY // MINUTE),
         row(30),

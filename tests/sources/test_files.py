@@ -124,7 +124,7 @@ def test_one_file_needs_no_id_and_keeps_unlabelled_predictions(tmp_path: Path) -
     read = Read(tmp_path, "score,label\n0.9,\n0.9,1\n")
     assert len(set(read.predictions)) == 2
     assert read.labels == read.predictions[1:]
-    assert read.rejected == {"bad_label": 1}
+    assert read.rejected == {}
 
 
 def test_a_label_takes_the_predictions_id_and_time_unless_it_has_its_own_time(tmp_path: Path) -> None:
@@ -228,14 +228,18 @@ def test_parquet_nulls_differ_from_nan(tmp_path: Path) -> None:
         "model": pa.nulls(4),
     }
     read = Read(tmp_path, table)
-    assert [[row[0] for row in rows] for rows in (read.predictions, read.labels)] == [["1", "3"], ["1", "2"]]
-    assert "first, row 2" in read.explained
+    assert [[row[0] for row in rows] for rows in (read.predictions, read.labels)] == [
+        ["1", "2", "3"],
+        ["1", "2"],
+    ]
+    assert "first, row 4" in read.explained
 
 
 def test_paths_reach_into_parquet_structs_and_lists(tmp_path: Path) -> None:
     out = pa.array([{"p": [0.71, 0.29]}, None], pa.struct({"p": pa.list_(pa.float32())}))
     read = Read(tmp_path, {"out": out, "label": [1, 1]}, predictions={"fields": {"score": "out.p.1"}})
-    assert read.events[0].score.tolist() == [0.29]
+    assert read.events[0].score.tolist()[0] == 0.29
+    assert read.events[0].unanswered.tolist() == [False, True]
 
 
 @pytest.mark.parametrize("column", ["timestamp", "at"])

@@ -77,7 +77,7 @@ def test_ids_012_and_12_stay_two_ids(replay):
 def test_a_class_may_be_named_null_while_an_absent_value_stays_missing(content, config, replay):
     report = replay(content, config=config)
     assert counts(report, **{"class": "null"}) == (1, 1, 0, 2)
-    assert report["events"]["rejected"] == {"bad_label": 1}
+    assert report["events"]["labels"] == 4
 
 
 def test_a_cut_last_line_is_counted_and_reported(replay, caplog):

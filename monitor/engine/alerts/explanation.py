@@ -20,13 +20,17 @@ from monitor.engine.alerts.targets import (
     successes_and_trials,
     unit_of,
 )
+from monitor.engine.counts import keys
+from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.series import Series
+from monitor.engine.counts.tally import Tally
 from monitor.engine.metrics.diagnosis import Breakdown, Fall, Trials, find_fall
 from monitor.engine.metrics.timeline import Column, Scope
 from monitor.events import Floats, Ints, Mask
 from monitor.units import FOREVER, HOUR, MINUTE, round_down, round_up
 
 _LONGEST_PAUSE = 4 * HOUR  # between two explanations of an alert
+_NOTABLE_FAILURES = 0.01  # a rise in the share of predictions with no usable answer
 _NEAR = 3 * HOUR  # to a likely change point; other times are read by the hour
 _TRIALS_BEFORE = 5000  # or ten times the incident's, if that is more
 _OUTCOMES = [Column.TP, Column.FP, Column.FN, Column.TN]
@@ -119,6 +123,7 @@ class Explainer:
         own, pooled = self._usable_counts()
         before = self._period_before(during, own, pooled, normal)
         causes = [Cause.NEW_VERSION] if self._is_new(during, own, pooled) else []
+        causes += [Cause.UNANSWERED] * self._answers_less(before, during)
         findings: list[SegmentFinding] = []
         cells = self._cells()
         if len(cells) > 1 and pooled[before].any():
@@ -205,6 +210,27 @@ class Explainer:
         own_before, pooled_before = (counts[: during.start, basis].sum() for counts in (own, pooled))
         until_fired = own[during][self._starts[during] < self._fired][:, basis].sum()
         return bool(own_before < pooled_before and own_before <= 3 * until_fired)
+
+    def _answers_less(self, before: slice, during: slice) -> bool:
+        own, lineage = self._scopes
+        (failed_before, made_before), (failed, made) = (
+            self._failed(before, lineage),
+            self._failed(during, own),
+        )
+        rose = _moved(failed_before, made_before, failed, made, 0.5) > 0
+        return rose and failed / made - failed_before / made_before >= _NOTABLE_FAILURES
+
+    def _failed(self, span: slice, scope: Scope) -> tuple[int, int]:
+        """How many predictions named none of the task's classes, and how many there were."""
+        spans, other = _Grid(self._starts[span], self._stops[span]).spans, self._history.label_space.other
+        pieces = (piece for each in spans for piece in self._history.counts.query(*each))
+        counts = Tally.sum(piece.only(Kind.PREDICTION, Kind.UNANSWERED) for piece in pieces)
+        counts = counts.of_several(list(scope.series))
+        made = counts.only(Kind.PREDICTION)
+        failed = counts.only(Kind.UNANSWERED).counts
+        if other is not None:
+            failed = made.counts[keys.predicted(made.keys) == other]
+        return int(failed.sum()), int(made.counts.sum())
 
     def _what_moved(self, before: slice, during: slice) -> Iterable[Cause]:
         if self._alert.metric == "flag_rate":

@@ -21,6 +21,7 @@ _LONGEST_LOOK_BACK = 33 * DAY
 
 class Cause(StrEnum):
     NEW_VERSION = "new_version"
+    UNANSWERED = "unanswered"
     MIX = "mix"
     FLAGS_MORE = "flags_more"
     FLAGS_LESS = "flags_less"
@@ -34,6 +35,7 @@ class Cause(StrEnum):
 
 CAUSE_TEXT = {
     Cause.NEW_VERSION: "a new version began",
+    Cause.UNANSWERED: "the model gives no usable answer more often than before",
     Cause.MIX: "each segment held its figure, and traffic moved to the weaker ones",
     Cause.FLAGS_MORE: "the model flags more than before",
     Cause.FLAGS_LESS: "the model flags less than before",

@@ -13,13 +13,13 @@ Fingerprint = Mapping[str, Any]  # by dotted key, so that a message can name one
 
 _KEYS = {
     *("name", "predictions", "positive", "negative", "classes", "multilabel", "unknown_classes"),
-    *("threshold", "segments", "sample", "join"),
+    *("aliases", "ignore_labels", "threshold", "segments", "sample", "join"),
 }
 _FIXED = ("name", "multilabel", "sample", "join")
 _JOIN_TIMES = ("join.wait", "join.grace")
 _GROWING = ("positive", "negative", "classes", "segments")
 _NUMBERING = ("class_names", "topic_order")
-_MAPS = ("where", "threshold")  # their keys are the user's
+_MAPS = ("where", "threshold", "aliases")  # their keys are the user's
 
 
 class ConfigEdit(NamedTuple):

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from monitor.config.classes import LabelSpace
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
@@ -66,7 +68,10 @@ class Cohorts(NamedTuple):
             for piece in self.stored.query(*span, step) if span[0] < span[1] else ():
                 if keys.is_wide(piece.key):
                     piece = piece if settled else piece[keys.family(piece.key) != Kind.IMPLIED]
-                    piece = piece.in_family(Kind.OUTCOME)
+                    outcomes = keys.in_family(piece.key, Kind.OUTCOME)
+                    piece = piece.rekeyed(
+                        np.where(keys.of_kind(piece.key, Kind.UNANSWERED), piece.key, outcomes)
+                    )
                 if self.banded:
                     piece = piece[~keys.of_kind(piece.key, Kind.UNLABELLED)]
                     piece = piece.rekeyed(keys.without_bin(piece.key))

@@ -37,6 +37,7 @@ class Kind(IntEnum):
     LOST = 8  # rejected or missed, when it was produced; with no series, and its cause as the true class
     TOO_LATE = 9  # an unmatched label whose id has a prediction; its bin says how far apart they are
     UNUSABLE = 10  # a prediction that was rejected for its class or score, at its own time; kept with LOST
+    UNANSWERED = 11  # a counted prediction whose model gave no usable answer, at its own time
 
     # An outcome and its weights again, at the prediction's time: first if it has a label, then if silence
     # gives it a truth. Each differs from the outcome's own kind only in the upper half.

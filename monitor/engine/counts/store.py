@@ -381,8 +381,8 @@ def _summarized(deltas: Deltas) -> Deltas:
 
 
 def _evidence(deltas: Deltas) -> Deltas:
-    outcomes = _cohort_outcomes(deltas)
-    return Deltas.concat([outcomes.rekeyed(keys.without_bin(outcomes.key)), _made(deltas)])
+    outcomes, unanswered = _cohort_outcomes(deltas), deltas.only(Kind.UNANSWERED)
+    return Deltas.concat([outcomes.rekeyed(keys.without_bin(outcomes.key)), _made(deltas), unanswered])
 
 
 def _made(deltas: Deltas) -> Deltas:
@@ -436,8 +436,8 @@ def _for_all(deltas: Deltas) -> Deltas:
 def _by_prediction_time(deltas: Deltas, predictions: Deltas) -> dict[str, Deltas]:
     """The parts for COHORTS and SCORES."""
     outcomes = _cohort_outcomes(deltas)
-    cohorts = Deltas.concat([banded(outcomes), banded(deltas.only(Kind.UNLABELLED)), predictions]).netted(
-        MINUTE
-    )
+    cohorts = Deltas.concat(
+        [banded(outcomes), banded(deltas.only(Kind.UNLABELLED, Kind.UNANSWERED)), predictions]
+    ).netted(MINUTE)
     scores = outcomes[keys.score_bin(outcomes.key) > 0].netted(MINUTE)
     return dict.fromkeys(COHORTS, cohorts) | dict.fromkeys(SCORES, scores)

@@ -13,6 +13,7 @@ from monitor.engine.arrays import NO_INTS, mixed, ranks, sort_order
 from monitor.engine.counts.history import Period
 from monitor.engine.join.matching import Grouped, Matches
 from monitor.engine.join.outcomes import with_truth
+from monitor.engine.join.rows import score_bins_of
 from monitor.events import Ints, Mask
 from monitor.scores import NO_SCORE
 from monitor.units import MINUTE, NEVER
@@ -114,8 +115,8 @@ class Sampler:
         new["predicted_at"], new["settled_at"], new["known_at"] = rows.time[numbers], settled_at, known_at
         new["truth"] = truth
         new["key"], new["identity"] = rows.table.keys[numbers], _identities(rows, numbers)
-        new["series"], new["predicted"], new["score_bin"] = body["series"], body["value"], body["score_bin"]
-        new = new.compress((body["value"] != truth) | (self._paired & (body["score_bin"] != NO_SCORE)))
+        new["series"], new["predicted"], new["score_bin"] = body["series"], body["value"], score_bins_of(body)
+        new = new.compress((body["value"] != truth) | (self._paired & (new["score_bin"] != NO_SCORE)))
         self._rows = np.concatenate([self._rows, new])
         self._ids = np.concatenate([self._ids, np.full(len(new), "", object)])
 

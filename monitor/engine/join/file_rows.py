@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.engine.arrays import changes, mixed, ranks, repeated
 from monitor.engine.join.matching import NO_LABEL, Grouped, group_rows
+from monitor.engine.join.runs import RowTable
 from monitor.events import Ints
 from monitor.units import FOREVER, NEVER
 
@@ -18,6 +19,7 @@ def one_case_a_row(rows: Grouped, *, timed: bool) -> Grouped:
     """
     if not (np.diff(rows.group[rows.predictions]) == 0).any():
         return rows
+    rows = _without_label_rows(rows)
     body, predictions = rows.table.body, rows.predictions
     own = rows.own_labels(predictions)
     has_own = own != NO_LABEL
@@ -35,6 +37,19 @@ def one_case_a_row(rows: Grouped, *, timed: bool) -> Grouped:
     awaiting = predictions[~has_own & np.isin(rows.group[predictions], rows.group[lone_labels])]
     identity[awaiting] = rows.group[awaiting]
     return group_rows(rows.table, np.unique(identity, return_inverse=True)[1])
+
+
+def _without_label_rows(rows: Grouped) -> Grouped:
+    """A row with a label and no answer only brings the label, if its id has an answer that lacks one."""
+    if not rows.unanswered.any():
+        return rows
+    own, ids = rows.own_labels(rows.predictions), rows.group[rows.predictions]
+    case = mixed(ids, rows.table.body["variant"][rows.predictions])
+    brings = rows.unanswered & (own != NO_LABEL) & np.isin(case, case[~rows.unanswered & (own == NO_LABEL)])
+    body = rows.table.body.copy()
+    body["series"][own[brings]] = 0
+    kept = np.delete(np.arange(len(body)), rows.predictions[brings])
+    return group_rows(RowTable(rows.table.keys[kept], body[kept]))
 
 
 def _occurrence(rows: Grouped, own: Ints, label: Ints, *, timed: bool) -> Ints:

@@ -4,7 +4,7 @@ Every rule relates rows that are at most `wait` apart. docs/join.md words them, 
 them in plain loops.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from monitor.engine.arrays import NO_INTS, changes, mixed, places_in, repeated
 from monitor.engine.join.rows import SERVING, WEIGHTED_ROW
 from monitor.engine.join.runs import RowTable
 from monitor.events import Ints, Mask
+from monitor.scores import NO_ANSWER
 from monitor.units import FOREVER
 
 NO_LABEL = NO_TRUTH = -1
@@ -39,6 +40,12 @@ class Grouped:
         return np.flatnonzero(
             ~changes(self.group[self.predictions], self.table.body["variant"][self.predictions])
         )
+
+    @cached_property
+    def unanswered(self) -> Mask:
+        """For each of `predictions`."""
+        found: Mask = self.table.body["score_bin"][self.predictions] == NO_ANSWER
+        return found
 
     def only(self, rows: Mask) -> "Grouped":
         predictions, labels = self.predictions[rows[self.predictions]], self.labels[rows[self.labels]]
@@ -100,7 +107,13 @@ def _id_numbers(table: RowTable) -> tuple[Ints, bool]:
 def match(rows: Grouped, join: Join) -> Matches:
     start, stop = within_wait(rows, rows.labels, join.wait)
     duplicate = np.zeros(len(rows.predictions), bool)
-    if len(rows.repeats):
+    if len(rows.repeats) and rows.unanswered.any():
+        duplicate = _retried(rows, join.wait)
+        kept = ~duplicate
+        shared = duplicate[kept], start[kept], stop[kept]
+        _share_labels(replace(rows, predictions=rows.predictions[kept]), join.wait, *shared)
+        duplicate[kept], start[kept], stop[kept] = shared
+    elif len(rows.repeats):
         _share_labels(rows, join.wait, duplicate, start, stop)
     return matches_of(rows, join, duplicate, start, stop)
 
@@ -117,6 +130,18 @@ def matches_of(rows: Grouped, join: Join, duplicate: Mask, start: Ints, stop: In
     truth[labelled] = rows.table.body["value"][last[labelled]]
     truth[duplicate] = NO_TRUTH
     return Matches(duplicate, start, stop, first, last, truth, labels[applies_to == 0])
+
+
+def _retried(rows: Grouped, wait: int) -> Mask:
+    """The unanswered predictions whose model went on to answer, within `wait` and before any label."""
+    following, _ = within_wait(rows, rows.labels, 0)
+    variant, time = rows.table.body["variant"][rows.predictions], rows.time[rows.predictions]
+    attempt = np.cumsum(changes(rows.group[rows.predictions], variant, following))
+    places = np.arange(len(time))
+    answer = np.minimum.accumulate(np.where(rows.unanswered, places[-1], places)[::-1])[::-1]
+    answered = ~rows.unanswered[answer] & (attempt[answer] == attempt) & (time[answer] - time <= wait)
+    retried: Mask = rows.unanswered & answered
+    return retried
 
 
 def _share_labels(rows: Grouped, wait: int, duplicate: Mask, start: Ints, stop: Ints) -> None:
@@ -156,8 +181,9 @@ def implied_truth(rows: Grouped, join: Join) -> Ints:
     truth = np.full(len(rows.predictions), NO_TRUTH)
     if join.unlabelled == "negative":  # the even one of each pair of classes
         truth = body["value"][rows.predictions].astype(np.int64) & ~1
-    if join.unlabelled == "served":
-        served = _in_time_order(rows, rows.predictions[body["variant"][rows.predictions] & SERVING != 0])
+    if join.unlabelled == "served":  # silence confirms an answer, and not the lack of one
+        serving = body["variant"][rows.predictions] & SERVING != 0
+        served = _in_time_order(rows, rows.predictions[serving & ~rows.unanswered])
         start, stop = within_wait(rows, served, join.wait)
         # What was served before the id's last label belongs to an earlier round.
         rounds = rows.time[rows.predictions] - _since_last(rows, rows.labels, rows.predictions)

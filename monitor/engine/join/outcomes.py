@@ -18,6 +18,7 @@ from monitor.engine.join.matching import (
     distance_to_predictions,
     implied_truth,
 )
+from monitor.engine.join.rows import score_bins_of
 from monitor.events import Ints, Mask, Published
 from monitor.scores import age_bins, score_bins
 from monitor.units import FOREVER, MAX_AHEAD, NEVER
@@ -34,9 +35,8 @@ class _Predictions:
     @staticmethod
     def at(rows: Grouped, numbers: Ints) -> "_Predictions":
         body = rows.table.body.take(numbers)
-        return _Predictions(
-            numbers, *(body[name].astype(np.int64) for name in ("time", "series", "value", "score_bin"))
-        )
+        time, series, predicted = (body[name].astype(np.int64) for name in ("time", "series", "value"))
+        return _Predictions(numbers, time, series, predicted, score_bins_of(body))
 
     def outcomes(self, rows: Grouped, time: Ints, truth: Ints, labels: Ints | None, sign: int) -> Deltas:
         """Each weighs its prediction's weight times that of its label, if it has one."""
@@ -89,6 +89,10 @@ def count_predictions(
         Deltas.each(unlabelled.time, waiting, sign),
         Deltas.each(duplicates.time, repeated, sign),
     ]
+    if rows.unanswered.any():
+        failed = _Predictions.at(rows, rows.predictions[which & rows.unanswered & ~matches.duplicate])
+        key = pack(Kind.UNANSWERED, failed.series, _groups(failed.predicted, config))
+        parts.append(Deltas.each(failed.time, key, sign))
     if join.unlabelled != "ignore":
         silent = silent[matches.truth[silent] != NO_TRUTH]
         implied = _Predictions.at(rows, rows.predictions[silent])

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from monitor.config.model import Join, TaskConfig
@@ -16,7 +17,7 @@ from monitor.engine.arrays import mixed, places_in
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.join.runs import RowTable
 from monitor.events import Events, Ints, Labels, Predictions, SeriesKey
-from monitor.scores import score_bins
+from monitor.scores import NO_ANSWER, NO_SCORE, score_bins
 
 SERVING = 1  # the bit of `variant` that marks a model whose predictions users saw
 ROW = np.dtype(
@@ -63,6 +64,8 @@ def to_rows(
         body["variant"] = variants[events.series, None]
         body["series"] = series.assign(events.series_keys, events.series, events.time)[:, None]
         body["score_bin"] = score_bins(events.score.ravel()).reshape(-1, width)
+        if events.unanswered is not None:
+            body["score_bin"][events.unanswered] = NO_ANSWER
     else:
         body["is_label"] = True
     return RowTable(hashes[:, 0].repeat(width), body.ravel())
@@ -87,6 +90,11 @@ def _content_hash(events: Events, *more: Ints) -> Ints:
     """Of each event's values and weight. It has 32 bits, and is never 0."""
     weights = [] if events.weight is None else [events.weight.view(np.int64)]
     return mixed(*events.value.reshape(len(events.time), -1).T + 1, *weights, *more) >> 32 & 0xFFFFFFFF | 1
+
+
+def score_bins_of(body: NDArray[Any]) -> Ints:
+    bins = body["score_bin"].astype(np.int64)
+    return np.where(bins == NO_ANSWER, NO_SCORE, bins)
 
 
 def with_unit_weights(table: RowTable) -> RowTable:

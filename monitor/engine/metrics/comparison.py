@@ -44,11 +44,13 @@ def standing_of(classes: ClassMatrices, cells: Cells, series: int, space: LabelS
     if f1 is None or bounds is None:
         return None
     commonest: dict[int, float] = {}
-    for index, (_, sums, _) in classes.items():
+    # Two classes that are not listed may differ, so they are never a hit.
+    listed = {index: matrix.sums for index, matrix in classes.items() if index != space.other}
+    for index, sums in listed.items():
         group = index >> space.group_bits
         commonest[group] = max(commonest.get(group, 0), sums.tp + sums.fn)
     total = sum(weight for _, weight, _ in classes.totals.values())
-    accuracy = sum(matrix.sums.tp for matrix in classes.values()) / total
+    accuracy = sum(sums.tp for sums in listed.values()) / total
     outcomes = decisive = sum(classes[0].counts)
     if space.paired:
         decisive = sum(classes[index].counts.trials("f1") for index in space.reported)
@@ -166,7 +168,7 @@ def _linearise(cells: Cells, space: LabelSpace, metric: str) -> _Linearised | No
     heaviest = float((cells.square[weighs] / cells.weight[weighs]).max())
     if metric != "accuracy":
         return _mean_over_classes(cells, space, metric, heaviest)
-    right, total = cells.predicted == cells.truth, float(cells.weight.sum())
+    right, total = (cells.predicted == cells.truth) & (cells.truth != space.other), float(cells.weight.sum())
     value, swing = float(cells.weight[right].sum()) / total, np.zeros(_groups(space))
     swing[np.array(space.reported) >> space.group_bits] = heaviest / total
     return _Linearised(value, (right - value) / total, swing, frozenset(space.reported))

@@ -22,23 +22,28 @@ class Side(NamedTuple):
     cells: Cells
     made: Floats
     labelled: Floats
-    unusable: int  # further predictions, which had no usable class
+    asked: float  # its predictions, with those that were rejected for their class or score
+    failed: float  # those among them that named none of the task's classes
 
     @staticmethod
     def of(tally: Tally, space: LabelSpace) -> "Side":
         cells, size = Cells.of(tally), len(space.names)
         predictions = tally.only(Kind.PREDICTION, Kind.UNLABELLED, Kind.LABELLED)
-        made = np.bincount(keys.predicted(predictions.keys), predictions.counts, size)
         labelled = np.bincount(cells.predicted, cells.outcomes, size).astype(np.float64)
-        return Side(cells, np.maximum(made, labelled), labelled, int(tally.only(Kind.UNUSABLE).counts.sum()))
+        made = np.maximum(np.bincount(keys.predicted(predictions.keys), predictions.counts, size), labelled)
+        rejected, unanswered = (tally.only(kind).counts.sum() for kind in (Kind.UNUSABLE, Kind.UNANSWERED))
+        groups = len(space.reported) if space.multilabel else 1
+        failed = unanswered / groups if space.other is None else made[space.other]
+        return Side(cells, made, labelled, made.sum() / groups + rejected, failed + rejected)
+
+    @property
+    def failure_rate(self) -> float:
+        return self.failed / max(self.asked, 1)
 
     @property
     def fully_labelled(self) -> bool:
-        return self.negligible((self.made - self.labelled).sum())
-
-    def negligible(self, predictions: float) -> bool:
         mistakes = self.cells.outcomes[self.cells.predicted != self.cells.truth].sum()
-        return bool(predictions <= _NEGLIGIBLE * mistakes)
+        return bool((self.made - self.labelled).sum() <= _NEGLIGIBLE * mistakes)
 
     @property
     def uneven(self) -> bool:
@@ -85,48 +90,6 @@ class Matched(NamedTuple):
         new = candidate.stands_for[self.candidate.predicted] if self.products is None else old
         products = None if self.products is None else self.products * old**2
         return Matched(_scaled(self.baseline, old), _scaled(self.candidate, new), products)
-
-    def with_unusable(self, baseline: Side, candidate: Side, space: LabelSpace) -> "Matched":
-        """Adds a mistake for each prediction that had no usable class."""
-        old = _as_mistakes(baseline, self.baseline, self.candidate, space)
-        new = _as_mistakes(candidate, self.candidate, self.baseline, space)
-        if self.products is None:
-            return Matched(_stacked(self.baseline, old), _stacked(self.candidate, new))
-        # They are in no pair, so the other model has an empty row beside each.
-        return Matched(
-            _stacked(self.baseline, old, _scaled(new, 0 * new.weight)),
-            _stacked(self.candidate, _scaled(old, 0 * old.weight), new),
-            np.append(self.products, np.zeros(len(old.truth) + len(new.truth))),
-        )
-
-
-def _as_mistakes(side: Side, own: Cells, other: Cells, space: LabelSpace) -> Cells:
-    """The join never saw them, so their true classes are inferred from those that the other model met."""
-    if not side.unusable or not other.weight.any():
-        return own.take(slice(0))
-    size, groups = len(space.names), len(space.reported) if space.multilabel else 1
-    mine, my_square, theirs, their_square = (
-        np.bincount(cells.truth, column, size)
-        for cells in (own, other)
-        for column in (cells.weight, cells.square)
-    )
-    each = mine.sum() / side.made.sum() if mine.any() else 1.0  # the weight of one prediction
-    total, scale = side.unusable * each * groups, mine.sum() / theirs.sum()
-    weight = theirs
-    # A model that fails mostly on one class is left with clearly too few of that class.
-    if (theirs * scale - mine > _CLEARLY * np.sqrt(my_square + their_square * scale**2)).any():
-        weight = (theirs * (scale + total / theirs.sum()) - mine).clip(0)
-    truth = np.flatnonzero(weight)
-    weight = weight[truth] * total / weight.sum()
-    predicted = truth ^ 1 if space.other is None else np.full(len(truth), space.other)
-    if space.other is not None:  # a mistake, even where the truth is unlisted too
-        predicted[truth == space.other] = space.reported[0]
-    none = np.zeros_like(truth)
-    return Cells(none, predicted, truth, none, weight, weight * each)
-
-
-def _stacked(*parts: Cells) -> Cells:
-    return Cells._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _scaled(cells: Cells, factor: Floats) -> Cells:

@@ -34,11 +34,12 @@ def _flag_rate_evidence(alert: Alert) -> str:
     assert alert.baseline is not None and alert.ceiling is not None
     moved = "rose" if alert.figure > alert.baseline else "fell"
     new_version = " The change began with this version." if Cause.NEW_VERSION in alert.causes else ""
+    failing = f" Likely cause: {CAUSE_TEXT[Cause.UNANSWERED]}." if Cause.UNANSWERED in alert.causes else ""
     return (
         f"the flag rate {moved} to {_percent(alert.figure)}, where {_percent(alert.baseline)} is expected "
         f"(limits {_percent(alert.floor)} to {_percent(alert.ceiling)}). "
         f"It flagged {alert.flagged} of {alert.predictions} predictions "
-        f"since {_time(alert.onset)}.{new_version}"
+        f"since {_time(alert.onset)}.{new_version}{failing}"
     )
 
 

@@ -35,7 +35,7 @@ def _model_samples(config: TaskConfig) -> int:
     """The most for one version of a model, without its segments and alerts."""
     space = config.label_space
     classes = len(space.reported)
-    each_window = classes * _row_samples(config) + 2 * len(space.names) + 3 + (0 if space.binary else 9)
+    each_window = classes * _row_samples(config) + 2 * len(space.names) + 4 + (0 if space.binary else 9)
     each_window += classes * _ESTIMATE_SAMPLES
     if space.paired:
         each_window += classes * (_TRADEOFF_SAMPLES + 3 * len(config.tradeoff.thresholds))

@@ -169,6 +169,11 @@ def _labelling() -> Iterator[Family]:
         "Share of those predictions that have a label so far.",
         lambda row: ratio(row.labelled, row.predictions),
     )
+    yield rows.UNANSWERED.gauge(
+        "unanswered_ratio",
+        "Share of the predictions made in the window to which the model gave no usable answer.",
+        lambda row: ratio(row.unanswered, row.predictions),
+    )
     yield rows.TASK.gauge(
         "label_warning",
         "1 while the report warns of `biased_labels` or `labels_unmatched`, else 0.",

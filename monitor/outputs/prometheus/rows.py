@@ -213,6 +213,7 @@ RANKS = RowKind(lambda scrape: scrape.report.ranking, _MODEL)
 TRADEOFFS = RowKind(lambda scrape: scrape.report.tradeoffs, _CLASS)
 ESTIMATES = RowKind(lambda scrape: scrape.report.estimates, _CLASS)
 COVERAGE = RowKind(lambda scrape: scrape.report.coverage, _MODEL | _attributes("predicted"))
+UNANSWERED = RowKind(lambda scrape: scrape.report.unanswered, _MODEL)
 SEGMENT_FIELDS = RowKind(_segment_fields, _attributes("field", "label"))
 
 RULES = RowKind(lambda scrape: scrape.snapshot.alerts.states, _rule_labels(lambda state: state))

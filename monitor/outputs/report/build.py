@@ -11,6 +11,7 @@ from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Stream
 from monitor.outputs.report.model import AlertRecord, EventCounts, MistakeRecord, Report, RuleStatus, Warning
 from monitor.outputs.report.periods import covered_bounds, period_bounds, period_warnings
+from monitor.outputs.report.unanswered import unanswered_rows, unanswered_warnings
 from monitor.outputs.report.warnings import data_warnings
 from monitor.outputs.report.windows import WindowRows
 from monitor.outputs.status import Status
@@ -40,8 +41,10 @@ def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True
         report.curves += rows.curves() if curves else ()
         if window != PERIOD:  # history does not know which predictions have a label
             report.coverage += rows.coverage()
+        report.unanswered += unanswered_rows(status, window)
         report.estimates += rows.estimates()
     report.alerts.extend(alert_records(snapshot))
+    report.warnings.extend(unanswered_warnings(status))
     report.warnings.extend(data_warnings(status))
     report.warnings.extend(rule_warnings(snapshot))
     report.rules.extend(rule_statuses(snapshot))

@@ -26,6 +26,7 @@ from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down
 DEFAULT_METRIC, DEFAULT_MARGIN = "f1", 0.01
 _MAX_LISTED = 50
 _LEAST_SHARED = 0.5  # of the outcomes of the model that has fewer; below it, pairing would waste most of them
+_TOLERATED_FAILURES = 0.01  # of the predictions, beyond the baseline's share, however small the margin
 _UNLIKE_SAMPLES = (
     "The two models' predictions are sampled for review at different rates, as a shadow model's are. "
     "Record the labels' weights, or compare files or Kafka, which have the pairs."
@@ -253,6 +254,7 @@ class Trial:
             if side.value is None
         ]
         verdict, reason = estimate.verdict(question.margin), None
+        doubt = self._fails_more(*sides) or doubt
         if matched.products is None and self._is_review_sample(sides) and Side.sampled_unlike(*self._totals):
             verdict, doubt = "inconclusive", _UNLIKE_SAMPLES
         if undefined and self._period != self._asked:
@@ -270,9 +272,7 @@ class Trial:
         totals = [side.cells.cases(self._space) for side in sides]
         shared = pairs.baseline.cases(self._space) if pairs else 0
         sampled = self._is_review_sample(sides)
-        # Pairs would leave out the ids that one model failed on, but only they can weigh a shadow's sample.
-        pairable = sampled or all(side.negligible(side.unusable) for side in sides)
-        if pairs and pairable and shared and shared >= _LEAST_SHARED * min(totals):
+        if pairs and shared and shared >= _LEAST_SHARED * min(totals):
             matched = pairs
             if shared < max(totals):
                 old, new = (total - shared for total in totals)
@@ -283,12 +283,21 @@ class Trial:
             message = "Some predicted classes get more labels than others, so each label is weighted by that."
             warnings.append(Warning("reweighted_labels", message))
         for name, side in zip((self._question.baseline, self._question.candidate), sides, strict=True):
-            if side.unusable:
+            if side.failed:
                 message = (
-                    f"{side.unusable:,} predictions of {name} had no usable class, and count as mistakes."
+                    f"{side.failed:,.0f} of the {side.asked:,.0f} predictions of {name} had no usable class."
                 )
                 warnings.append(Warning("unusable_predictions", message))
-        return matched.with_unusable(*sides, self._space), warnings
+        return matched, warnings
+
+    def _fails_more(self, baseline: Side, candidate: Side) -> str | None:
+        """Failing to answer costs some metrics nothing, and on the hard cases it even raises precision."""
+        if candidate.failure_rate - baseline.failure_rate <= max(self._question.margin, _TOLERATED_FAILURES):
+            return None
+        return (
+            f"{self._question.candidate} gave no usable class for {candidate.failure_rate:.1%} of its "
+            f"predictions, and {self._question.baseline} for {baseline.failure_rate:.1%}."
+        )
 
     def _is_review_sample(self, sides: tuple[Side, Side]) -> bool:
         """One without weights of its own. A segment is one if the whole is, however few labels it has."""

@@ -62,6 +62,13 @@ class Coverage(ModelWindow):
     labelled: int
 
 
+class Unanswered(ModelWindow):
+    """Of the predictions made in the window, how many had no usable answer, and so flagged nothing."""
+
+    predictions: int
+    unanswered: int
+
+
 class RuleScope(Struct, gc=False):
     rule: str
     metric: str
@@ -258,6 +265,7 @@ class Report(Struct):
     averages: list[AverageFigures] = field(default_factory=list)
     confusion: list[Confusion] = field(default_factory=list)
     coverage: list[Coverage] = field(default_factory=list)
+    unanswered: list[Unanswered] = field(default_factory=list)
     ranking: list[Rank] = field(default_factory=list)
     curves: list[CurveRecord] = field(default_factory=list)
     tradeoffs: list[Tradeoff] = field(default_factory=list)

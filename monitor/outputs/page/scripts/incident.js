@@ -2,6 +2,7 @@
 
 const ACTIONS = {
   new_version: "Compare the versions side by side, and roll back if the old one was better.",
+  unanswered: "Look for timeouts, errors and a changed output format. The log has examples of the answers.",
   mix: "Find out why the traffic moved. The model does as well as it did in each segment.",
   flags_more: "Check the model's threshold, its features and their sources.",
   flags_less: "Check the model's threshold, its features and their sources.",
