@@ -23,7 +23,7 @@ from monitor.decode import parse_time
 from monitor.errors import InputError
 from monitor.options import OPTIONS, config_overrides, worded_for_python
 from monitor.outputs.page import render_page
-from monitor.outputs.report import build_report, report_json, with_period
+from monitor.outputs.report import build_report, report_json
 from monitor.outputs.report.comparison import DEFAULT_MARGIN, DEFAULT_METRIC, Comparison, Question, is_bounded
 from monitor.outputs.report.model import Report
 from monitor.outputs.report.periods import Bounds, parse_bounds
@@ -137,8 +137,9 @@ def evaluate(
     with _keywords_in_errors():
         settings, as_of, bounds = _read_options(config, keywords)
         source = _source(predictions, labels)
-        status = replay_source(settings, source, as_of)
-        return Evaluation(with_period(status, bounds) if is_bounded(bounds) else status)
+        return Evaluation(
+            replay_source(settings, source, as_of, period=bounds if is_bounded(bounds) else None)
+        )
 
 
 def compare(

@@ -16,7 +16,6 @@ from monitor.events import Floats, Ints
 from monitor.outputs.report.comparison import Comparison, Contest, Question, Trial
 from monitor.outputs.report.periods import Bounds
 from monitor.replay import EventSource, replay_source
-from monitor.units import FOREVER, NEVER
 
 _JOINT_SHAPE = (1 << 22, 1 << 10, 1 << 10, 1 << 10)  # contest, the two predicted classes, and the true one
 
@@ -57,7 +56,8 @@ def _pairs(
     for place, contest in enumerate(contests[1:], 1):
         contest_of[contest.baseline + contest.candidate] = place
     joint = _Joint(contest_of)
-    for outcomes in join.outcomes(*(period or (NEVER, FOREVER)), watermark if period else FOREVER):
+    for batch in join.outcomes():
+        outcomes = batch.only(batch.known_at <= watermark).made_in(*period) if period else batch
         joint.add(outcomes.of_series(baseline), outcomes.of_series(candidate))
     matched = joint.matched()
     return [matched, *map(matched.of_series, range(1, len(contests)))]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,16 +15,20 @@ import numpy as np
 from monitor.config import Config, TaskConfig
 from monitor.decode import Decoder, Intake
 from monitor.decode.budget import pieces_to_decode
+from monitor.engine.arrays import NO_INTS
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.counts.store import ALL
 from monitor.engine.engine import Engine
 from monitor.engine.join.file_rows import describe_ties
 from monitor.engine.join.mismatch import FirstIds
-from monitor.engine.join.offline import Layout, OfflineJoin
+from monitor.engine.join.offline import Layout, OfflineJoin, Outcomes
+from monitor.engine.join.score_order import ScoreSorter
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
-from monitor.engine.snapshot import Snapshot
+from monitor.engine.metrics.curves import Areas, AreasByCurve, ExactAreas
+from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.errors import InputError
 from monitor.events import Events, Lost, Records, Stream, Unusable
+from monitor.outputs.report.periods import Bounds, with_period
 from monitor.outputs.status import Reading, Status
 from monitor.sources import Subscription
 from monitor.sources.files import read_files
@@ -167,6 +172,7 @@ class Replay:
             config.model_copy(update={"history": endless}), StateFolder(Path(self._scratch.name)), limits
         )
         self.join = OfflineJoin(config, self._engine.series, self._engine.folder.path / "rows", limits)
+        self._limits, self._parents = limits, NO_INTS
         self.add, self.note_unusable = self.join.add, self._engine.note_unusable
 
     def __enter__(self) -> Self:
@@ -204,9 +210,36 @@ class Replay:
         self._engine.counts.add_to_all(self.join.strays, self._engine.series.parents())
         return replace(snapshot, windows={**snapshot.windows, ALL: self._engine.counts.window(ALL)})
 
-    def finish(self, watermark: int, on_progress: Callable[[float], None] = lambda _: None) -> Snapshot:
-        engine = self._engine
-        for deltas, labels, until in self.join.steps(watermark, engine.counts, on_progress):
+    def with_exact_period(self, snapshot: Snapshot) -> Snapshot:
+        """After `finish`: a snapshot that has a period, with that period's exact areas."""
+        assert snapshot.period and snapshot.history
+        if not self._config.label_space.paired:
+            return snapshot
+        scores, settled_before = self._sorter(PERIOD), snapshot.history.scores.settled_before
+        for batch in self.join.outcomes():
+            settled = batch.only(batch.labelled | (batch.time < settled_before))
+            self._sort(scores, settled.made_in(*snapshot.period))
+        return replace(snapshot, exact_areas={**snapshot.exact_areas, snapshot.period: _areas_of(scores)})
+
+    def _sorter(self, window: str) -> ScoreSorter:
+        return ScoreSorter(self._engine.folder.path / f"scores of {window}", self._limits)
+
+    def _sort(self, scores: ScoreSorter, outcomes: Outcomes) -> None:
+        scores.add(self._parents[outcomes.series], outcomes.truth, outcomes.score, outcomes.weight)
+
+    def finish(
+        self, watermark: int, on_progress: Callable[[float], None] = lambda _: None, *, strays: bool = False
+    ) -> Snapshot:
+        """`strays` says that `with_strays` will follow."""
+        engine, scores = self._engine, self._sorter(ALL)
+        self._parents = engine.series.parents()  # before any series retires
+        last = FOREVER if strays and self._config.join.settle == "on_label" else watermark
+
+        def sort(outcomes: Outcomes) -> None:
+            if self._config.label_space.paired:
+                self._sort(scores, outcomes.only(outcomes.settled_at <= last))
+
+        for deltas, labels, until in self.join.steps(watermark, engine.counts, on_progress, sort):
             engine.apply(deltas, [(Stream.LABELS, labels)], until)
         engine.finish()
         if engine.sampler:
@@ -219,8 +252,16 @@ class Replay:
             config=self._config,
             has_wait=self._config.join.needs_wait,
             activity=activity,
+            exact_areas={ALL: _areas_of(scores)},
             alerts=replace(snapshot.alerts, held=held),
         )
+
+
+def _areas_of(scores: ScoreSorter) -> AreasByCurve:
+    found: defaultdict[tuple[int, int], Areas] = defaultdict(Areas)
+    for curve, positive, negative in scores.ties():
+        found[curve].add(positive, negative)
+    return {curve: ExactAreas(areas, scores.outcomes[curve]) for curve, areas in found.items()}
 
 
 def _repeated_ids(count: int, layout: Layout) -> str:
@@ -253,6 +294,7 @@ def replay_source(
     as_of: int | None = None,
     on_progress: Callable[[float], None] = lambda _: None,
     inspect: Callable[[OfflineJoin, Snapshot], None] | None = None,
+    period: Bounds | None = None,
 ) -> Status:
     """`inspect` is given the join and the final snapshot, while the join's scratch rows still exist."""
     if as_of is None:
@@ -276,7 +318,9 @@ def replay_source(
             watermark = config.join.wait  # every event stands at 0, and all has settled one `wait` later
         elif intake.timeline:
             run.note_lost(intake.timeline.up_to(watermark))
-        snapshot = run.finish(watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)))
+        snapshot = run.finish(
+            watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)), strays=strays > 0
+        )
         if strays:
             snapshot = run.with_strays(snapshot)
             intake.warnings["stray_times"] = (
@@ -292,9 +336,11 @@ def replay_source(
             snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
         if inspect:
             inspect(run.join, snapshot)
-    return Status(
-        snapshot, Reading(intake.read, intake.rejected, intake.skipped, intake.warnings), sources=source.names
-    )
+        reading = Reading(intake.read, intake.rejected, intake.skipped, intake.warnings)
+        status = Status(snapshot, reading, sources=source.names)
+        if period is None:
+            return status
+        return replace(status, snapshot=run.with_exact_period(with_period(status, period).snapshot))
 
 
 def _name_of(path: Input) -> str:

@@ -16,7 +16,7 @@ from monitor.config import Config, load_config
 from monitor.decode import parse_time
 from monitor.errors import InputError
 from monitor.options import config_overrides
-from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
+from monitor.outputs.report import build_report, parse_bounds, report_json
 from monitor.outputs.terminal import print_report
 from monitor.replay import EventSource, FileSource, TopicSource, replay_source
 from monitor.sources.files.opening import STANDARD_INPUT, find_parts
@@ -33,10 +33,9 @@ def main(args: Namespace) -> None:
     config = config_of(args)
     as_of = as_of_in(args)
     bounds = parse_bounds(args.start, args.stop, prefix="--")
+    period = None if (args.start, args.stop) == (None, None) else bounds
     with progress_bar() as on_progress:
-        status = replay_source(config, source_of(args), as_of, on_progress)
-    if (args.start, args.stop) != (None, None):
-        status = with_period(status, bounds)
+        status = replay_source(config, source_of(args), as_of, on_progress, period=period)
     report = build_report(status)
     try:
         if args.json:

@@ -7,13 +7,17 @@ from rich.console import Console
 from rich.text import Text
 
 from monitor.engine.alerts.records import CAUSE_TEXT, Cause
+from monitor.engine.metrics.confusion import METRICS
 from monitor.outputs.report.leading import shown_estimates
-from monitor.outputs.report.model import AlertRecord, EstimateRecord, Report
+from monitor.outputs.report.model import AlertRecord, AverageFigures, EstimateRecord, Report, SeriesFigures
 from monitor.outputs.report.warnings import RULES_NOT_ARMED
 
 Cell = str | int | float | None
 _ANY_WIDTH = 10_000  # a narrow terminal must never cost a figure its digits
 _COUNTED = "Counted, from the labels that have come:"
+_WEIGHTED = "Every ratio is weighted. TP, FP, FN and TN count rows, whatever their weights."
+_MARK = "*"
+_DOUBTED = f"A figure marked {_MARK} could be off by more than its 95% bounds:"
 _ESTIMATED = (
     "Estimated, for all predictions, with 95% bounds. Maturity is the share of expected labels that came:"
 )
@@ -60,23 +64,45 @@ def print_report(report: Report, console: Console) -> None:
 
 
 def _print_counted(console: Console, report: Report, title: str) -> None:
+    """A figure in doubt is marked, and each reason is said once, under the tables."""
+    series = sorted(report.series, key=lambda row: (row.model, row.version, bool(row.segment)))
+    rows: list[SeriesFigures | AverageFigures] = [*series, *report.averages]
+    reasons = dict.fromkeys(row.doubt.reason for row in rows if row.doubt)
+    marks = {reason: f"{_MARK}{number}" for number, reason in enumerate(reasons, 1)}
+
+    def figures(row: SeriesFigures | AverageFigures, *metrics: str) -> list[Cell]:
+        if not marks:
+            return [*(getattr(row, metric) for metric in metrics), ""]
+        doubted = row.doubt.figures if row.doubt else []
+        shown = (f"{_shown(getattr(row, name)):>5}{_MARK * (name in doubted)}" for name in metrics)
+        return [*shown, marks[row.doubt.reason] if row.doubt else ""]
+
+    if any(row.weighted for row in series):
+        title = f"{title}\n{_WEIGHTED}".strip()
     _print_table(
         console,
-        "model version class segment window TP FP FN TN precision recall F1 accuracy",
+        "model version class segment window TP FP FN TN precision recall F1 accuracy doubt",
         (
             (
                 *(row.model, row.version, row.class_, describe_segment(row.segment), row.window),
-                *(row.tp, row.fp, row.fn, row.tn, row.precision, row.recall, row.f1, row.accuracy),
+                *(row.tp, row.fp, row.fn, row.tn, *figures(row, *METRICS)),
             )
-            for row in sorted(report.series, key=lambda row: (row.model, row.version, bool(row.segment)))
+            for row in series
         ),
         title,
     )
     _print_table(
         console,
-        "model version window average precision recall F1",
-        ((r.model, r.version, r.window, r.average, r.precision, r.recall, r.f1) for r in report.averages),
+        "model version window average precision recall F1 doubt",
+        (
+            (row.model, row.version, row.window, row.average, *figures(row, "precision", "recall", "f1"))
+            for row in report.averages
+        ),
     )
+    if marks:
+        console.print(Text(f"\n{_DOUBTED}"))
+    for reason, mark in marks.items():
+        console.print(Text(f"{mark} {_shown(reason)}"))
 
 
 def _print_estimates(console: Console, estimates: Sequence[EstimateRecord]) -> None:

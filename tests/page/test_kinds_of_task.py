@@ -108,10 +108,10 @@ def test_every_figure_of_a_weighted_task_is_weighted(tab, replayed):
         float(tab.input_value("#threshold"))
         == thresholds[np.argmax(precision * recall / (precision + recall))]
     )
-    areas = [area(truth, binned, sample_weight=weight) for area in (average_precision_score, roc_auc_score)]
-    assert tab.text_content("#areas").startswith(
-        "Average precision ≈ {:.3f} · ROC AUC ≈ {:.3f}".format(*areas)
-    )
+    areas = [
+        area(truth, data.score, sample_weight=weight) for area in (average_precision_score, roc_auc_score)
+    ]
+    assert tab.text_content("#areas").startswith("Average precision {:.3f} · ROC AUC {:.3f}".format(*areas))
 
     expect_first_point(tab, data.time, truth, flagged, weight, START)
     expect_figures(pick_minutes(tab, data.time, 35, 50))

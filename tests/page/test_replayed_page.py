@@ -54,9 +54,7 @@ def test_the_slider_gives_the_figures_of_each_threshold(tab, replayed):
     wilson = binomtest(int((scores[truth] >= 0.5).sum()), int(truth.sum())).proportion_ci(method="wilson")
     assert tab.text_content("#recall .bounds") == f"{wilson.low:.3f}\u2013{wilson.high:.3f}"
     areas = average_precision_score(truth, scores), roc_auc_score(truth, scores)
-    assert tab.text_content("#areas").startswith(
-        "Average precision ≈ {:.3f} · ROC AUC ≈ {:.3f}.".format(*areas)
-    )
+    assert tab.text_content("#areas").startswith("Average precision {:.3f} · ROC AUC {:.3f}.".format(*areas))
     assert tab.asked == [page.as_uri()]
 
     tab.reload()

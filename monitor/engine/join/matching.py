@@ -11,7 +11,7 @@ import numpy as np
 
 from monitor.config.model import Join
 from monitor.engine.arrays import NO_INTS, changes, mixed, places_in, repeated
-from monitor.engine.join.rows import SERVING, WEIGHTED_ROW
+from monitor.engine.join.rows import SERVING
 from monitor.engine.join.runs import RowTable
 from monitor.events import Ints, Mask
 from monitor.scores import NO_ANSWER
@@ -32,7 +32,7 @@ class Grouped:
 
     @property
     def weighted(self) -> bool:
-        return self.table.body.dtype == WEIGHTED_ROW
+        return "weight" in (self.table.body.dtype.names or ())
 
     @cached_property
     def repeats(self) -> Ints:

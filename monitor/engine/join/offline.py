@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import msgpack
 
 from monitor.config import TaskConfig
+from monitor.config.model import Join
 from monitor.engine.arrays import NO_INTS
 from monitor.engine.counts.activity import Activity
 from monitor.engine.counts.rollup import Rollup
@@ -21,10 +22,10 @@ from monitor.engine.join.examples import Incident, Sampler
 from monitor.engine.join.file_rows import one_case_a_row, with_labels_dated, with_majority_last
 from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, group_rows, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels, late_changes, with_truth
-from monitor.engine.join.rows import ROW, WEIGHTED_ROW, hash_ids, mark_shared_records, to_rows
+from monitor.engine.join.rows import hash_ids, mark_shared_records, replay_row, to_rows
 from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
-from monitor.events import Events, Floats, Ints, Predictions, Stream
+from monitor.events import Events, Floats, Ints, Mask, Predictions, Stream
 from monitor.prefetch import prefetched
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down
 
@@ -59,10 +60,37 @@ class Outcomes(NamedTuple):
     predicted: Ints
     truth: Ints
     weight: Floats
+    score: Floats  # NaN where none came
+    time: Ints  # the prediction's
+    settled_at: Ints  # the outcome's own time, by which windows go
+    known_at: Ints
+
+    @staticmethod
+    def of(rows: Grouped, matches: Matches, join: Join) -> "Outcomes":
+        every, body = np.ones(len(rows.predictions), bool), rows.table.body
+        numbers, truth, settled_at, known_at = with_truth(rows, matches, every, join)
+        label = matches.last_label[matches.truth != NO_TRUTH]
+        weight = np.ones(len(numbers))
+        if rows.weighted:
+            weight = body["weight"][numbers] * np.where(label != NO_LABEL, body["weight"][label], 1)
+        case = np.where(label != NO_LABEL, label, -1 - rows.group[numbers])
+        series, predicted = (body[name][numbers].astype(np.int64) for name in ("series", "value"))
+        score, time = body["score"][numbers], rows.time[numbers]
+        return Outcomes(case, series, predicted, truth, weight, score, time, settled_at, known_at)
+
+    @property
+    def labelled(self) -> Mask:
+        """The others have the truth that silence implies."""
+        return self.case >= 0
+
+    def only(self, kept: Mask) -> "Outcomes":
+        return self if kept.all() else Outcomes._make(column[kept] for column in self)
+
+    def made_in(self, start: int, stop: int) -> "Outcomes":
+        return self.only((start <= self.time) & (self.time < stop))
 
     def of_series(self, numbers: Sequence[int]) -> "Outcomes":
-        kept = np.isin(self.series, numbers)
-        return Outcomes._make(column[kept] for column in self)
+        return self.only(np.isin(self.series, numbers))
 
 
 class OfflineJoin:
@@ -88,7 +116,7 @@ class OfflineJoin:
         self._hours = EMPTY  # how many events each has
         self._latest_by_hour: dict[int, int] = {}
         self._limits = limits
-        self._dtype = WEIGHTED_ROW if config.weighted else ROW
+        self._dtype = replay_row(config)
         self._runs: list[Run] = []
         scratch.mkdir(exist_ok=True)
         self._ids: Sequence[str] = ()
@@ -117,15 +145,22 @@ class OfflineJoin:
         return self._latest_by_hour[int(hours[cuts[0]])], int(later[cuts[0]])
 
     def steps(
-        self, watermark: int, counts: CountStore, on_progress: Callable[[float], None]
+        self,
+        watermark: int,
+        counts: CountStore,
+        on_progress: Callable[[float], None],
+        on_outcomes: Callable[[Outcomes], None],
     ) -> Iterator[Step]:
-        """The deltas up to the watermark, in the order in which a service would have learned of them."""
+        """The deltas up to the watermark, in the order in which a service would have learned of them.
+
+        Meanwhile `on_outcomes` is given what `outcomes` would give, which spares it that pass.
+        """
         # It compresses what waits for its step.
         on_time = replace(
             Rollup.spanning(FOREVER, counts.resolution), read_once=True, block_cells=self._limits.block_cells
         )
         late = _LateLabels(self._limits)
-        joined = self._joined(watermark, counts, late, on_progress)
+        joined = self._joined(watermark, counts, late, on_progress, on_outcomes)
         for deltas in prefetched(gathered(joined, self._limits.replay_deltas)):
             on_time = on_time.add(deltas.netted(counts.resolution))
         labels = np.unique(np.concatenate(self._label_seconds)) * SECOND
@@ -141,21 +176,10 @@ class OfflineJoin:
             ids = msgpack.decode(path.read_bytes())
             sampler.name(ids, hash_ids(ids)[:, 0])
 
-    def outcomes(self, start: int, stop: int, watermark: int) -> Iterator[Outcomes]:
-        """Another pass, for the predictions from `start` and before `stop`. No id spans two batches."""
-        join = self._config.join
+    def outcomes(self) -> Iterator[Outcomes]:
+        """Another pass over all the joined rows. No id spans two batches."""
         for rows in self._grouped():
-            matches, body = match(rows, join), rows.table.body
-            every = np.ones(len(rows.predictions), bool)
-            numbers, truth, _, known_at = with_truth(rows, matches, every, join)
-            label = matches.last_label[matches.truth != NO_TRUTH]
-            weight = np.ones(len(numbers))
-            if rows.weighted:
-                weight = body["weight"][numbers] * np.where(label != NO_LABEL, body["weight"][label], 1)
-            case = np.where(label != NO_LABEL, label, -1 - rows.group[numbers])
-            series, predicted = (body[name][numbers].astype(np.int64) for name in ("series", "value"))
-            kept = (start <= rows.time[numbers]) & (rows.time[numbers] < stop) & (known_at <= watermark)
-            yield Outcomes(case[kept], series[kept], predicted[kept], truth[kept], weight[kept])
+            yield Outcomes.of(rows, match(rows, self._config.join), self._config.join)
 
     def _grouped(self) -> Iterator[Grouped]:
         def grouped(table: RowTable) -> Grouped:
@@ -214,11 +238,13 @@ class OfflineJoin:
         counts: CountStore,
         late: "_LateLabels",
         on_progress: Callable[[float], None],
+        on_outcomes: Callable[[Outcomes], None],
     ) -> Iterator[Deltas]:
         """The deltas as they end up. What `late` is given, they take out of the evidence."""
         config, done, total = self._config, 0, sum(map(len, self._runs))
         for rows in self._grouped():
             matches = match(rows, config.join)
+            on_outcomes(Outcomes.of(rows, matches, config.join))
             late.step = late.step or self._step_for(rows, matches)
             changes, known_at = late_changes(rows, matches, config.join, late.step)
             late.add(changes[known_at <= watermark], known_at[known_at <= watermark])

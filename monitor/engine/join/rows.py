@@ -37,6 +37,11 @@ ROW = np.dtype(
 WEIGHTED_ROW = np.dtype([*ROW.descr, ("weight", "<f8")])
 
 
+def replay_row(config: TaskConfig) -> np.dtype[Any]:
+    """A replay's rows are never kept, so they also have room for a prediction's exact score."""
+    return np.dtype([*(WEIGHTED_ROW if config.weighted else ROW).descr, ("score", "<f8")])
+
+
 def hash_ids(ids: Sequence[str]) -> Ints:
     """Two 64-bit words for each id."""
     return np.frombuffer(b"".join(map(xxh3_128_digest, map(str.encode, ids))), "<i8").reshape(-1, 2)
@@ -50,18 +55,20 @@ def to_rows(
     events: Events, hashes: Ints, series: SeriesTable, config: TaskConfig, dtype: np.dtype[Any]
 ) -> RowTable:
     """In a multi-label task each class has a row, which its `id_low` keeps apart as a binary task."""
-    width = rows_an_event(config)
+    width, fields = rows_an_event(config), dtype.names or ()
     body = np.zeros((len(events.time), width), dtype)
     negatives = np.array(config.label_space.listed) - 1 if config.multilabel else 0
     body["time"] = events.time[:, None]
     body["place"] = events.place[:, None]
     body["id_low"] = hashes[:, 1:] ^ negatives
     body["value"] = events.value.reshape(-1, width) + negatives
-    if dtype == WEIGHTED_ROW:
+    if "weight" in fields:
         body["weight"] = 1 if events.weight is None else events.weight[:, None]
     if isinstance(events, Predictions):
         variants = np.array([_variant(key, config.join) for key in events.series_keys], np.uint32)
         body["variant"] = variants[events.series, None]
+        if "score" in fields:
+            body["score"] = events.score.reshape(-1, width)
         body["series"] = series.assign(events.series_keys, events.series, events.time)[:, None]
         body["score_bin"] = score_bins(events.score.ravel()).reshape(-1, width)
         if events.unanswered is not None:

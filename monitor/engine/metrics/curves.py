@@ -1,8 +1,8 @@
 """What each threshold would have done, from a binary model's score histograms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,45 @@ from monitor.config.outputs import TradeoffSection
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Tally
-from monitor.engine.metrics.confusion import ConfusionMatrix, Counts
+from monitor.engine.metrics.confusion import ConfusionMatrix, Counts, ratio
 from monitor.events import Floats, Ints, Mask
 from monitor.scores import BIN_COUNT, EDGES
+
+
+@dataclass(slots=True)
+class Areas:
+    """Average precision and ROC AUC, as scikit-learn's."""
+
+    _positive: float = 0
+    _negative: float = 0
+    _precisions: float = 0
+    _outranked: float = 0
+
+    def add(self, positive: NDArray[Any], negative: NDArray[Any]) -> None:
+        """The weights of the outcomes at each score, going on from the highest down."""
+        tp = self._positive + positive.cumsum(dtype=np.float64)
+        fp = self._negative + negative.cumsum(dtype=np.float64)
+        self._precisions += float((positive * (tp / _or_one(tp + fp))).sum())
+        self._outranked += float((negative * (tp - positive / 2)).sum())
+        self._positive, self._negative = float(tp[-1]), float(fp[-1])
+
+    @property
+    def average_precision(self) -> float | None:
+        return ratio(self._precisions, self._positive)
+
+    @property
+    def roc_auc(self) -> float | None:
+        return ratio(self._outranked, self._positive * self._negative)
+
+
+class ExactAreas(NamedTuple):
+    """From the scores themselves, which only a replay has."""
+
+    areas: Areas
+    outcomes: int
+
+
+AreasByCurve = Mapping[tuple[int, int], ExactAreas]  # by a model's series and a positive class
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +73,20 @@ class Curve:
             for tp, fp in ((self.tp_count, self.fp_count), (self.tp, self.fp))
         ]
 
-    def average_precision(self) -> float | None:
-        """As scikit-learn's, with the scores in one bin taken as tied."""
-        if not self.tp[0]:
-            return None
-        return float(_in_bins(self.tp) @ self._precision() / self.tp[0])
+    def areas(self) -> Areas:
+        """With the scores in one bin taken as tied."""
+        areas = Areas()
+        areas.add(_in_bins(self.tp)[::-1], _in_bins(self.fp)[::-1])
+        return areas
 
-    def roc_auc(self) -> float | None:
-        if not (self.tp[0] and self.fp[0]):
-            return None
-        outranking = self.tp - _in_bins(self.tp) / 2
-        return float(_in_bins(self.fp) @ outranking / self.tp[0] / self.fp[0])
+    def tied_share(self) -> float:
+        """Of the pairs of a positive and a negative, those in one bin. Scores of 0 and 1 are truly tied."""
+        tied = _in_bins(self.tp)[1:-1].astype(np.float64) @ _in_bins(self.fp)[1:-1]
+        return float(tied / self.tp[0] / self.fp[0]) if self.tp[0] and self.fp[0] else 0
+
+    @property
+    def outcomes(self) -> int:
+        return int(self.tp_count[0] + self.fp_count[0])
 
     def advice(self, goals: TradeoffSection, today: float) -> Iterator[tuple[str, int]]:
         """The best edge for each goal that some threshold can meet; of equals, the nearest to today's."""

@@ -76,10 +76,10 @@ def within_budget(status: Status) -> tuple[Status, Report]:
     kept += wanted[: _segments_that_fit(snapshot, wanted, room)]
     left_out = LeftOut(frozenset(snapshot.series.keys() - kept), len(quiet) - len(kept_quiet))
     if not any(left_out):
-        return status, build_report(status, curves=False, breakdowns=False)
+        return status, build_report(status, curves=False, details=False)
     alerts = replace(snapshot.alerts, states=[*firing, *kept_quiet])
     fewer = replace(status, snapshot=_only(snapshot, kept))
-    report = build_report(fewer, curves=False, breakdowns=False)
+    report = build_report(fewer, curves=False, details=False)
     report.warnings = list(data_warnings(status))  # they weigh all labels against all predictions
     return replace(status, snapshot=replace(snapshot, alerts=alerts), left_out=left_out), report
 

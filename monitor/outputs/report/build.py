@@ -9,6 +9,7 @@ from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Stream
+from monitor.outputs.report.doubts import UNLISTED
 from monitor.outputs.report.model import AlertRecord, EventCounts, MistakeRecord, Report, RuleStatus, Warning
 from monitor.outputs.report.periods import covered_bounds, period_bounds, period_warnings
 from monitor.outputs.report.unanswered import unanswered_rows, unanswered_warnings
@@ -19,8 +20,10 @@ from monitor.scores import EDGES, NO_SCORE
 from monitor.units import NEVER, format_time
 
 
-def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True) -> Report:
-    """Curves are by far its largest part. Metrics do without them, and without breakdowns."""
+def build_report(status: Status, *, curves: bool = True, details: bool = True) -> Report:
+    """Curves are by far its largest part. Metrics do without them, and without the `details`: breakdowns,
+    doubts, and the search for misread scores.
+    """
     snapshot = status.snapshot
     as_of = None if snapshot.watermark == NEVER else format_time(snapshot.watermark)
     report = Report(snapshot.config.name, as_of, _event_counts(status), list(status.sources))
@@ -28,12 +31,13 @@ def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True
     if snapshot.period:
         report.period = period_bounds(snapshot, snapshot.period)
         report.warnings += period_warnings(snapshot, snapshot.period)
+    misread: dict[str, Warning] = {}  # the first of each kind
     for window in snapshot.windows:
         if snapshot.complete_since(window) > snapshot.span_of(window).start:
             report.complete_since[window] = format_time(snapshot.complete_since(window))
-        rows = WindowRows(snapshot, window)
+        rows = WindowRows(status, window, doubts=details)
         report.series += rows.series()
-        report.breakdowns += rows.breakdowns() if breakdowns else ()
+        report.breakdowns += rows.breakdowns() if details else ()
         report.averages += rows.averages()
         report.confusion += rows.confusion()
         report.ranking += rows.ranking()
@@ -43,6 +47,10 @@ def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True
             report.coverage += rows.coverage()
         report.unanswered += unanswered_rows(status, window)
         report.estimates += rows.estimates()
+        for warning in rows.misreadings() if details and _is_judged(status, window) else ():
+            misread.setdefault(warning.code, warning)
+    report.warnings.extend(misread.values())
+    report.warnings.extend(_unlisted_classes(report) if status.pipeline is None else ())
     report.alerts.extend(alert_records(snapshot))
     report.warnings.extend(unanswered_warnings(status))
     report.warnings.extend(data_warnings(status))
@@ -50,6 +58,20 @@ def build_report(status: Status, *, curves: bool = True, breakdowns: bool = True
     report.rules.extend(rule_statuses(snapshot))
     report.mistakes.extend(mistake_records(snapshot))
     return report
+
+
+def _is_judged(status: Status, window: str) -> bool:
+    """The service goes by its rolling windows, so that a warning ends once the fault is mended."""
+    rolling = status.snapshot.config.windows
+    return window in rolling if status.pipeline and rolling else window in (ALL, PERIOD)
+
+
+def _unlisted_classes(report: Report) -> Iterator[Warning]:
+    for row in report.averages:
+        if row.window == ALL and row.doubt and UNLISTED in row.doubt.causes:
+            model = f"{row.model} {row.version}".strip()
+            yield Warning(UNLISTED, f"The averages of {model} are in doubt. {row.doubt.reason}")
+            return
 
 
 def report_json(report: Report) -> bytes:

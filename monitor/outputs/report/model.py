@@ -26,6 +26,14 @@ class Weights(Struct, gc=False):
     tn: float
 
 
+class Doubt(Struct, gc=False):
+    """A row's figures that rejected rows, or those of unlisted classes, could move beyond their bounds."""
+
+    figures: list[str]
+    causes: list[str]  # reasons for rejection, or `unlisted_classes`
+    reason: str
+
+
 class ModelWindow(Struct, gc=False):
     model: str
     version: str
@@ -45,6 +53,7 @@ class SeriesFigures(ModelWindow):
     accuracy: float | None
     bounds: dict[str, tuple[float, float]]
     weighted: Weights | UnsetType = UNSET
+    doubt: Doubt | UnsetType = UNSET
 
 
 class AverageFigures(ModelWindow):
@@ -52,6 +61,7 @@ class AverageFigures(ModelWindow):
     precision: float
     recall: float
     f1: float
+    doubt: Doubt | UnsetType = UNSET
 
 
 class Coverage(ModelWindow):
@@ -139,6 +149,7 @@ class Rank(ModelWindow):
     accuracy: float
     majority_accuracy: float
     enough: bool  # outcomes to be ranked; those without come after the rest
+    doubt: Doubt | UnsetType = UNSET
 
 
 class CurvePoint(Struct, gc=False):
@@ -154,6 +165,7 @@ class Scored(ModelWindow):
     class_: str = field(name="class")
     average_precision: float | None
     roc_auc: float | None
+    exact: bool  # if not, those two take the scores in one bin as tied
 
 
 class CurveRecord(Scored):

@@ -8,17 +8,22 @@ from typing import Any
 
 import numpy as np
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from monitor.config.model import Join
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import WITH_OUTCOMES, Kind
 from monitor.engine.counts.series import Series, latest_by_model
+from monitor.engine.counts.store import ALL
 from monitor.engine.counts.weights import weighted
 from monitor.engine.metrics.comparison import separated, standing_of
 from monitor.engine.metrics.confusion import METRICS, Cells, ClassMatrices, ConfusionMatrix, averages
-from monitor.engine.metrics.curves import Curve, curve_of, histogram
+from monitor.engine.metrics.curves import Areas, Curve, curve_of, histogram
 from monitor.engine.metrics.estimates import Estimate
-from monitor.engine.snapshot import Snapshot
+from monitor.engine.metrics.order import better_order, is_reversed
+from monitor.engine.snapshot import PERIOD
+from monitor.outputs.report.doubts import Doubts, rejected_in
+from monitor.outputs.report.misreading import order_warning, score_warning
 from monitor.outputs.report.model import (
     AverageFigures,
     Choice,
@@ -27,12 +32,15 @@ from monitor.outputs.report.model import (
     Coverage,
     CurvePoint,
     CurveRecord,
+    Doubt,
     EstimateRecord,
     Rank,
     SeriesFigures,
     Tradeoff,
+    Warning,
     Weights,
 )
+from monitor.outputs.status import Status
 from monitor.scores import EDGES, HUNDREDTHS
 from monitor.units import MINUTE
 
@@ -42,7 +50,8 @@ _HUNDREDTHS = EDGES.searchsorted(HUNDREDTHS)
 class WindowRows:
     """Each public method gives this window's rows for the report's list of that name."""
 
-    def __init__(self, snapshot: Snapshot, window: str) -> None:
+    def __init__(self, status: Status, window: str, *, doubts: bool = True) -> None:
+        snapshot = status.snapshot
         self._snapshot, self._window = snapshot, window
         self._config, self._space = snapshot.config, snapshot.config.label_space
         self._tally = snapshot.windows[window].total
@@ -51,16 +60,27 @@ class WindowRows:
         self._matrices = self._cells.one_vs_rest(self._space)
         self._models = snapshot.models(self._matrices)
         self._curves = list(self._busiest_curves()) if self._space.paired else []
+        self._rejected = rejected_in(status, window)
+        unlisted = (self._cells.predicted == self._space.other) | (self._cells.truth == self._space.other)
+        self._may_doubt = doubts and bool(self._rejected or unlisted.any())
+        self._standings = {
+            number: standing
+            for number, _, _ in self._models
+            if (standing := standing_of(self._matrices[number], self._cells, number, self._space))
+        }
+        self._model_doubts = {number: self._model_doubt(number) for number in self._standings}
 
     def series(self) -> Iterator[SeriesFigures]:
         columns = cache(self._columns)  # with many classes, most have the same few counts
         for number, series in self._shown_series():
             model, version, values = series.key
             segment = dict(zip(self._config.segments, values, strict=False))
-            classes = self._matrices[number]
+            classes, doubts = self._matrices[number], self._doubts(self._cells, number)
             for index in self._occurring(classes) if segment else self._space.reported:
                 name = self._space.names[index]
-                yield SeriesFigures(model, version, self._window, name, segment, *columns(classes[index]))
+                row = SeriesFigures(model, version, self._window, name, segment, *columns(classes[index]))
+                row.doubt = doubts.of_class(index, classes[index], row.bounds) if doubts else UNSET
+                yield row
 
     def breakdowns(self) -> Iterator[SeriesFigures]:
         """For each value of each segment field, summed over the other fields."""
@@ -71,17 +91,23 @@ class WindowRows:
             numbers = {group: number for number, group in enumerate(sorted(set(group_of.values())), 1)}
             mapping = np.zeros(max(self._snapshot.series, default=0) + 1, np.int64)
             mapping[list(group_of)] = [numbers[group] for group in group_of.values()]
-            matrices = Cells.of(outcomes.moved(mapping)).one_vs_rest(self._space)
+            cells = Cells.of(outcomes.moved(mapping))
+            matrices = cells.one_vs_rest(self._space)
             for (model, version, value), number in numbers.items():
+                doubts = self._doubts(cells, number)
                 for index in self._occurring(matrices[number]) if number in matrices else ():
                     name, matrix = self._space.names[index], matrices[number][index]
-                    yield SeriesFigures(model, version, self._window, name, {field: value}, *columns(matrix))
+                    row = SeriesFigures(model, version, self._window, name, {field: value}, *columns(matrix))
+                    row.doubt = doubts.of_class(index, matrix, row.bounds) if doubts else UNSET
+                    yield row
 
     def averages(self) -> Iterator[AverageFigures]:
         for number, model, version in () if self._space.binary else self._models:
             classes = self._matrices[number]
             for kind, mean in averages(classes[index] for index in self._occurring(classes)).items():
-                yield AverageFigures(model, version, self._window, kind, *mean)
+                yield AverageFigures(
+                    model, version, self._window, kind, *mean, self._model_doubts.get(number, UNSET)
+                )
 
     def confusion(self) -> Iterator[Confusion]:
         names, has_weights = self._space.names, self._snapshot.weighted
@@ -95,12 +121,14 @@ class WindowRows:
             yield Confusion(model, version, self._window, cells)
 
     def ranking(self) -> Iterator[Rank]:
-        field = []
-        for number, model, version in self._models:
-            if standing := standing_of(self._matrices[number], self._cells, number, self._space):
-                field.append((model, version, standing))
+        field = [
+            (model, version, self._standings[number], self._model_doubts[number])
+            for number, model, version in self._models
+            if number in self._standings
+        ]
+        ranked = ["f1"] if self._space.paired else ["f1", "accuracy"]
         field.sort(key=lambda entrant: (not entrant[2].enough, -entrant[2].f1))
-        for rank, ((model, version, own), below) in enumerate(zip_longest(field, field[1:]), 1):
+        for rank, ((model, version, own, doubt), below) in enumerate(zip_longest(field, field[1:]), 1):
             yield Rank(
                 model,
                 version,
@@ -113,6 +141,7 @@ class WindowRows:
                 accuracy=own.accuracy,
                 majority_accuracy=own.majority_accuracy,
                 enough=own.enough,
+                doubt=replace(doubt, figures=ranked) if doubt and "f1" in doubt.figures else UNSET,
             )
 
     def coverage(self) -> Iterator[Coverage]:
@@ -169,6 +198,39 @@ class WindowRows:
                 **each.values,
             )
 
+    def misreadings(self) -> Iterator[Warning]:
+        """For any of the busiest models whose scores or classes look misread."""
+        for number, index, curve in self._curves:
+            subject = self._subject(number, f" for `{self._space.names[index]}`" * self._space.multilabel)
+            if warning := score_warning(subject, curve, self._exact_areas(number, index, curve), self._space):
+                yield warning
+        for number in () if self._space.multilabel else self._busiest():
+            found = better_order(self._cells.of_series(number), self._space.other)
+            if found and not any(own == number and is_reversed(curve) for own, _, curve in self._curves):
+                yield order_warning(self._subject(number), found, self._space)
+
+    def _subject(self, number: int, of_class: str = "") -> str:
+        model, version, _ = self._snapshot.series[number].key
+        when = {ALL: "", PERIOD: " in the period"}.get(self._window, f" in the last {self._window}")
+        return f"{model} {version}".strip() + of_class + when
+
+    def _doubts(self, cells: Cells, number: int) -> Doubts | None:
+        return Doubts(self._rejected, cells.of_series(number), self._space) if self._may_doubt else None
+
+    def _model_doubt(self, number: int) -> Doubt | UnsetType:
+        doubts, classes, own = (
+            self._doubts(self._cells, number),
+            self._matrices[number],
+            self._standings[number],
+        )
+        if not doubts:
+            return UNSET
+        occurring = [index for index in self._occurring(classes) if classes[index].counts.occurs]
+        return doubts.of_model(classes, occurring, own.f1, (own.lower, own.upper))
+
+    def _busiest(self) -> list[int]:
+        return self._snapshot.busiest(self._unbinned.only(Kind.OUTCOME), self._snapshot.most_detailed)
+
     @property
     def _splits_minutes(self) -> bool:
         rollup = self._snapshot.windows[self._window].rollup
@@ -199,18 +261,24 @@ class WindowRows:
         return Weights(*map(float, matrix.sums)) if self._snapshot.weighted else UNSET
 
     def _busiest_curves(self) -> Iterator[tuple[int, int, Curve]]:
-        snapshot = self._snapshot
-        models = snapshot.models(snapshot.busiest(self._unbinned.only(Kind.OUTCOME), snapshot.most_detailed))
+        models = self._snapshot.models(self._busiest())
         tallies = self._tally, weighted(self._tally)
         for (number, _, _), index in product(models, self._space.reported):
             counts, sums = (histogram(tally, number, index) for tally in tallies)
             if curve := curve_of(counts, sums):
                 yield number, index, curve
 
-    def _scored(self, number: int, index: int, curve: Curve) -> tuple[str, str, str, str, Any, Any]:
+    def _scored(self, number: int, index: int, curve: Curve) -> tuple[str, str, str, str, Any, Any, bool]:
         model, version, _ = self._snapshot.series[number].key
-        name = self._space.names[index]
-        return model, version, self._window, name, curve.average_precision(), curve.roc_auc()
+        name, exact = self._space.names[index], self._exact_areas(number, index, curve)
+        areas = exact or curve.areas()
+        return model, version, self._window, name, areas.average_precision, areas.roc_auc, exact is not None
+
+    def _exact_areas(self, number: int, index: int, curve: Curve) -> Areas | None:
+        """A series that has taken in the counts of retired ones has none."""
+        span = self._snapshot.span_of(PERIOD) if self._window == PERIOD else self._window
+        exact = self._snapshot.exact_areas.get(span, {}).get((number, index))
+        return exact.areas if exact and exact.outcomes == curve.outcomes else None
 
     def _choice(self, goal: str, threshold: float | None, matrix: ConfusionMatrix) -> Choice:
         costs, sums = self._config.tradeoff.costs, matrix.sums

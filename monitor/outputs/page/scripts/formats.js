@@ -17,7 +17,10 @@ const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const ratio = (value) => ratioBeside(value, []);
 const percent = (share) => `${Math.floor(100 * share + 1e-9)}%`; // never 100% while some are missing
 const interval = (ends) => (ends ? `${ratio(ends[0])}–${ratio(ends[1])}` : "");
-const ratios = (row, limits = []) => Object.keys(METRICS).map((metric) => ratioBeside(row[metric], limits));
+const doubtMark = (row, metric) => row.doubt?.figures.includes(metric) && h("span.warn", { title: row.doubt.reason }, "*");
+const ratios = (row, limits = []) => Object.keys(METRICS).map((metric) => [ratioBeside(row[metric], limits), doubtMark(row, metric)]);
+const DOUBTED = "* Could be off by more than its bounds. ";
+const doubtNotes = (rows) => [...new Set(present(rows.map((row) => row.doubt?.reason)))].map((reason) => h("p.warn", DOUBTED, withCode(reason)));
 const score = (value) => value.toFixed(8).replace(/0{1,6}$/, "");
 const modelName = ({ model, version }) => (version ? `${model} ${version}` : model);
 

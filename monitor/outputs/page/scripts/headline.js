@@ -24,13 +24,20 @@ function drawHeadline(shown) {
       h("div.headline", h("h2", name, !page.binary && ` of class ${className}`, page.weighted && ", weighted"),
         rules.length > 0 && h(firing ? "p.note.bad" : "p.note", firing && "firing · ", floorText)),
       figures.map(({ row, kind, tone }, behind) => h("div.headline",
-        h(`span.${behind ? "other-figure" : "figure"}.${tone}`, ratioBeside(row[metric], floors)),
+        h(`span.${behind ? "other-figure" : "figure"}.${tone}`, ratioBeside(row[metric], floors), doubtMark(ofClass.row, metric)),
         h(behind ? "span.quiet" : "span.bounds.quiet", interval(row.bounds[metric])),
         kind && h("span.kind", kind))));
     fill(`${metric}-why`, value !== null && !estimate?.reason && under !== firing && disagreement(firing, ends[1] >= Math.max(...floors), spells, span.period));
     const band = rules.find((rule) => rule.usual_range)?.usual_range;
     drawTimeline(metric, { page, metric, slots: span.slots, points, floors, spells, band });
   }
+}
+
+// Why the headline metrics are marked. A period picked in a file has no rejections of its own.
+function drawDoubt({ model, span, className, ofClass }) {
+  const { doubt } = span.step ? model.views.all.classes[model.classes.indexOf(className)].row : ofClass.row;
+  const lead = span.step ? "The figures of the whole file are in doubt, so these may be too. " : DOUBTED;
+  fill("doubt", doubt && [h("strong", lead), withCode(doubt.reason)]);
 }
 
 // Why a metric and its alert seem to disagree: a rule looks back over times of its own, and waits for evidence.

@@ -13,6 +13,7 @@ function drawConfusion(shown) {
     ? [ofClass.row.accuracy, majorityAccuracy(weightsOf(ofClass.row))]
     : [view.rank?.accuracy, view.rank?.majority_accuracy];
   fill("accuracy", accuracy !== undefined && `${page.weighted ? "Weighted accuracy" : "Accuracy"} is ${ratio(accuracy)}; always guessing the commonest class would score ${ratio(majority)}.`,
+    page.paired && doubtMark(ofClass.row, "accuracy"),
     accuracy !== undefined && !page.paired && model.classes.length === page.class_count && gridOf(shown, "count").at(-1).at(-1) > 0 && " Both take all unlisted classes for one.");
 }
 
@@ -65,8 +66,9 @@ function drawClasses({ page, incident, model, view, className }) {
     const { row } = view.classes[i];
     return { chosen: name === className, cells: [incident ? name : chooser({ class: name }, name), amount(row, ({ tp, fn }) => tp + fn), ...ratios(row)] };
   });
-  const averages = view.averages.map((mean) => [quiet(page.weighted && mean.average === "weighted" ? "weighted by support" : mean.average), "", ratio(mean.precision), ratio(mean.recall), ratio(mean.f1)]);
+  const averages = view.averages.map((mean) => [quiet(page.weighted && mean.average === "weighted" ? "weighted by support" : mean.average), "", ...ratios(mean)]);
   fill("classes", table(["Class", "Cases", ...Object.values(METRICS)], [...classes, ...averages]));
+  fill("classes-doubts", doubtNotes([...view.classes.map(({ row }) => row), ...view.averages]));
 }
 
 // The worst segments, and the worst values of each field. Choosing one narrows the list of mistakes.
@@ -105,6 +107,7 @@ function drawSegments({ page, incident, ofClass: { segments, segment_count: tota
     h("section.card.wide", h("h2", `By ${field}`), h("div.scroll", worstTable(field, breakdowns.filter(({ segment }) => Object.hasOwn(segment, field)))))));
   if (!show("segments-card", segments.length)) return;
   fill("segments", worstTable(page.segment_fields.join(" · "), segments, true));
+  fill("segments-doubts", doubtNotes([...segments, ...breakdowns]));
   fill("segments-note", total > SEGMENTS_LISTED && `The worst ${SEGMENTS_LISTED} of ${count(total)}. `,
     "Ranked by the upper bound of F1, so that bad luck in a small segment does not top the list. Choose one to see its mistakes.");
 }
@@ -122,12 +125,12 @@ function drawRanking({ page, model, span, view }) {
     chosen: isModel(model)(rank),
     cells: [
       h("span.ranked", quiet(`${rank.rank}.`), h("span", name(rank), !rank.enough && quiet(" too few to rank"))),
-      [ratio(rank.f1), h("span.beside.quiet", interval(rank.f1_bounds))], bar(rank.f1, rank.f1_bounds),
-      count(rank.outcomes), ratio(rank.accuracy), ratio(rank.majority_accuracy),
+      [ratio(rank.f1), doubtMark(rank, "f1"), h("span.beside.quiet", interval(rank.f1_bounds))], bar(rank.f1, rank.f1_bounds),
+      count(rank.outcomes), [ratio(rank.accuracy), doubtMark(rank, "accuracy")], ratio(rank.majority_accuracy),
     ],
   }));
   fill("ranking", table(["Model", page.binary ? "F1" : "Macro F1", scale, "Outcomes", "Accuracy", "Guessing"], rows));
-  fill("ranking-note", ties(span.ranking.filter((rank) => rank.enough)).map((text) => h("p.warn", text)),
+  fill("ranking-note", doubtNotes(ranks.filter((rank) => doubtMark(rank, "f1"))), ties(span.ranking.filter((rank) => rank.enough)).map((text) => h("p.warn", text)),
     h("p", span.ranked > span.ranking.length && `The best ${span.ranking.length} of ${count(span.ranked)}. `,
       "Guessing is the accuracy of always guessing the commonest class.", page.paired && !page.binary && " Both are means over the classes."));
 }

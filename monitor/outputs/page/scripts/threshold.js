@@ -81,7 +81,9 @@ function drawCurve({ page, ofClass: { row, curve } }, tried, tradeoff) {
   points.unshift([0, points[0][1]]); // so that the area is the average precision
   draw("curve-chart", curveOptions, [points.map(([x]) => x), points.map(([, y]) => y)], { served: point(row), tried: point(tried) });
   const [precision, auc] = [ratio(tradeoff.average_precision), ratio(tradeoff.roc_auc)];
-  fill("areas", `Average precision ≈ ${precision} · ROC AUC ≈ ${auc}. Both are approximate, since scores in one bin count as tied.`);
+  fill("areas", tradeoff.exact
+    ? `Average precision ${precision} · ROC AUC ${auc}.`
+    : `Average precision ≈ ${precision} · ROC AUC ≈ ${auc}. Both are approximate, since scores in one bin count as tied.`);
 }
 
 function curveOptions(chart) {
