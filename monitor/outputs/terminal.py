@@ -16,6 +16,7 @@ Cell = str | int | float | None
 _ANY_WIDTH = 10_000  # a narrow terminal must never cost a figure its digits
 _COUNTED = "Counted, from the labels that have come:"
 _WEIGHTED = "Every ratio is weighted. TP, FP, FN and TN count rows, whatever their weights."
+_UNANSWERED = "Predictions with no usable answer, which count against the model:"
 _MARK = "*"
 _DOUBTED = f"A figure marked {_MARK} could be off by more than its 95% bounds:"
 _ESTIMATED = (
@@ -51,6 +52,23 @@ def print_report(report: Report, console: Console) -> None:
     else:
         _print_counted(console, report, _COUNTED if estimates else "")
         _print_estimates(console, estimates)
+    _print_table(
+        console,
+        "model version window predictions unanswered share",
+        (
+            (
+                row.model,
+                row.version,
+                row.window,
+                row.predictions,
+                row.unanswered,
+                row.unanswered / row.predictions,
+            )
+            for row in report.unanswered
+            if row.unanswered
+        ),
+        _UNANSWERED,
+    )
     _print_table(
         console,
         "alert model version class segment began fired resolved figure floor ceiling where likely_cause",

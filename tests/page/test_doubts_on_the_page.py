@@ -1,5 +1,7 @@
 """Figures in doubt, and scores that were misread, in a browser."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -50,3 +52,9 @@ def test_sound_figures_have_no_mark_and_reversed_scores_have_a_notice(tab, repla
     expect(tab.locator("#areas")).to_contain_text("ROC AUC 0.000.")
     expect(tab.locator("#doubt")).to_be_hidden()
     assert "*" not in tab.inner_text("main")
+
+
+def test_the_share_of_unanswered_predictions_is_shown(tab, replayed, capsys):
+    replayed(records((1, 1, 30), (0, 0, 40), ("timeout", 1, 10)), alerts=[])
+    expect(tab.locator("#unanswered")).to_contain_text("10 of 80 predictions (12.5%) had no usable answer")
+    assert re.search(r"all +80 +10 +0\.125", capsys.readouterr().out)

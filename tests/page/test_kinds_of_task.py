@@ -35,7 +35,7 @@ def scored(truth, predicted, weight=None, where=slice(None)):
 
 
 def tiles(tab):
-    return [float(tab.text_content(f"#{name} .figure")) for name in FIGURES]
+    return [float(tab.text_content(f"#{name} .figure").removesuffix("*")) for name in FIGURES]
 
 
 def what_if(tab):
@@ -245,5 +245,5 @@ def test_unlisted_classes_are_neither_a_class_nor_right(tab, replayed, weighted)
     macro = precision_recall_fscore_support(
         truth, predicted, labels=["cat", "dog"], average="macro", sample_weight=weight
     )
-    assert ["macro", "", *(f"{figure:.3f}" for figure in macro[:3])] in rows(tab, "classes")
+    assert ["macro", "", *(f"{figure:.3f}*" for figure in macro[:3])] in rows(tab, "classes")
     expect_figures(pick_minutes(tab, time, 2, 7))

@@ -78,7 +78,8 @@ def records(shape):
 
 def expect_written(texts, values):
     """Each text is its value, to as many decimals as it has."""
-    for text, value in zip(texts, values, strict=True):
+    for marked, value in zip(texts, values, strict=True):
+        text = marked.removesuffix("*")
         if value is None:
             assert text == "\u2013"
         else:

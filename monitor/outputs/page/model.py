@@ -21,6 +21,7 @@ from monitor.outputs.report.model import (
     RuleStatus,
     SeriesFigures,
     Tradeoff,
+    Unanswered,
     Weights,
 )
 
@@ -78,6 +79,7 @@ class WindowView(Struct):
     classes: list[ClassView]  # as `ModelPage.classes`
     predictions: int = 0
     labelled: int = 0
+    unanswered: Unanswered | None = None  # only if there are some
     rank: Rank | None = None
     averages: list[AverageFigures] = field(default_factory=list)
     confusion: list[ConfusionCell] = field(default_factory=list)  # the classes that are not shown are as one

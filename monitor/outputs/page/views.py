@@ -160,6 +160,8 @@ def _add_model_rows(pages: Pages, report: Report, snapshot: Snapshot) -> None:
         if coverage.predicted in first_group:
             view.predictions += coverage.predictions
             view.labelled += coverage.labelled
+    for view, unanswered in _with_views(pages, report.unanswered):
+        view.unanswered = unanswered if unanswered.unanswered else None
     for view, rank in _with_views(pages, report.ranking):
         view.rank = rank
     for view, average in _with_views(pages, report.averages):

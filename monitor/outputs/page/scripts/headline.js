@@ -33,6 +33,11 @@ function drawHeadline(shown) {
   }
 }
 
+function drawUnanswered({ view: { unanswered: row } }) {
+  const share = row && Number(((100 * row.unanswered) / row.predictions).toPrecision(3));
+  fill("unanswered", row && `${count(row.unanswered)} of ${counted(row.predictions, "prediction")} (${share}%) had no usable answer. They count against the model.`);
+}
+
 // Why the headline metrics are marked. A period picked in a file has no rejections of its own.
 function drawDoubt({ model, span, className, ofClass }) {
   const { doubt } = span.step ? model.views.all.classes[model.classes.indexOf(className)].row : ofClass.row;

@@ -64,7 +64,8 @@ function keepRefreshing(current, onPage, onSilence) {
 // Draws the page, and redraws it when the reader chooses or new data comes.
 
 const SECTIONS = [
-  drawControls, drawMaturity, drawDoubt, drawIncident, drawHeadline, drawConfusion, drawSegments, drawThreshold, drawRanking, drawMistakes,
+  drawControls, drawMaturity, drawUnanswered, drawDoubt, drawIncident, drawHeadline, drawConfusion, drawSegments,
+  drawThreshold, drawRanking, drawMistakes,
 ];
 
 let page = JSON.parse(byId("data").textContent);
