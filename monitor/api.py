@@ -8,19 +8,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, Protocol, TypedDict, Unpack, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypedDict, Unpack
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec import inspect
+from numpy.typing import ArrayLike
 from pydantic import BaseModel
 from rich.console import Console
 
 from monitor.comparing import compare_source
 from monitor.config import Config, load_config
+from monitor.config.loading import overridden
 from monitor.decode import parse_time
 from monitor.errors import InputError
+from monitor.notebook import as_inputs, is_array, is_two_column_matrix, stacked
 from monitor.options import OPTIONS, config_overrides, worded_for_python
 from monitor.outputs.page import render_page
 from monitor.outputs.report import build_report, report_json
@@ -30,17 +33,15 @@ from monitor.outputs.report.periods import Bounds, parse_bounds
 from monitor.outputs.status import Status
 from monitor.outputs.terminal import print_report
 from monitor.replay import FileSource, replay_source
-from monitor.sources.files.opening import Input, MemoryTable
 
 __all__ = ["Comparison", "Evaluation", "compare", "evaluate"]
 
 
-@runtime_checkable
 class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-Data = str | os.PathLike[str] | ArrowStream
+Data = str | os.PathLike[str] | ArrowStream | Mapping[str, Any] | Sequence[Any] | ArrayLike
 Settings = str | os.PathLike[str] | Mapping[str, Any] | Config
 Time = str | int | float | date
 ClassName = str | int | float | bool
@@ -58,7 +59,7 @@ class Keywords(TypedDict, total=False):
     label: str | None
     label_id: str | Iterable[str] | None
     label_time: str | None
-    weight: str | None
+    weight: str | ArrayLike | None
     score_is: str | None
     date_order: str | None
     segments: str | Iterable[str] | None
@@ -125,18 +126,18 @@ def evaluate(
     config: Settings | None = None,
     **keywords: Unpack[Keywords],
 ) -> Evaluation:
-    """Runs `monitor replay` over files or tables, and returns its report.
+    """Runs `monitor replay` over files, tables or arrays, and returns its report.
 
     `predictions` and `labels` are paths, or tables with `__arrow_c_stream__`, such as pandas and polars
     frames. Leave `labels` out if each row has its label, or list one for each of the config's sources.
+    Both may also be arrays or lists, such as what `predict` or `predict_proba` returns and the true classes.
     `config` is a path, a dict or a `Config`. The keywords override it, and are `replay`'s flags, as in
     `score="p"`, `label="y"` and `segments=["country"]`; `start` and `end` bound the period.
 
     Raises `InputError` for bad input. A bad row is only counted, under `events.rejected`, and logged.
     """
     with _keywords_in_errors():
-        settings, as_of, bounds = _read_options(config, keywords)
-        source = _source(predictions, labels)
+        settings, source, as_of, bounds = _job(predictions, labels, config, keywords)
         return Evaluation(
             replay_source(settings, source, as_of, period=bounds if is_bounded(bounds) else None)
         )
@@ -157,13 +158,14 @@ def compare(
     """Runs `monitor compare`: is the candidate's `metric` at most `margin` below the baseline's?
 
     Each model is named as MODEL or MODEL:VERSION. `each` names a column, whose every value gets a verdict.
+    With an array of labels, `predictions` may be a dict with an array under each model's name.
     The other arguments are those of `evaluate`.
     Raises `InputError` for bad input or an unknown model, and never for a verdict.
     """
     with _keywords_in_errors():
-        settings, as_of, bounds = _read_options(config, keywords)
-        source = _source(predictions, labels)
-        question = Question(str(baseline), str(candidate), metric, margin, each)
+        models = str(baseline), str(candidate)
+        settings, source, as_of, bounds = _job(predictions, labels, config, keywords, models)
+        question = Question(*models, metric, margin, each)
         return compare_source(settings, source, question, bounds, as_of=as_of)
 
 
@@ -187,12 +189,53 @@ def _read_options(config: Settings | None, keywords: Mapping[str, Any]) -> tuple
     return _config(config, config_overrides(given)), watermark, parse_bounds(start, end, prefix="--")
 
 
-def _source(predictions: Data, labels: Data | Sequence[Data] | None) -> FileSource:
-    if isinstance(labels, list | tuple):
-        label_inputs = [_input(f"labels[{number}]", one) for number, one in enumerate(labels)]
-    else:
-        label_inputs = [] if labels is None else [_input("labels", labels)]
-    return FileSource(_input("predictions", predictions), label_inputs)
+def _binary_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any] | None]:
+    """For `predict_proba` of two classes: the keywords of a binary task, and the classes in their order."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    classes = _plain(given.get("classes"))
+    if not isinstance(classes, list) or len(classes) != 2 or given.get("multilabel"):
+        return given, None
+    del given["classes"]
+    sides: dict[str, Any] = {
+        side: _plain(given.pop(side)) for side in ("negative", "positive") if side in given
+    }
+    negative, positive = classes
+    if sides.get("positive") in (negative, [negative]) or sides.get("negative") in (positive, [positive]):
+        negative, positive = positive, negative
+    for side, name in (("negative", negative), ("positive", positive)):
+        if sides.get(side, name) not in (name, [name]):
+            raise InputError(f"--{side} must name one of the two --classes")
+    return given | {"negative": negative, "positive": positive}, classes
+
+
+class _Job(NamedTuple):
+    config: Config
+    source: FileSource
+    as_of: int | None
+    bounds: Bounds
+
+
+def _job(predictions: Any, labels: Any, config: Any, keywords: Any, models: Sequence[str] = ()) -> _Job:
+    """`predictions` may have an array under each of `models`."""
+    by_model = {}
+    if models and is_array(labels) and isinstance(predictions, Mapping) and predictions.keys() >= set(models):
+        by_model = {model: predictions[model] for model in models}
+    classes = None
+    if any(map(is_two_column_matrix, [predictions, *by_model.values()])):
+        keywords, classes = _binary_keywords(keywords)
+    weight = keywords["weight"] if is_array(keywords.get("weight")) else None
+    if weight is not None:
+        keywords = {**keywords, "weight": "weight"}
+    settings, as_of, bounds = _read_options(config, keywords)
+    if by_model:
+        arrays = {
+            settings.label_sources[0].fields.label: labels,
+            **({} if weight is None else {"weight": weight}),
+        }
+        predictions, labels = stacked(settings, by_model, arrays, classes)
+        weight = None
+    settings, scored, labelled = as_inputs(settings, predictions, labels, weight, classes)
+    return _Job(settings, FileSource(scored, labelled), as_of, bounds)
 
 
 def _refuse_unknown(keywords: Iterable[str]) -> None:
@@ -204,22 +247,9 @@ def _refuse_unknown(keywords: Iterable[str]) -> None:
             raise InputError(f"unknown keyword `{name}`; {advice}")
 
 
-def _input(role: str, data: object) -> Input:
-    if isinstance(data, str | os.PathLike):
-        return Path(data).expanduser()
-    if isinstance(data, ArrowStream):
-        return MemoryTable(f"{role} table", data)
-    raise InputError(
-        f"{role}: expected a path, or a table with `__arrow_c_stream__` such as a DataFrame, "
-        f"but got {type(data).__name__}"
-    )
-
-
 def _config(config: object, overrides: dict[str, Any]) -> Config:
     if isinstance(config, Config):
-        if not overrides:
-            return config
-        return load_config(_plain(config.model_dump(exclude_unset=True)), overrides, environ={})
+        return overridden(config, overrides) if overrides else config
     if isinstance(config, str | os.PathLike):
         return load_config(Path(config).expanduser(), overrides)
     if isinstance(config, Mapping | None):

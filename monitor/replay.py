@@ -2,10 +2,11 @@
 
 import logging
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol, Self
@@ -27,13 +28,14 @@ from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.metrics.curves import Areas, AreasByCurve, ExactAreas
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.errors import InputError
-from monitor.events import Events, Lost, Records, Stream, Unusable
+from monitor.events import Events, Lost, Reason, Records, Stream, Unusable
 from monitor.outputs.report.periods import Bounds, with_period
 from monitor.outputs.status import Reading, Status
 from monitor.sources import Subscription
 from monitor.sources.files import read_files
-from monitor.sources.files.file_events import label_files
-from monitor.sources.files.opening import Input, display_name
+from monitor.sources.files.file_events import check_paths, label_files
+from monitor.sources.files.opening import Input, display_name, rereadable
+from monitor.sources.files.survey import Survey, leaves_classes_open, survey
 from monitor.sources.kafka.reader import KafkaReader, faults_explained
 from monitor.sources.registry import transcoder_for
 from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down, wall_clock
@@ -57,6 +59,10 @@ class EventSource(Protocol):
     deleted_before: int | None = None
     """Set if wanted records from before this time may have been deleted."""
 
+    def opened(self, config: Config) -> AbstractContextManager[Config]:
+        """The config to read with: this one, with whatever it leaves to the source."""
+        return nullcontext(config)
+
     def origin(self, stream: Stream) -> str:
         """What an error calls the place that this stream is read from."""
 
@@ -66,6 +72,13 @@ class EventSource(Protocol):
         """The accepted events, in any order. The rest are counted in `intake`. May raise `MonitorError`."""
 
 
+class _MoreClasses(Exception):
+    """A file that began as binary is not, so the replay must start again."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+
 class FileSource(EventSource):
     """`labels` is one file, or one for each of the config's sources. With none, each row holds both sides."""
 
@@ -73,19 +86,60 @@ class FileSource(EventSource):
         self._predictions, self._labels = predictions, label_files(labels)
         self.layout = Layout.APART if self._labels else Layout.ROWS
         self.names = tuple(map(_name_of, (predictions, *self._labels)))
+        self._survey: Survey | None = None
+
+    @contextmanager
+    def opened(self, config: Config) -> Iterator[Config]:
+        inputs = [self._predictions, *self._labels]
+        check_paths(config, self._predictions, self._labels)
+        with ExitStack() as stack:
+            surveyed = inputs if leaves_classes_open(config) else inputs[:1]
+            copies = {one: stack.enter_context(rereadable(one)) for one in dict.fromkeys(surveyed)}
+            self._predictions, *self._labels = (copies.get(one, one) for one in inputs)
+            self._survey = survey(config, self._predictions, self._labels)
+            yield self._survey.config
 
     def origin(self, stream: Stream) -> str:
         apart = stream is Stream.LABELS and self._labels
-        return ", ".join(map(str, self._labels if apart else [self._predictions]))
+        return ", ".join(map(display_name, self._labels if apart else [self._predictions]))
 
     def events(
         self, config: Config, intake: Intake, on_progress: Callable[[float], None]
     ) -> Iterator[Events]:
+        found = self._survey or Survey(config)
         read = read_files(
-            config, intake, self._predictions, self._labels, now=wall_clock(), on_progress=on_progress
+            config,
+            intake,
+            self._predictions,
+            self._labels,
+            now=wall_clock(),
+            on_progress=on_progress,
+            class_columns=found.class_columns,
         )
-        yield from read
+        accepted: Counter[Stream] = Counter()
+        for events in read:
+            accepted[events.stream] += len(events.time)
+            yield events
         self.timed = read.timed
+        if found.provisional and intake.rejected[Stream.LABELS, Reason.BAD_LABEL] > intake.empty_labels:
+            self._survey = survey(config, self._predictions, self._labels, whole=True)
+            if self._survey.config.classes:
+                log.warning(
+                    "later rows hold more classes, so the replay starts again and rejects none of them"
+                )
+                raise _MoreClasses(self._survey.config)
+        if found.note:
+            intake.warnings["classes_from_file"] = found.note
+        for stream in (Stream.PREDICTIONS, Stream.LABELS):
+            self._require_most_rows(stream, accepted[stream], intake)
+
+    def _require_most_rows(self, stream: Stream, accepted: int, intake: Intake) -> None:
+        rejected = sum(count for (side, _), count in intake.rejected.items() if side == stream)
+        unusable = rejected - (intake.empty_labels if stream is Stream.LABELS else 0)
+        if 0 < accepted < unusable:
+            share = f"{unusable:,} of {unusable + accepted:,}"
+            problem = f"{self.origin(stream)}: most of the {stream} cannot be used ({share})"
+            raise InputError("\n".join([problem, *intake.explain()]))
 
 
 class TopicSource(EventSource):
@@ -297,6 +351,25 @@ def replay_source(
     period: Bounds | None = None,
 ) -> Status:
     """`inspect` is given the join and the final snapshot, while the join's scratch rows still exist."""
+    replayed = partial(
+        _replay, source=source, as_of=as_of, on_progress=on_progress, inspect=inspect, period=period
+    )
+    with source.opened(config) as task:
+        try:
+            return replayed(task)
+        except _MoreClasses as found:
+            task = found.config
+        return replayed(task)
+
+
+def _replay(
+    config: Config,
+    source: EventSource,
+    as_of: int | None,
+    on_progress: Callable[[float], None],
+    inspect: Callable[[OfflineJoin, Snapshot], None] | None,
+    period: Bounds | None,
+) -> Status:
     if as_of is None:
         as_of = source.complete_until
     intake = Intake(dates_losses=True)

@@ -65,7 +65,7 @@ def test_the_environment_overrides_the_file(load):
         ("threshold: 50", "threshold: Input should be less than or equal to 1"),
         ("threshold: nan", "threshold: "),
         ("positive: spam", "negative: set it with `positive`"),
-        ("positive: 0", "'0' names two classes"),
+        ("{positive: 0, negative: 0}", "'0' names two classes"),
         ("classes: [a, A]", "classes: 'A' names two classes"),
         ("windows: [60m, 1h]", "windows: two have the same length"),
         ("windows: [5m, all]", r"windows\[1\]: 'all' is not a duration"),

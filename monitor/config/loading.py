@@ -37,6 +37,11 @@ def load_config(
         raise InputError("\n".join(f"{place}: {problem}" for problem in problems)) from None
 
 
+def overridden(config: Config, overrides: Tree) -> Config:
+    """Unlike a copy, it is checked again, and its defaults follow the new keys."""
+    return load_config(config.model_dump(exclude_unset=True, by_alias=True), overrides, environ={})
+
+
 def given_keys(path: Path | Tree | None, environ: Mapping[str, str] = os.environ) -> Tree:
     """What the user set, unchecked, and with its secrets."""
     written = path if isinstance(path, dict) else _from_file(path) if path else {}
@@ -84,7 +89,7 @@ def _merged(base: Tree, over: Tree) -> Tree:
         under = base.get(key)
         if isinstance(value, dict) and isinstance(under, dict):
             merged[key] = _merged(under, value)
-        elif isinstance(value, dict) and isinstance(under, list) and key == "labels":
+        elif isinstance(value, dict) and isinstance(under, list | tuple) and key == "labels":
             # A flag or a variable sets its key in every source.
             merged[key] = [_merged(one, value) if isinstance(one, dict) else one for one in under]
         else:

@@ -26,7 +26,7 @@ MAX_CLASSES = 1000
 MAX_MULTILABEL_CLASSES = 100
 MAX_TOPICS = 32  # an event's place has five bits for its topic
 DEFAULT_THRESHOLD = 0.5
-MAX_SERIES = 50_000
+DEFAULT_MAX_SERIES, MAX_SERIES = 1000, 50_000
 MAX_CLASS_SERIES = 250_000  # each is a row of every window in the report
 
 
@@ -123,11 +123,26 @@ class TaskConfig(Section):
         default=("5m", "1h", "24h"), max_length=12
     )
     history: HistorySection = HistorySection()
-    max_series: int = Field(default=1000, ge=1, le=MAX_SERIES)
+    max_series: int = Field(default=DEFAULT_MAX_SERIES, ge=1, le=MAX_SERIES)
     alerts: tuple[Rule, ...] = Field(default=DEFAULT_RULES, max_length=100)
     accepted: tuple[Accepted, ...] = Field(default=(), max_length=1000)
     tradeoff: TradeoffSection = TradeoffSection()
     page: PageSection = PageSection()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_follow_the_classes(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        implied: dict[str, Any] = {}
+        classes, positive = given.get("classes"), given.get("positive")
+        if isinstance(classes, list | tuple | dict) and len(classes) * DEFAULT_MAX_SERIES > MAX_CLASS_SERIES:
+            implied["max_series"] = max(1, MAX_CLASS_SERIES // len(classes))
+        if [
+            canonical(str(one)) for one in (positive if isinstance(positive, list | tuple) else [positive])
+        ] == ["0"]:
+            implied["negative"] = ("1",)
+        return implied | given
 
     @cached_property
     def label_space(self) -> LabelSpace:

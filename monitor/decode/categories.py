@@ -63,10 +63,10 @@ class ClassReader:
             index = self._index(id_text(value)[: MAX_NAME_LENGTH + 1])
         if index is not None:
             return index
-        return UNLISTED_CLASS if _could_be_class(text) else UNFIT_CLASS
+        return UNLISTED_CLASS if could_be_class(text) else UNFIT_CLASS
 
 
-def _could_be_class(text: str) -> bool:
+def could_be_class(text: str) -> bool:
     if len(text) > MAX_NAME_LENGTH or text.lower() in NEVER_NAMES or text.lower() == "nan":
         return False
     return not is_structure(text)

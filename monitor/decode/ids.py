@@ -28,7 +28,8 @@ _SPELLINGS = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 # The spreadsheet's E+, or the six digits of printf's %g. R's 1.2e+12 is exact.
-_SHORTENED = re.compile(r"E\+|\.\d{5}e\+")
+_SHORTENED = re.compile(r"E\+|[.,]\d{5}e\+")
+_WITH_DECIMAL_COMMA = re.compile(r"-?[1-9],\d+e\+\d{1,3}", re.IGNORECASE | re.ASCII)
 # For each byte, whether a null marker, in any case and with spaces around it, can start or end with it.
 _CHARACTERS = [chr(byte).lower().strip() for byte in range(256)]
 _OPENS_NULL = np.array([any(text[:1] == character for text in NO_IDS) for character in _CHARACTERS])
@@ -107,15 +108,23 @@ def suspects(text: bytes, bounds: Ints, gap: int) -> Ints:
     return np.flatnonzero(odd | (b"=" in text))
 
 
+def is_no_id(value: Any) -> bool:
+    text = as_text(value)
+    return text is not None and text.strip().lower() in NO_IDS
+
+
 def id_text(value: Any) -> str:
     """The normal form, which is empty for what is no id."""
     if isinstance(value, Respelled):
         return value
     text = "" if type(value) is bool or value in _INFINITE else as_text(value) or ""
-    if len(text) > MAX_ID_LENGTH or text.strip().lower() in NO_IDS:
+    if len(text) > MAX_ID_LENGTH or is_no_id(text):
         return ""
     if isinstance(value, (Number, float)):
         return _whole_number(text)
+    if _WITH_DECIMAL_COMMA.fullmatch(text):
+        lost = _whole_number(text)
+        return lost if isinstance(lost, LostId) else text
     match = _SPELLINGS.fullmatch(text)
     if not match:
         return text
@@ -128,7 +137,8 @@ def id_text(value: Any) -> str:
 
 def _whole_number(text: str) -> str:
     """A float without its point and exponent, if it is whole."""
-    size, exponent = abs(float(text)), text.lower().partition("e")[2]
+    pointed = text.replace(",", ".")
+    size, exponent = abs(float(pointed)), text.lower().partition("e")[2]
     if text.endswith(ROUNDED):
         return LostId().because(text.removesuffix(ROUNDED), "a 32-bit float is exact only up to 2^24")
     # A decimal column also writes a fraction of zeros, but holds numbers that no float can.
@@ -136,7 +146,7 @@ def _whole_number(text: str) -> str:
         return LostId().because(text, "a 64-bit float, as in a spreadsheet, is exact only up to 2^53")
     if len(exponent) > 4:
         return text
-    number = Decimal(text)
+    number = Decimal(pointed)
     if number != int(number):
         return text
     if size >= 1e11 and _SHORTENED.search(text) and len(number.as_tuple().digits) <= number.adjusted():

@@ -41,6 +41,7 @@ class Intake:
         self.warnings: dict[str, str] = {}  # by code
         self.unusable: list[Unusable] = []  # until `take_unusable`
         self.answered = 0
+        self.empty_labels = 0  # rejected, though they only lack their value
         self.unanswered = 0  # predictions that were accepted as flagging nothing
         self.unknown_answers = 0  # those of them that held a value
         self.first_unanswered = ""  # its place and cause, preferring one that held a value

@@ -540,6 +540,7 @@ class LabelReader(StreamReader):
 
     def _leave_out_missing(self, missing: Mask, checks: RowChecks) -> None:
         if self._required:
+            self._intake.empty_labels += int(np.count_nonzero(missing & checks.accepted))
             checks.reject(missing, Reason.BAD_LABEL, lambda _: f"`{self._label.path}` is missing or empty")
         else:
             checks.skip(missing, Skip.UNLABELLED)

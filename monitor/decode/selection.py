@@ -28,7 +28,7 @@ from monitor.decode.columns import (
     as_list,
     take,
 )
-from monitor.decode.ids import item_id, read_ids
+from monitor.decode.ids import is_no_id, item_id, read_ids
 from monitor.decode.intake import Intake
 from monitor.decode.json_values import embedded, follow_all, unwrap_all
 from monitor.decode.values import MAX_ID_LENGTH, MAX_ITEMS, is_blank, is_null
@@ -93,9 +93,20 @@ class RowSelector:
         for field in fields:
             found = [batch.columns[part] for part in parts(field) if part in batch.columns]
             if found and field not in batch.columns:
-                meant = self.meant.get(field, ())
-                added[field] = first_filled(list(map(_plain, found)), meant) if len(found) > 1 else found[0]
+                added[field] = self._first_filled(field, found) if len(found) > 1 else found[0]
         return replace(batch, columns={**batch.columns, **added}) if added else batch
+
+    def _first_filled(self, field: Field, columns: list[Column]) -> list[Any]:
+        meant = self.meant.get(field, ())
+
+        def is_missing(value: Any) -> bool:
+            return value is None or (is_null(value) and canonical(value) not in meant)
+
+        gives_way = is_no_id if field.kind is FieldKind.ID else is_missing
+        first, *others = map(_plain, columns)
+        for other in others:
+            first = [b if gives_way(a) else a for a, b in zip(first, other, strict=True)]
+        return first
 
 
 def _unnumbered(section: StreamSection) -> set[str]:
@@ -108,14 +119,6 @@ def _unnumbered(section: StreamSection) -> set[str]:
 
 def parts(field: Field) -> list[Field]:
     return [Field(path, field.kind) for path in alternatives(field.path)]
-
-
-def first_filled(columns: list[list[Any]], meant: Collection[str] = ()) -> list[Any]:
-    first, *others = columns
-    for other in others:
-        pairs = zip(first, other, strict=True)
-        first = [b if a is None or (is_null(a) and canonical(a) not in meant) else a for a, b in pairs]
-    return first
 
 
 def _plain(column: Column) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -18,6 +19,7 @@ from monitor.decode.columns import Coded, Column, Field, FieldKind, RowBatch, Ty
 from monitor.decode.ids import CheckedIds, suspects
 from monitor.decode.json_values import follow_all, unwrap_all
 from monitor.decode.values import Number, bytes_text, narrow_number
+from monitor.errors import InputError
 from monitor.events import Floats
 from monitor.prefetch import prefetched
 from monitor.sources.files.reading import FileFault, ReadSizes, locate
@@ -62,7 +64,7 @@ def _rows_a_batch(metadata: Any, used: Collection[str], sizes: ReadSizes) -> int
 
 def read_table(data: object, fields: Collection[Field], sizes: ReadSizes) -> Iterator[RowBatch]:
     """`data` has `__arrow_c_stream__`."""
-    try:
+    with _table_faults():
         all_names, reader = _open(data, fields)
         names = reader.schema.names
         located = locate(fields, names)
@@ -75,6 +77,20 @@ def read_table(data: object, fields: Collection[Field], sizes: ReadSizes) -> Ite
         batches = (batch for part in parts for batch in part.to_batches())
         for batch in row_batches(batches, names, located, len(table)):
             yield replace(batch, names=all_names)
+
+
+def whole_table(name: str, data: object) -> Any:
+    try:
+        with _table_faults():
+            return pa.RecordBatchReader.from_stream(data).read_all()
+    except FileFault as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+@contextmanager
+def _table_faults() -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError, TypeError, ValueError, OverflowError) as error:
         raise FileFault(f"not readable as an Arrow table: {'; '.join(map(str, error.args))}") from None
 

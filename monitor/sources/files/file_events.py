@@ -21,6 +21,8 @@ from monitor.decode.times import ADVICE, UNREAD, TimeReader
 from monitor.decode.values import show
 from monitor.errors import InputError
 from monitor.events import Events, Ints, Mask, Stream
+from monitor.sources.files.class_columns import score_fields, with_score_lists
+from monitor.sources.files.decimal_marks import DecimalMarks
 from monitor.sources.files.opening import STANDARD_INPUT, Input, can_reread, display_name, read_batches
 from monitor.sources.files.reading import DEFAULT_SIZES, ReadSizes
 from monitor.units import NEVER
@@ -79,7 +81,6 @@ def _wanted(config: TaskConfig, reader: StreamReader) -> Iterator[Need]:
     essential = {
         "id": not reader.paired,
         "label": isinstance(section, LabelStream) and section.value is None,
-        "prediction": not (config.label_space.paired or decided),
     }
     if isinstance(section, LabelStream) and paths["time"] == config.predictions.fields.time:
         defaults["time"] = paths["time"]  # --time names it for both sides, though labels may have none
@@ -94,7 +95,7 @@ def _wanted(config: TaskConfig, reader: StreamReader) -> Iterator[Need]:
         for path in config.segments:
             yield Need((path,), "--segment (`segments`)")
         unnamed = all(paths[key] == defaults[key] for key in ("prediction", "score"))
-        if config.label_space.paired and unnamed and not decided:
+        if unnamed and not decided:
             either = f"{_setting(reader, 'prediction')} or {_setting(reader, 'score')}"
             yield Need((paths["prediction"], paths["score"]), either)
 
@@ -107,7 +108,7 @@ def list_columns(names: Sequence[str]) -> str:
 class EventFile:
     """Reads the first batch at once, so that a wrong column is reported before any long work.
 
-    A file of a higher `rank` wins a tie in time.
+    A file of a higher `rank` wins a tie in time. `class_columns` together make up `probabilities`.
     """
 
     def __init__(
@@ -118,6 +119,7 @@ class EventFile:
         readers: Sequence[StreamReader],
         sizes: ReadSizes,
         rank: int = 0,
+        class_columns: Sequence[str] = (),
     ) -> None:
         self.name = display_name(path)
         self.readers = readers
@@ -129,7 +131,12 @@ class EventFile:
         self._needs = [need for reader in readers for need in _needs(config, reader)]
         self._present: set[str] = set()
         decide_times_by_file(path, readers, sizes)
-        batches = read_batches(path, dict.fromkeys(f for reader in readers for f in reader.fields), sizes)
+        fields = [*(field for reader in readers for field in reader.fields), *score_fields(class_columns)]
+        weights = (part for one in readers for part in alternatives(one.section.fields.weight or "") if part)
+        self._marks = DecimalMarks(score_fields(list(weights)))
+        batches = read_batches(path, dict.fromkeys(fields), sizes)
+        if class_columns and (gathered := config.predictions.fields.probabilities):
+            batches = (with_score_lists(batch, class_columns, gathered) for batch in batches)
         first = next(batches)
         self._batches = chain(iter([first]), batches)  # unlike a list, its iterator lets the first one go
         self._whole_rows = _whole_row_reader(path, first, sizes)
@@ -143,7 +150,7 @@ class EventFile:
         timeline = self._intake.timeline
         for batch in self._batches:
             self._check_columns(batch)
-            batch = batch.within(self.name, self._first_place)
+            batch = self._marks.resolved(batch.within(self.name, self._first_place))
             self._intake.reject_broken(self.readers[0].stream, batch)
             for piece in self._budget.cut_batch(batch if self.times else batch.dated(self.undated)):
                 read = read_events(self.readers, piece, now)
@@ -209,16 +216,18 @@ def read_files(
     now: int,
     on_progress: Callable[[float], None],
     sizes: ReadSizes = DEFAULT_SIZES,
+    class_columns: Sequence[str] = (),
 ) -> FileEvents:
     """`labels` has a file for each source, or one that all read. Without it, each row holds both sides.
 
     Both this call and iterating may raise InputError.
     """
     paths: list[Input] = label_files(labels)
-    _check_paths(config, predictions, paths)
+    check_paths(config, predictions, paths)
     paired = not paths
 
     opened = partial(EventFile, config, intake, sizes=sizes)
+    open_predictions = partial(opened, predictions, class_columns=class_columns)
     sources = config.label_sources
     predictor = PredictionReader(config, intake, paired=paired)
     labellers = [LabelReader(config, intake, number, paired=paired) for number in range(len(sources))]
@@ -226,13 +235,13 @@ def read_files(
         if path == predictions and not (labeller.section.where or config.predictions.where):
             labeller.make_optional()
     if paired:
-        files = [opened(predictions, [predictor, *labellers])]
+        files = [open_predictions([predictor, *labellers])]
     elif len(paths) == 1:
-        files = [opened(predictions, [predictor]), opened(paths[0], labellers)]
+        files = [open_predictions([predictor]), opened(paths[0], labellers)]
     else:
         # A tie in time is broken as it is in Kafka, by the topics' names.
         order = sorted(range(len(sources)), key=lambda number: max(sources[number].topic))
-        files = [opened(predictions, [predictor])]
+        files = [open_predictions([predictor])]
         files += [opened(path, [labellers[n]], rank=order.index(n)) for n, path in enumerate(paths)]
     for file in files[1:] or files:
         _align_times(files[0], file)
@@ -246,7 +255,7 @@ def label_files(labels: AnyInput | Sequence[AnyInput] | None) -> list[AnyInput]:
     return list(labels) if isinstance(labels, Sequence) else [labels]
 
 
-def _check_paths(config: TaskConfig, predictions: Input, labels: Sequence[Input]) -> None:
+def check_paths(config: TaskConfig, predictions: Input, labels: Sequence[Input]) -> None:
     if [predictions, *labels].count(STANDARD_INPUT) > 1:
         raise InputError("only one of the files can be standard input")
     sources = config.label_sources

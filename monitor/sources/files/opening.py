@@ -47,7 +47,18 @@ class MemoryTable:
         return self.name
 
 
-Input = Path | MemoryTable
+@dataclass(frozen=True)
+class SavedStream:
+    """What standard input or a pipe held, in a scratch file."""
+
+    name: str
+    path: Path
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Input = Path | MemoryTable | SavedStream
 
 
 def display_name(path: Input) -> str:
@@ -57,7 +68,30 @@ def display_name(path: Input) -> str:
 def can_reread(path: Input) -> bool:
     if isinstance(path, MemoryTable):
         return isinstance(path.data, Sized)  # a stream of batches has no length
+    if isinstance(path, SavedStream):
+        return True
     return not (path == STANDARD_INPUT or path.is_fifo() or path.is_char_device())
+
+
+@contextmanager
+def rereadable(path: Input) -> Iterator[Input]:
+    """The input itself, or a copy of one that can be read only once."""
+    if isinstance(path, SavedStream) or can_reread(path):
+        yield path
+    elif isinstance(path, MemoryTable):
+        from monitor.sources.files.arrow import whole_table
+
+        yield MemoryTable(path.name, whole_table(path.name, path.data))
+    else:
+        with tempfile.TemporaryDirectory(prefix="monitor-input-") as folder:
+            saved = SavedStream(display_name(path), Path(folder, path.name))
+            with _faults_named(saved.name), saved.path.open("wb") as copy, ExitStack() as stack:
+                shutil.copyfileobj(_opened(path, stack), copy)
+            yield saved
+
+
+def _opened(path: Path, stack: ExitStack) -> BinaryIO:
+    return sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
 
 
 def read_batches(
@@ -70,6 +104,8 @@ def read_batches(
 
             yield from read_table(path.data, fields, sizes)
             return
+        if isinstance(path, SavedStream):
+            path = path.path
         parts = None if path == STANDARD_INPUT else find_parts(path)
         yield from _read_parts(parts, fields, sizes) if parts else _read_file(path, fields, sizes)
 
@@ -110,7 +146,7 @@ def _read_parts(parts: list[Path], fields: Collection[Field], sizes: ReadSizes) 
 
 def _read_file(path: Path, fields: Collection[Field], sizes: ReadSizes) -> Iterator[RowBatch]:
     with ExitStack() as stack:
-        raw = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
+        raw = _opened(path, stack)
         size = os.fstat(raw.fileno()).st_size if raw.seekable() and path != STANDARD_INPUT else 0
         for batch in _read_by_format(path, raw, fields, sizes, stack):
             yield batch if batch.progress or not size else replace(batch, progress=raw.tell() / size)

@@ -1,0 +1,76 @@
+"""Weights such as 2.400, which is 2400 in a file that writes decimal commas."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+from monitor.decode.columns import Field, FieldKind, RowBatch, Typed, as_list
+from monitor.errors import InputError
+
+_GROUPED = re.compile(r"\+?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+_EITHER = re.compile(r"\+?[1-9]\d{0,2}[.,]\d{3}")
+_FRACTION = re.compile(r"\+?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+(?=,))([.,])\d+(?:[eE][-+]?\d+| ?%)?")
+
+
+class DecimalMarks:
+    """Reads one file's weights by the decimal mark that they show, or else that its scores show."""
+
+    def __init__(self, weights: Collection[Field]) -> None:
+        self._weights = weights
+        self._in_scores: set[str] = set()
+        self._in_weights: dict[Field, set[str]] = {field: set() for field in weights}
+        self._taken_for_fraction: dict[Field, str] = {}  # the place and value of the first such weight
+
+    def resolved(self, batch: RowBatch) -> RowBatch:
+        """Raises `InputError` where the file leaves a weight ambiguous."""
+        if not self._weights:
+            return batch
+        for field in batch.columns:
+            if field.kind is FieldKind.SCORE and field not in self._weights and not self._in_scores:
+                self._in_scores = _marks(_texts(batch, field))
+        read = {field: self._read(batch, field) for field in self._weights if field in batch.columns}
+        return replace(batch, columns=batch.columns | {f: cells for f, cells in read.items() if cells})
+
+    def _read(self, batch: RowBatch, field: Field) -> list[Any] | None:
+        """None if the column is right as it is."""
+        texts = _texts(batch, field)
+        self._in_weights[field] |= _marks(texts)
+        marks = self._in_weights[field] or self._in_scores
+        grouped = set(filter(_GROUPED.fullmatch, texts))
+        if marks == {","}:
+            if field in self._taken_for_fraction:
+                raise _ambiguous(self._taken_for_fraction[field])
+            plain = {text: text.replace(".", "").replace(",", ".") for text in grouped}
+            plain |= {text: text.replace(",", ".") for text in filter(_EITHER.fullmatch, texts - grouped)}
+            return [plain.get(v, v) if type(v) is str else v for v in as_list(batch.columns[field])]
+        if grouped and field not in self._taken_for_fraction:
+            row, text = next(
+                (row, v)
+                for row, v in enumerate(as_list(batch.columns[field]))
+                if type(v) is str and v in grouped
+            )
+            self._taken_for_fraction[field] = f"{batch.locate(row)}: `{field.path}`: {text!r}"
+        # What writes 600 would write 2.4, and what writes 2.400 would write 600.000.
+        padded = any(text.endswith("0") for text in grouped) and any(map(str.isdecimal, texts))
+        if grouped and (len(marks) > 1 or (padded and not marks)):
+            raise _ambiguous(self._taken_for_fraction[field])
+        return None
+
+
+def _texts(batch: RowBatch, field: Field) -> set[str]:
+    """A JSON number is no text, and has only one reading."""
+    column = batch.columns[field]
+    return set() if isinstance(column, Typed) else {v for v in as_list(column) if type(v) is str}
+
+
+def _marks(texts: Iterable[str]) -> set[str]:
+    fractions = filter(None, map(_FRACTION.fullmatch, texts))
+    return {match[1] for match in fractions if not _EITHER.fullmatch(match[0])}
+
+
+def _ambiguous(weight: str) -> InputError:
+    return InputError(
+        f"{weight} could have a decimal point or a thousands separator; "
+        "write the weights with one decimal mark, and with no thousands separators"
+    )
