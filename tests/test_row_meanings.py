@@ -74,6 +74,11 @@ def test_a_record_that_is_no_prediction_is_rejected(record):
     assert feed.rejected == {"bad_prediction": 2}
 
 
+def test_a_model_without_versions_may_fail_beside_one_that_has_them(run):
+    report = run(both="model,version,prediction,label\na,7,1,1\nb,,1,1\nb,,,1\n")
+    assert cells(row_of(report, model="b")) == (1, 0, 1, 0)
+
+
 def test_unknown_answers_can_be_rejected_and_empty_ones_still_count():
     feed = Feed(unknown_classes="reject")
     assert feed.predictions({"id": 1, "prediction": "oops"}, {"id": 2, "prediction": None}).ids == ["2"]

@@ -339,7 +339,7 @@ class PredictionReader(StreamReader):
         decide = self._read_multilabel if self._config.label_space.multilabel else self._read_decisions
         answers = decide(batch, checks)
         value, score = answers.value, answers.score
-        blank = self._blanks.of_the_model(batch, answers.blank & checks.accepted)
+        blank = self._blanks.of_the_model(batch, answers.blank, checks.accepted)
         checks.reject(answers.blank & ~blank, Reason.BAD_PREDICTION, lambda _: self._undecided())
         weight = self._read_weights(batch, checks)
         names = self._read_names(batch, checks)

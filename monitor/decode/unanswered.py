@@ -6,10 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from monitor.config.streams import ITEM, alternatives
-from monitor.decode.categories import NEVER_NAMES
+from monitor.decode.categories import NEVER_NAMES, rows_where
 from monitor.decode.columns import Field, RowBatch, as_coded, take
 from monitor.decode.values import as_text
 from monitor.events import Mask
+
+
+def _is_name(value: object) -> bool:
+    return (as_text(value) or "").strip().lower() not in NEVER_NAMES
 
 
 class BlankAnswers:
@@ -21,24 +25,25 @@ class BlankAnswers:
     def __init__(self, answers: Sequence[Field], makers: Sequence[Field], *, paired: bool) -> None:
         self._answers, self._makers, self._paired = answers, makers, paired
         self._named: set[Field] = set()  # the `makers` for which some record has had a value
+        self._optional: set[Field] = set()  # and those for which some answer has had none
         paths = [path for field in answers for path in alternatives(field.path)]
         self._whole_item = ITEM in paths
         keys = "|".join(re.escape(key) for path in paths for key in path.removeprefix(ITEM).split(".") if key)
         self._null = re.compile(rf'[".](?:{keys})\\*"\s*:\s*(?:null|NaN|\[\s*\])'.encode())
 
-    def of_the_model(self, batch: RowBatch, blank: Mask) -> Mask:
+    def of_the_model(self, batch: RowBatch, blank: Mask, accepted: Mask) -> Mask:
         """Those of the `blank` rows that are predictions. It must see every batch."""
-        blank = blank.copy()
+        answered, blank = accepted & ~blank, accepted & blank
         for field in self._makers:
-            if field in batch.columns and (blank.any() or field not in self._named):
-                column = as_coded(batch.columns[field], len(batch))
-                texts = ((as_text(value) or "").strip().lower() for value in column.values)
-                named = np.array([text not in NEVER_NAMES for text in texts], np.bool_)[column.codes]
+            known = field in self._named
+            if field not in self._optional and (blank.any() or not known):
+                named = rows_where(as_coded(batch.columns.get(field), len(batch)), _is_name)
                 if named.any():
                     self._named.add(field)
+                if (answered & ~named).any():
+                    self._optional.add(field)
+                if field in self._named - self._optional:
                     blank &= named
-            if field in self._named and field not in batch.columns:
-                blank[:] = False
         if blank.any():
             blank[blank] = self._have_the_field(batch, blank)
         return blank

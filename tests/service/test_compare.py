@@ -45,4 +45,4 @@ def test_the_service_counts_unusable_predictions_against_their_model(broker, top
         return status, round(json.loads(capsys.readouterr().out or "{}").get("difference") or 0, 3)
 
     with monitor:
-        wait_until(lambda: answer() == (3, -0.333), 30, "the service's verdict")
+        wait_until(lambda: answer() == (3, -0.2), 30, "the service's verdict")

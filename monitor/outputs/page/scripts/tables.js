@@ -14,7 +14,7 @@ function drawConfusion(shown) {
     : [view.rank?.accuracy, view.rank?.majority_accuracy];
   fill("accuracy", accuracy !== undefined && `${page.weighted ? "Weighted accuracy" : "Accuracy"} is ${ratio(accuracy)}; always guessing the commonest class would score ${ratio(majority)}.`,
     page.paired && doubtMark(ofClass.row, "accuracy"),
-    accuracy !== undefined && !page.paired && model.classes.length === page.class_count && gridOf(shown, "count").at(-1).at(-1) > 0 && " Both take all unlisted classes for one.");
+    accuracy !== undefined && !page.paired && model.classes.length === page.class_count && gridOf(shown, "count").at(-1).at(-1) > 0 && " An unlisted class is never a hit.");
 }
 
 // Shaded by the share of the true class; the root keeps a rare mistake visible.
