@@ -43,6 +43,7 @@ def test_unlisted_labels_mark_their_class_and_the_averages(tab, replayed):
     assert shown["cat"] == ["0.500*", "1.000", "0.667*"]
     assert shown["dog"] == ["1.000"] * 3
     assert shown["macro"] == ["0.750*", "1.000", "0.833*"]
+    expect(tab.locator("#accuracy")).to_contain_text("Accuracy is 0.667*; always")
     expect(tab.locator("#classes-doubts")).to_contain_text("33.3% of the labels count as __other__")
 
 

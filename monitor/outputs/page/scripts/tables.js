@@ -12,8 +12,8 @@ function drawConfusion(shown) {
   const [accuracy, majority] = page.paired
     ? [ofClass.row.accuracy, majorityAccuracy(weightsOf(ofClass.row))]
     : [view.rank?.accuracy, view.rank?.majority_accuracy];
-  fill("accuracy", accuracy !== undefined && `${page.weighted ? "Weighted accuracy" : "Accuracy"} is ${ratio(accuracy)}; always guessing the commonest class would score ${ratio(majority)}.`,
-    page.paired && doubtMark(ofClass.row, "accuracy"),
+  fill("accuracy", accuracy !== undefined && `${page.weighted ? "Weighted accuracy" : "Accuracy"} is ${ratio(accuracy)}`,
+    accuracy !== undefined && [doubtMark(page.paired ? ofClass.row : view.rank, "accuracy"), `; always guessing the commonest class would score ${ratio(majority)}.`],
     accuracy !== undefined && !page.paired && model.classes.length === page.class_count && gridOf(shown, "count").at(-1).at(-1) > 0 && " An unlisted class is never a hit.");
 }
 
