@@ -173,7 +173,7 @@ def test_every_list_is_a_table_with_the_same_columns_when_empty(report):
             table = report.table(name)
             assert (len(table), table.schema) == (len(rows), small.table(name).schema)
             assert len(table.to_pandas()) == len(pl.DataFrame(table)) == len(rows)
-    series = report.table("series").drop_columns("weighted")
+    series = report.table("series").drop_columns(["weighted", "doubt"])
     assert series.to_pylist(maps_as_pydicts="strict") == whole["series"]
     with pytest.raises(monitor.InputError, match=r"no list 'events'; its lists are .*series"):
         report.table("events")
