@@ -106,10 +106,13 @@ def test_the_service_names_two_classes_that_are_swapped(tmp_path):
         assert "`[a, d, c, b]`" in service_warnings(driver)["classes_out_of_order"]
 
 
-@pytest.mark.parametrize("spelling", ["narrow", "spread", "hard"])
+@pytest.mark.parametrize("spelling", ["narrow", "spread", "hard", "two values"])
 def test_the_service_says_when_bins_hide_the_ranking(tmp_path, spelling):
     score, truth = binary()
-    score = {"narrow": 0.7 + score / 200, "spread": score, "hard": score.round()}[spelling]
+    hard = score.round()
+    score = {"narrow": 0.7 + score / 200, "spread": score, "hard": hard, "two values": 0.1 + 0.8 * hard}[
+        spelling
+    ]
     with closing(Driver(tmp_path, alerts=[])) as driver:
         driver.feed(scored(score, truth), START + MINUTE)
         assert list(service_warnings(driver)) == ["scores_in_one_bin"] * (spelling == "narrow")

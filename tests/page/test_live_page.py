@@ -14,8 +14,11 @@ FLOOR = [{"metric": "precision", "below": 0.6}]
 
 
 def two_models(time=START):
-    good = pairs(confusion(tp=90, fp=10), time, "g", model="good", score=0.9)
-    return good + pairs(confusion(tp=70, fp=30), time, "f", model="fair", score=0.7)
+    events = []
+    for model, hits, score in (("good", 90, 0.9), ("fair", 70, 0.7)):
+        events += pairs(confusion(tp=hits), time, f"{model}-hit", model=model, score=score)
+        events += pairs(confusion(fp=100 - hits), time, f"{model}-miss", model=model, score=score - 0.15)
+    return events
 
 
 def test_a_refresh_keeps_the_selection_slider_and_scroll(tab, live, drive, server):

@@ -84,6 +84,11 @@ class Curve:
         tied = _in_bins(self.tp)[1:-1].astype(np.float64) @ _in_bins(self.fp)[1:-1]
         return float(tied / self.tp[0] / self.fp[0]) if self.tp[0] and self.fp[0] else 0
 
+    def crowded_share(self) -> float:
+        """The most of those pairs that lie within a few neighbouring bins."""
+        tp, fp = (np.convolve(_in_bins(side)[1:-1], np.ones(_NEIGHBOURS)) for side in (self.tp, self.fp))
+        return float((tp * fp).max() / self.tp[0] / self.fp[0]) if self.tp[0] and self.fp[0] else 0
+
     @property
     def outcomes(self) -> int:
         return int(self.tp_count[0] + self.fp_count[0])
@@ -117,6 +122,7 @@ class Curve:
         return precision
 
 
+_NEIGHBOURS = 4
 _ANY = np.ones(len(EDGES), bool)
 
 

@@ -11,6 +11,7 @@ from monitor.events import Floats, Ints
 
 _PRIOR_ROWS = 2  # added to each true class, so that one with few labels says little
 _LEAST_GAIN = 0.2  # in the mean recall of the classes that move
+_REVERSED_AREA = 0.4  # nearer to a half, the other way round would be hardly better
 _EVIDENCE = math.log(1000)
 _INERTIA = 0.05  # of recall, which a class must gain before it is moved
 
@@ -61,7 +62,7 @@ def is_reversed(curve: Curve) -> bool:
         return False
     edge = int(np.argmax(fp / fp[0] - tp / tp[0]))
     cases, hits = np.array([tp[0], fp[0]]), np.array([tp[edge], fp[0] - fp[edge]])
-    return _fits_far_better(hits, cases - hits, cases) and (curve.areas().roc_auc or 0) < 1 / 2
+    return _fits_far_better(hits, cases - hits, cases) and (curve.areas().roc_auc or 0) < _REVERSED_AREA
 
 
 def _fits_far_better(hits: Floats | Ints, hits_then: Floats | Ints, cases: Floats | Ints) -> bool:

@@ -9,6 +9,7 @@ from monitor.outputs.report.model import Warning
 
 _MOST_NAMED = 30
 _MOSTLY_TIED = 0.2  # of the pairs, which leaves ROC AUC open by 0.1 either way
+_CROWDED = 0.5
 _LEAST_OF_EACH = 10
 _NOTABLE_AREA = 0.02
 
@@ -32,7 +33,9 @@ def score_warning(subject: str, curve: Curve, exact: Areas | None, space: LabelS
     tied = curve.tied_share()
     if tied < _MOSTLY_TIED or min(curve.tp_count[0], curve.fp_count[0]) < _LEAST_OF_EACH:
         return None
-    if exact and abs(area - binned) < _NOTABLE_AREA:
+    # Bins cannot tell close scores from equal ones, so crowds that lie far apart are taken for equal.
+    hidden = abs(area - binned) >= _NOTABLE_AREA if exact else curve.crowded_share() > _CROWDED
+    if not hidden:
         return None
     effect = f"ROC AUC may be anywhere from {binned - tied / 2:.3f} to {binned + tied / 2:.3f}, and "
     effect += "average precision, the curve and the advice are as coarse. `monitor replay` gives exact areas."
