@@ -192,7 +192,11 @@ class TaskConfig(Section):
 
     @property
     def weighted(self) -> bool:
-        return bool(self.predictions.fields.weight or any(one.fields.weight for one in self.label_sources))
+        return bool(self.predictions.fields.weight) or self.labels_are_weighted
+
+    @property
+    def labels_are_weighted(self) -> bool:
+        return any(source.fields.weight for source in self.label_sources if not source.is_proxy)
 
     def threshold_of(self, index: int) -> float:
         """For a class of `label_space`."""
@@ -283,6 +287,8 @@ class TaskConfig(Section):
             check_constant(self.label_key(number), source, self.label_space)
             if source in self.label_sources[:number]:
                 raise ValueError(f"{self.label_key(number)}: this source is listed twice")
+        if all(source.is_proxy for source in self.label_sources):
+            raise ValueError("labels: a proxy only narrows what true labels tell, so list a source of those")
         if len(self.stream_topics) > MAX_TOPICS:
             raise ValueError(f"labels: predictions and labels may have at most {MAX_TOPICS} topics in all")
         if self.join.deltas_topic in self.stream_topics:

@@ -104,6 +104,11 @@ class LabelStream(StreamSection):
     topic: Topics = ("labels",)
     fields: LabelFields = LabelFields()
     value: Text | None = None
+    role: Literal["truth", "proxy"] = "truth"
+
+    @property
+    def is_proxy(self) -> bool:
+        return self.role == "proxy"
 
 
 _SOURCES = TypeAdapter(tuple[LabelStream, ...])

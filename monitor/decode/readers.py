@@ -104,9 +104,11 @@ class _Answers(NamedTuple):
 def read_events(
     readers: Sequence["StreamReader"], batch: RowBatch, now: int, awaited: Awaited = none_awaited
 ) -> list[Events]:
-    """Each reader's accepted events, in the readers' order. One that accepts none is left out."""
+    """Each reader's accepted events, if it has any. They are in the readers' order, with proxies last."""
     read = [reader.read(batch, now, awaited) for reader in readers]
-    return _last_source_wins([events for events in read if events])
+    proxies = [events for reader, events in zip(readers, read, strict=True) if events and reader.is_proxy]
+    others = [events for reader, events in zip(readers, read, strict=True) if events and not reader.is_proxy]
+    return _last_source_wins(others) + _last_source_wins(proxies)
 
 
 class StreamReader(ABC):
@@ -120,6 +122,7 @@ class StreamReader(ABC):
     """
 
     stream: ClassVar[Stream]
+    is_proxy = False
 
     def __init__(
         self,
@@ -506,7 +509,7 @@ class LabelReader(StreamReader):
         super().__init__(config, config.label_key(source), section, own, intake, paired=paired)
         self._rows.meant[self._label] = space.indexes
         self._ignored = set(map(canonical, config.ignore_labels))
-        self._required = True
+        self._required, self.is_proxy = not section.is_proxy, section.is_proxy
         if paired:
             self.make_optional()
 
@@ -534,7 +537,7 @@ class LabelReader(StreamReader):
             flags = [index == self._constant for index in self._config.label_space.listed]
             return np.tile(np.array(flags, np.int64), (len(batch), 1))
         sets, faults = self._read_sets(reader, batch, self._label)
-        checks.reject(faults.rows, Reason.BAD_LABEL, faults.cause)
+        checks.reject(faults.rows & (not self.is_proxy), Reason.BAD_LABEL, faults.cause)
         self._leave_out_missing(~sets.given, checks)
         return sets.decided(_LABEL_THRESHOLD)
 
@@ -552,7 +555,7 @@ class LabelReader(StreamReader):
             items = list(map(self._hot_class, as_list(batch.columns[self._label])))
             batch = replace(batch, columns={self._label: items})
         column, value = self._read_classes(batch, self._label, checks)
-        missing = value == NO_CLASS
+        missing = value < 0 if self.is_proxy else value == NO_CLASS  # a judge may fail to answer too
         if (value == UNFIT_CLASS).any():  # pandas has NaN for an empty cell
             missing |= (value < 0) & rows_where(column, lambda cell: str(cell).strip().lower() == "nan")
         self._reject_unknown(batch, self._label, column, value, (value < 0) & ~missing, checks)

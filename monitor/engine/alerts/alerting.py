@@ -169,9 +169,10 @@ class Alerting:
         alerts, states = self._alerts_and_states()
         feed_holds = self.completeness.feed_holds(watermark)
         sources = [source.heard(self._began) for source in self.completeness.label_sources]
+        true_sources = (source.heard(self._began) for source in self.completeness.true_sources)
         streams = {
             Stream.PREDICTIONS: self.completeness.predictions.heard(self._began),
-            Stream.LABELS: min(sources, key=lambda source: source.silent_after),
+            Stream.LABELS: min(true_sources, key=lambda source: source.silent_after),
         }
         return AlertsView(
             states=states,

@@ -53,6 +53,12 @@ class Completeness:
         self._reweighed_at: int = stored.get("reweighed_at", NEVER)
         self._upload: Span = tuple(stored.get("upload", (NEVER, NEVER)))  # the latest, by the watermark
 
+    @property
+    def true_sources(self) -> list["Presence"]:
+        """No rule rests on a proxy, so none waits for one."""
+        sources = zip(self._config.label_sources, self.label_sources, strict=True)
+        return [presence for section, presence in sources if not section.is_proxy]
+
     def stored(self) -> dict[str, Any]:
         return {
             "losses": self.losses.stored(),
@@ -85,7 +91,8 @@ class Completeness:
             return
         for source in [self.label_sources[origin]] if isinstance(origin, int) else self.label_sources:
             source.see(times)
-        if times.min() < watermark - _UPLOADED_AGE:
+        is_proxy = isinstance(origin, int) and self._config.label_sources[origin].is_proxy
+        if times.min() < watermark - _UPLOADED_AGE and not is_proxy:
             began, last = self._upload
             self._upload = (watermark if watermark - last > _LONGEST_UPLOAD else began, watermark)
 
@@ -99,7 +106,7 @@ class Completeness:
         """Of cohorts. The time since a label source was last heard is among them once it is silent."""
         spans = []
         if self.silence_is_a_label and target.needs_labels:
-            for source in self.label_sources:
+            for source in self.true_sources:
                 pauses = self._pauses(source)
                 pauses = pauses if source.active_since(self._counts.watermark) is None else pauses[:-1]
                 spans += [(max(self._cohort_at(a), source.added_at), self._cohort_at(b)) for a, b in pauses]
@@ -115,7 +122,7 @@ class Completeness:
 
     def labels_heard(self) -> tuple[int, int]:
         """When the latest label was dated, for the source that is furthest behind and for all."""
-        heard = [source.heard(NEVER).last_event for source in self.label_sources]
+        heard = [source.heard(NEVER).last_event for source in self.true_sources]
         return min(heard), max(heard)
 
     def uploading(self, now: int) -> bool:
@@ -126,7 +133,7 @@ class Completeness:
     def labels_missing(self, now: int) -> bool:
         if not self.silence_is_a_label:
             return False
-        spells = (source.active_since(now) for source in self.label_sources)
+        spells = (source.active_since(now) for source in self.true_sources)
         paused = any(since is None or now < since + self._config.join.wait for since in spells)
         return paused or self._after_gap(now)
 
@@ -136,7 +143,7 @@ class Completeness:
     def paused_share(self, now: int) -> float:
         """Of the time since outcomes could first be trusted, the most that one label source's pauses took."""
         shares = [0.0]
-        for source in self.label_sources:
+        for source in self.true_sources:
             spans = self._pauses(source)
             if self.silence_is_a_label and len(spans) > 1:
                 paused = sum(max(min(stop, now) - start, 0) for start, stop in spans[1:-1])

@@ -58,7 +58,7 @@ class Evidence:
     ) -> None:
         self.history, self.pace, self._join = counts.evidence(), pace, config.join
         self._ages, self._least_delays = counts.label_ages(), least_delays
-        self._labels_are_weighted = any(source.fields.weight for source in config.label_sources)
+        self._labels_are_weighted = config.labels_are_weighted
         self.silence_is_a_label = config.join.unlabelled != "ignore"
         quietest, busiest = heard
         self.as_of = max(self.history.watermark, busiest)

@@ -128,7 +128,8 @@ def _keys_of(config: TaskConfig) -> dict[str, Any]:
         mode="json", context=IN_MILLISECONDS, include=_KEYS, exclude={"predictions": {"max_silence"}}
     )
     for place, source in enumerate(config.label_sources):
-        tree[_source_key(place)] = source.model_dump(mode="json", exclude={"max_silence"})
+        tree[_source_key(place)] = source.model_dump(mode="json", exclude={"max_silence", "role"})
+        tree[_source_key(place)] |= {"role": source.role} if source.is_proxy else {}
     return _flattened(tree)
 
 

@@ -67,7 +67,7 @@ class Cohorts(NamedTuple):
         for settled, span in ((True, (start, middle)), (False, (middle, stop))):
             for piece in self.stored.query(*span, step) if span[0] < span[1] else ():
                 if keys.is_wide(piece.key):
-                    piece = piece if settled else piece[keys.family(piece.key) != Kind.IMPLIED]
+                    piece = piece[keys.family(piece.key) < (Kind.JUDGED if settled else Kind.IMPLIED)]
                     outcomes = keys.in_family(piece.key, Kind.OUTCOME)
                     piece = piece.rekeyed(
                         np.where(keys.of_kind(piece.key, Kind.UNANSWERED), piece.key, outcomes)

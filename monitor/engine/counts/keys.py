@@ -17,14 +17,14 @@ from monitor.events import Ints, Mask
 
 _TRUTH_SHIFT, _PREDICTED_SHIFT, _KIND_SHIFT, _SERIES_SHIFT = 8, 18, 28, 31
 _PLACE_SHIFT, _UPPER_KIND_SHIFT = 53, 57
-_KINDS = 64
-EVIDENCE_ONLY = 1 << 59  # marks a delta that only the rules' evidence counts; it is never stored
+_KINDS = 128  # so that a delta with the next mark is of no kind
+EVIDENCE_ONLY = 1 << 60  # marks a delta that only the rules' evidence counts; it is never stored
 _BIN_MASK, _CLASS_MASK, _KIND_MASK, _SERIES_MASK, _PLACE_MASK = 0xFF, 0x3FF, 0x7, 0x3FFFFF, 0xF
 UNKNOWN_CLASS = _CLASS_MASK  # in history that a migration could not fill in; only alerts read that far back
 
 
 class Kind(IntEnum):
-    """What a key counts. There is room for 32, and a number once stored is never used for another kind."""
+    """What a key counts. There is room for 64, and a number once stored is never used for another kind."""
 
     OUTCOME = 0  # at the outcome's time; the next three are at the prediction's
     UNLABELLED = 1
@@ -38,14 +38,30 @@ class Kind(IntEnum):
     TOO_LATE = 9  # an unmatched label whose id has a prediction; its bin says how far apart they are
     UNUSABLE = 10  # a prediction that was rejected for its class or score, at its own time; kept with LOST
     UNANSWERED = 11  # a counted prediction whose model gave no usable answer, at its own time
+    LABELLED_TWICE = (
+        12  # by two sources, at the last label's time; with no series, and truth 1 if they differ
+    )
 
     # An outcome and its weights again, at the prediction's time: first if it has a label, then if silence
     # gives it a truth. Each differs from the outcome's own kind only in the upper half.
     COHORT, COHORT_WEIGHT, COHORT_SQUARE = 16, 22, 23
     IMPLIED, IMPLIED_WEIGHT, IMPLIED_SQUARE = 24, 30, 31
 
+    # Predictions that a proxy has labelled, again at their own time: those with a true label, those without,
+    # and the weights of the first. Their bin is a stratum; see `Verdict`. Only estimates read them.
+    JUDGED, JUDGED_UNLABELLED, JUDGED_WEIGHT = 32, 33, 38
+
 
 WITH_OUTCOMES = (Kind.OUTCOME, Kind.WEIGHT, Kind.SQUARE)
+
+
+class Verdict(IntEnum):
+    """What a proxy says of a prediction. A stratum is its band of scores, plus BAND_COUNT times this."""
+
+    NONE = 0
+    AGREES = 1
+    DISAGREES = 2
+    CORRECTS = 3  # it disagrees, and names the true class
 
 
 def pack(
@@ -101,7 +117,7 @@ def with_kind(keys: Ints, kind: Kind) -> Ints:
 
 
 def family(keys: Ints) -> Ints:
-    """OUTCOME, COHORT or IMPLIED for an outcome and its weights. The first eight kinds all give OUTCOME."""
+    """The first of the eight kinds that each key is among, such as COHORT for a cohort's weights."""
     return keys >> _UPPER_KIND_SHIFT << 3
 
 

@@ -423,8 +423,9 @@ def _without_ages(deltas: Deltas) -> Deltas:
 
 
 def banded(deltas: Deltas) -> Deltas:
-    """With a band of scores in place of each score bin."""
-    return deltas.rekeyed(keys.without_bin(deltas.key) | BAND_OF_BIN[keys.score_bin(deltas.key)])
+    """With a band of scores in place of each score bin. A stratum has its band already."""
+    by_band = keys.without_bin(deltas.key) | BAND_OF_BIN[keys.score_bin(deltas.key)]
+    return deltas.rekeyed(np.where(keys.family(deltas.key) == Kind.JUDGED, deltas.key, by_band))
 
 
 def _for_all(deltas: Deltas) -> Deltas:
@@ -435,9 +436,9 @@ def _for_all(deltas: Deltas) -> Deltas:
 
 def _by_prediction_time(deltas: Deltas, predictions: Deltas) -> dict[str, Deltas]:
     """The parts for COHORTS and SCORES."""
-    outcomes = _cohort_outcomes(deltas)
+    outcomes, judged = _cohort_outcomes(deltas), deltas[keys.family(deltas.key) == Kind.JUDGED]
     cohorts = Deltas.concat(
-        [banded(outcomes), banded(deltas.only(Kind.UNLABELLED, Kind.UNANSWERED)), predictions]
+        [banded(outcomes), banded(deltas.only(Kind.UNLABELLED, Kind.UNANSWERED)), predictions, judged]
     ).netted(MINUTE)
     scores = outcomes[keys.score_bin(outcomes.key) > 0].netted(MINUTE)
     return dict.fromkeys(COHORTS, cohorts) | dict.fromkeys(SCORES, scores)

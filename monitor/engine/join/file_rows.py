@@ -33,6 +33,9 @@ def one_case_a_row(rows: Grouped, *, timed: bool) -> Grouped:
     identity[predictions] = mixed(case, np.where(has_own, label, shared_label[case_of]))
     identity[own[has_own]] = identity[predictions[has_own]]
 
+    own_proxy = replace(rows, labels=rows.proxies).own_labels(predictions)
+    identity[own_proxy[own_proxy != NO_LABEL]] = identity[predictions[own_proxy != NO_LABEL]]
+
     lone_labels = rows.labels[body["series"][rows.labels] == 0]
     awaiting = predictions[~has_own & np.isin(rows.group[predictions], rows.group[lone_labels])]
     identity[awaiting] = rows.group[awaiting]
@@ -69,7 +72,8 @@ def _occurrence(rows: Grouped, own: Ints, label: Ints, *, timed: bool) -> Ints:
 
 def with_labels_dated(rows: Grouped, latest: int) -> Grouped:
     """A label with no time takes that of its id's first prediction, or `latest`. The table is changed."""
-    undated = rows.labels[rows.time[rows.labels] == NEVER]
+    labels = np.append(rows.labels, rows.proxies)
+    undated = labels[rows.time[labels] == NEVER]
     if not len(undated):
         return rows
     first = np.full(rows.group.max() + 1, FOREVER)

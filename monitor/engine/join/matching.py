@@ -11,7 +11,7 @@ import numpy as np
 
 from monitor.config.model import Join
 from monitor.engine.arrays import NO_INTS, changes, mixed, places_in, repeated
-from monitor.engine.join.rows import SERVING
+from monitor.engine.join.rows import PROXY, SERVING
 from monitor.engine.join.runs import RowTable
 from monitor.events import Ints, Mask
 from monitor.scores import NO_ANSWER
@@ -29,6 +29,7 @@ class Grouped:
     time: Ints
     predictions: Ints
     labels: Ints
+    proxies: Ints  # labels that decide nothing, in the same order
 
     @property
     def weighted(self) -> bool:
@@ -49,7 +50,7 @@ class Grouped:
 
     def only(self, rows: Mask) -> "Grouped":
         predictions, labels = self.predictions[rows[self.predictions]], self.labels[rows[self.labels]]
-        return Grouped(self.table, self.group, self.time, predictions, labels)
+        return replace(self, predictions=predictions, labels=labels, proxies=self.proxies[rows[self.proxies]])
 
     def own_labels(self, predictions: Ints) -> Ints:
         """For each of these rows, the label that came in the same record, or NO_LABEL."""
@@ -71,6 +72,7 @@ class Matches:
     last_label: Ints
     truth: Ints  # a class, or NO_TRUTH
     unmatched_labels: Ints
+    proxy: Ints  # the class that a proxy gives it, or NO_TRUTH
 
 
 def group_rows(table: RowTable, group: Ints | None = None) -> Grouped:
@@ -89,7 +91,8 @@ def group_rows(table: RowTable, group: Ints | None = None) -> Grouped:
         shared = rows[crowded]
         variant = body["variant"][shared] * (rows is predictions)
         rows[crowded] = shared[np.lexsort((body["place"][shared], time[shared], variant, group[shared]))]
-    return Grouped(table, group, time, predictions, labels)
+    is_proxy = body["score_bin"][labels] >= PROXY
+    return Grouped(table, group, time, predictions, labels[~is_proxy], labels[is_proxy])
 
 
 def _id_numbers(table: RowTable) -> tuple[Ints, bool]:
@@ -129,7 +132,20 @@ def matches_of(rows: Grouped, join: Join, duplicate: Mask, start: Ints, stop: In
     truth = implied_truth(rows, join)
     truth[labelled] = rows.table.body["value"][last[labelled]]
     truth[duplicate] = NO_TRUTH
-    return Matches(duplicate, start, stop, first, last, truth, labels[applies_to == 0])
+    proxy = _proxy_classes(rows, join.wait, duplicate)
+    return Matches(duplicate, start, stop, first, last, truth, labels[applies_to == 0], proxy)
+
+
+def _proxy_classes(rows: Grouped, wait: int, duplicate: Mask) -> Ints:
+    """Proxies are shared among an id's predictions as labels are, and the last one of each counts."""
+    classes = np.full(len(rows.predictions), NO_TRUTH)
+    if len(rows.proxies):
+        start, stop = within_wait(rows, rows.proxies, wait)
+        if len(rows.repeats):
+            _narrow(rows, within_wait(rows, rows.proxies, 0)[0], duplicate, start, stop)
+        judged = (stop > start) & ~duplicate
+        classes[judged] = rows.table.body["value"][rows.proxies[stop[judged] - 1]]
+    return classes
 
 
 def _retried(rows: Grouped, wait: int) -> Mask:
@@ -155,7 +171,12 @@ def _share_labels(rows: Grouped, wait: int, duplicate: Mask, start: Ints, stop: 
     # A repeat counts after all if its label is too late for the predictions before it.
     first_to_reach = reaches[again] & ~reaches[before]
     duplicate[again] = near & ((no_label_between & ~first_to_reach) | _corrects(rows, again))
+    _narrow(rows, following, duplicate, start, stop)
 
+
+def _narrow(rows: Grouped, following: Ints, duplicate: Mask, start: Ints, stop: Ints) -> None:
+    """In place, so that no two predictions of a model share a label. `following` is the first not before."""
+    again, before = rows.repeats, rows.repeats - 1
     # A label that an earlier prediction could take is not early for this one.
     start[again] = np.minimum(np.maximum(start[again], stop[before]), following[again])
     counted = np.flatnonzero(~duplicate)

@@ -25,7 +25,7 @@ from monitor.engine.join.outcomes import count_predictions, count_unmatched_labe
 from monitor.engine.join.rows import hash_ids, mark_shared_records, replay_row, to_rows
 from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
-from monitor.events import Events, Floats, Ints, Mask, Predictions, Stream
+from monitor.events import Events, Floats, Ints, Labels, Mask, Predictions, Stream
 from monitor.prefetch import prefetched
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down
 
@@ -211,7 +211,8 @@ class OfflineJoin:
             starts = range(0, len(events.ids), _HASHED_AT_ONCE)
             self._ids = events.ids
             self._hashes = np.concatenate([hash_ids(events.ids[n : n + _HASHED_AT_ONCE]) for n in starts])
-        if events.stream == Stream.LABELS and self._config.join.unlabelled != "ignore":
+        is_truth = isinstance(events, Labels) and not self._config.label_sources[events.source].is_proxy
+        if is_truth and self._config.join.unlabelled != "ignore":
             self._label_seconds.append(np.unique(events.time[events.time != NEVER] // SECOND))
         if events.stream == Stream.PREDICTIONS and self._config.page.show_ids:
             self._id_files.append(self._scratch / f"{len(self._id_files)}.ids")

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.config.model import Join, TaskConfig
 from monitor.engine.arrays import ranges
-from monitor.engine.counts.keys import EVIDENCE_ONLY, Kind, in_family, pack, with_kind
+from monitor.engine.counts.keys import EVIDENCE_ONLY, Kind, Verdict, in_family, pack, with_kind
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import with_weights
@@ -20,7 +20,7 @@ from monitor.engine.join.matching import (
 )
 from monitor.engine.join.rows import score_bins_of
 from monitor.events import Ints, Mask, Published
-from monitor.scores import age_bins, score_bins
+from monitor.scores import BAND_COUNT, BAND_OF_BIN, age_bins, score_bins
 from monitor.units import FOREVER, MAX_AHEAD, NEVER
 
 
@@ -93,12 +93,42 @@ def count_predictions(
         failed = _Predictions.at(rows, rows.predictions[which & rows.unanswered & ~matches.duplicate])
         key = pack(Kind.UNANSWERED, failed.series, _groups(failed.predicted, config))
         parts.append(Deltas.each(failed.time, key, sign))
+    if len(rows.proxies):
+        parts += _judged(rows, matches, which & (matches.proxy != NO_TRUTH), sign)
+    if len(config.label_sources) > 1:
+        parts.append(_labelled_twice(rows, matches, chosen, sign))
     if join.unlabelled != "ignore":
         silent = silent[matches.truth[silent] != NO_TRUTH]
         implied = _Predictions.at(rows, rows.predictions[silent])
         settled = implied.time + join.wait
         parts += implied.dated_twice(rows, settled, matches.truth[silent], None, sign, upgraded_at)
     return parts
+
+
+def _judged(rows: Grouped, matches: Matches, which: Mask, sign: int) -> list[Deltas]:
+    def by_stratum(chosen: Mask, truth: Ints | int) -> _Predictions:
+        made, proxy = _Predictions.at(rows, rows.predictions[chosen]), matches.proxy[chosen]
+        verdict = np.where(proxy == truth, Verdict.CORRECTS, Verdict.DISAGREES)
+        verdict[proxy == made.predicted] = Verdict.AGREES
+        return replace(made, score_bin=BAND_OF_BIN[made.score_bin] + BAND_COUNT * verdict)
+
+    has_label = which & (matches.last_label != NO_LABEL)
+    truth = matches.truth[has_label]
+    waiting, labelled = by_stratum(which & ~has_label, NO_TRUTH), by_stratum(has_label, truth)
+    outcomes = labelled.outcomes(rows, labelled.time, truth, matches.last_label[has_label], sign)
+    unlabelled = pack(Kind.JUDGED_UNLABELLED, waiting.series, waiting.predicted, 0, waiting.score_bin)
+    return [
+        Deltas.each(waiting.time, unlabelled, sign),
+        outcomes.only(Kind.OUTCOME, Kind.WEIGHT).in_family(Kind.JUDGED),
+    ]
+
+
+def _labelled_twice(rows: Grouped, matches: Matches, chosen: Ints, sign: int) -> Deltas:
+    first, last = matches.first_label[chosen], matches.last_label[chosen]
+    source = rows.table.body["score_bin"]
+    first, last = (labels[source[first] != source[last]] for labels in (first, last))
+    differ = (_values(rows, first) != _values(rows, last)).astype(np.int64)
+    return Deltas.each(rows.time[last], pack(Kind.LABELLED_TWICE, np.zeros_like(differ), truth=differ), sign)
 
 
 def with_truth(rows: Grouped, matches: Matches, which: Mask, join: Join) -> tuple[Ints, Ints, Ints, Ints]:

@@ -2,7 +2,7 @@
 
 A label has no model. If it came in one record with its prediction, its `series` is a hash of that prediction
 and its `variant` a hash of the label, by which the join tells a repeated record from a new one. Otherwise
-both are 0.
+both are 0. A label's `score_bin` has its source's place in the config, and the bit PROXY.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from monitor.events import Events, Ints, Labels, Predictions, SeriesKey
 from monitor.scores import NO_ANSWER, NO_SCORE, score_bins
 
 SERVING = 1  # the bit of `variant` that marks a model whose predictions users saw
+PROXY = 0x80
 ROW = np.dtype(
     [
         ("time", "<i8"),
@@ -75,6 +76,7 @@ def to_rows(
             body["score_bin"][events.unanswered] = NO_ANSWER
     else:
         body["is_label"] = True
+        body["score_bin"] = events.source | PROXY * config.label_sources[events.source].is_proxy
     return RowTable(hashes[:, 0].repeat(width), body.ravel())
 
 

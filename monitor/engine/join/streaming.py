@@ -58,8 +58,10 @@ def join_batch(
         (after.duplicate[kept] != before.duplicate)
         | (after.first_label[kept] != before.first_label)
         | (after.truth[kept] != before.truth)
+        | (after.proxy[kept] != before.proxy)
     )
-    if rows.weighted:
+    several_sources = len(config.label_sources) > 1
+    if rows.weighted or several_sources:
         altered |= after.last_label[kept] != before.last_label
     changed = np.ones(len(rows.predictions), bool)
     changed[kept] = altered
@@ -75,7 +77,10 @@ def join_batch(
         count_unmatched_labels(rows, after.unmatched_labels, config, 1),
         count_unmatched_labels(old_rows, before.unmatched_labels, config, -1),
     ]
-    return Joined(Deltas.concat(parts), np.maximum(delays, 0), rows, after, changed, excess)
+    deltas = Deltas.concat(parts)
+    if several_sources:  # or an outcome that a second source leaves as it was would show as retracted
+        deltas = deltas.netted()
+    return Joined(deltas, np.maximum(delays, 0), rows, after, changed, excess)
 
 
 def _past_the_limit(new: RowTable, old: list[RowTable], limit: int) -> Mask:

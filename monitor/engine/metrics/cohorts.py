@@ -99,7 +99,7 @@ def _rest(ever: Tally, read: Tally) -> Deltas:
     family = keys.family(cells.key)
     as_in_history = [
         cells[family == Kind.COHORT].in_family(Kind.OUTCOME),
-        cells[family == Kind.IMPLIED],
+        cells[family >= Kind.IMPLIED],
         banded(cells.only(Kind.UNLABELLED)),
     ]
     rest = (Tally.sum(as_in_history) + -read).at_least_zero()

@@ -101,6 +101,9 @@ class Estimator:
         self._blocks, self._maturity, self._space = blocks, maturity, config.label_space
         self._silence_is_a_label = config.join.unlabelled != "ignore"
         self._within = np.array(list(blocks.within.values()), float).T
+        blocks = self._blocks = blocks._replace(
+            cells=blocks.cells[(own := keys.family(blocks.cells.key) != Kind.JUDGED)], block=blocks.block[own]
+        )
         is_count = ~keys.is_weight(blocks.cells.key)
         cells, self._block = blocks.cells[is_count], blocks.block[is_count]
         self._units, self._unit = np.unique(_unit_key(cells.key), return_inverse=True)
