@@ -27,6 +27,9 @@ _SPELLINGS = re.compile(
         ) (?P<position> (?:\#\d+)* )""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
+# How text starts that a spreadsheet would run. Some trim a cell before they look at it.
+FORMULA = r"(?:\s*[=+\-@]|[\t\r])"
+_GUARDED_FORMULA = re.compile(f"'+{FORMULA}", re.ASCII)
 # The spreadsheet's E+, or the six digits of printf's %g. R's 1.2e+12 is exact.
 _SHORTENED = re.compile(r"E\+|[.,]\d{5}e\+")
 _WITH_DECIMAL_COMMA = re.compile(r"-?[1-9],\d+e\+\d{1,3}", re.IGNORECASE | re.ASCII)
@@ -105,7 +108,7 @@ def suspects(text: bytes, bounds: Ints, gap: int) -> Ints:
         odd |= first <= ord("9")
     if lengths.max() >= _UUID_LENGTH and any(mark in text for mark in b"ABCDEF{}:"):
         odd |= lengths >= _UUID_LENGTH
-    return np.flatnonzero(odd | (b"=" in text))
+    return np.flatnonzero(odd | (first == ord("'")) | (b"=" in text))
 
 
 def is_no_id(value: Any) -> bool:
@@ -122,6 +125,9 @@ def id_text(value: Any) -> str:
         return ""
     if isinstance(value, (Number, float)):
         return _whole_number(text)
+    if _GUARDED_FORMULA.match(text):
+        stem = id_text(text.lstrip("'"))
+        return stem and respelled(stem, text)
     if _WITH_DECIMAL_COMMA.fullmatch(text):
         lost = _whole_number(text)
         return lost if isinstance(lost, LostId) else text
