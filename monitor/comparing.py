@@ -40,7 +40,7 @@ def compare_source(
     def answer(join: OfflineJoin, snapshot: Snapshot) -> None:
         answers.append(Trial(snapshot, question, bounds).once(partial(_pairs, join, snapshot.watermark)))
 
-    replay_source(config, source, as_of, on_progress, answer)
+    replay_source(config, source, as_of, on_progress, answer, comparing=True)
     return answers[0]
 
 

@@ -349,10 +349,23 @@ def replay_source(
     on_progress: Callable[[float], None] = lambda _: None,
     inspect: Callable[[OfflineJoin, Snapshot], None] | None = None,
     period: Bounds | None = None,
+    *,
+    keep_ids: bool = False,
+    comparing: bool = False,
 ) -> Status:
-    """`inspect` is given the join and the final snapshot, while the join's scratch rows still exist."""
+    """`inspect` is given the join and the final snapshot, while the join's scratch rows still exist.
+
+    With `keep_ids`, it may call the join's `predictions`. With `comparing`, most answers may be unknown.
+    """
     replayed = partial(
-        _replay, source=source, as_of=as_of, on_progress=on_progress, inspect=inspect, period=period
+        _replay,
+        source=source,
+        as_of=as_of,
+        on_progress=on_progress,
+        inspect=inspect,
+        period=period,
+        keep_ids=keep_ids,
+        comparing=comparing,
     )
     with source.opened(config) as task:
         try:
@@ -369,6 +382,9 @@ def _replay(
     on_progress: Callable[[float], None],
     inspect: Callable[[OfflineJoin, Snapshot], None] | None,
     period: Bounds | None,
+    *,
+    keep_ids: bool,
+    comparing: bool,
 ) -> Status:
     if as_of is None:
         as_of = source.complete_until
@@ -376,6 +392,8 @@ def _replay(
     recorded = source.events(config, intake, lambda f: on_progress(f * _READING_SHARE))
     first_ids = FirstIds()
     with Replay(config) as run:
+        if keep_ids:
+            run.join.keep_ids()
         kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
         run.add(first_ids.keeping(kept), source.layout)
         run.note_unusable(_unusable_up_to(as_of, intake))
@@ -383,7 +401,7 @@ def _replay(
         if as_of is not None and not source.timed:
             raise InputError("--as-of needs a time column; name it with --time")
         _require_usable_events(intake, source, config)
-        _require_answers(intake, source, comparing=inspect is not None)
+        _require_answers(intake, source, comparing=comparing)
         if source.deleted_before is not None:
             run.note_deleted(source.deleted_before)
         watermark, strays = run.join.end_of_bulk() if as_of is None else (as_of, 0)
@@ -407,13 +425,13 @@ def _replay(
         _warn(intake, snapshot, first_ids, paused=run.paused)
         if not source.timed:
             snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
-        if inspect:
-            inspect(run.join, snapshot)
         reading = Reading(intake.read, intake.rejected, intake.skipped, intake.warnings)
         status = Status(snapshot, reading, sources=source.names)
-        if period is None:
-            return status
-        return replace(status, snapshot=run.with_exact_period(with_period(status, period).snapshot))
+        if period is not None:
+            status = replace(status, snapshot=run.with_exact_period(with_period(status, period).snapshot))
+        if inspect:
+            inspect(run.join, status.snapshot)
+        return status
 
 
 def _name_of(path: Input) -> str:

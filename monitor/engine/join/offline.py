@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from msgspec import msgpack
@@ -20,6 +20,7 @@ from monitor.engine.counts.store import CountStore
 from monitor.engine.counts.tally import EMPTY, NO_DELTAS, Deltas, Tally, gathered
 from monitor.engine.join.examples import Incident, Sampler
 from monitor.engine.join.file_rows import one_case_a_row, with_labels_dated, with_majority_last
+from monitor.engine.join.joined import Joined
 from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, group_rows, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels, late_changes, with_truth
 from monitor.engine.join.rows import hash_ids, mark_shared_records, replay_row, to_rows
@@ -28,6 +29,9 @@ from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Events, Floats, Ints, Labels, Mask, Predictions, Stream
 from monitor.prefetch import prefetched
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down
+
+if TYPE_CHECKING:
+    from monitor.engine.join.id_store import IdStore
 
 _HASHED_AT_ONCE = 1 << 12  # no other thread runs meanwhile, and more would leave the processor's cache
 _STRAY_EVENTS, _STRAY_SHARE = 6, 0.001  # the most that may be left out of the time span
@@ -122,7 +126,14 @@ class OfflineJoin:
         self._ids: Sequence[str] = ()
         self._hashes = NO_INTS
         self._id_files: list[Path] = []
+        self._id_store: IdStore | None = None
         self._label_seconds = [NO_INTS]
+
+    def keep_ids(self) -> None:
+        """Before `add`, if `predictions` will be called."""
+        from monitor.engine.join.id_store import IdStore  # which loads Arrow
+
+        self._id_store = IdStore(self._scratch / "ids")
 
     def add(self, chunks: Iterable[Events], layout: Layout = Layout.RECORDS) -> None:
         self._layout = layout
@@ -131,6 +142,8 @@ class OfflineJoin:
             write_run(path, [table.sorted()], len(table), searchable=False)
             self._runs.append(open_run(path, self._dtype, len(table), NEVER))
         self.series = self._series.entries
+        if self._id_store:
+            self._id_store.flush()
 
     def end_of_bulk(self) -> tuple[int, int]:
         """The last time before a few events that lie far ahead of all the rest, and how many those are."""
@@ -181,6 +194,15 @@ class OfflineJoin:
         for rows in self._grouped():
             yield Outcomes.of(rows, match(rows, self._config.join), self._config.join)
 
+    def predictions(self) -> Iterator[Joined]:
+        """Another pass, over every counted prediction, in the order of the ids' hashes. It needs `keep_ids`.
+
+        No id spans two batches, and a batch may be empty.
+        """
+        assert self._id_store
+        for rows in self._grouped():
+            yield Joined.of(rows, match(rows, self._config.join), self._config.join, self._id_store)
+
     def _grouped(self) -> Iterator[Grouped]:
         def grouped(table: RowTable) -> Grouped:
             rows = group_rows(table)
@@ -207,10 +229,13 @@ class OfflineJoin:
             yield RowTable.concat(held)
 
     def _to_rows(self, events: Events) -> RowTable:
-        if events.ids is not self._ids:  # both sides of one file share their ids
+        new_ids = events.ids is not self._ids  # both sides of one file share theirs
+        if new_ids:
             starts = range(0, len(events.ids), _HASHED_AT_ONCE)
             self._ids = events.ids
             self._hashes = np.concatenate([hash_ids(events.ids[n : n + _HASHED_AT_ONCE]) for n in starts])
+        if self._id_store and (new_ids or events.stream == Stream.PREDICTIONS):
+            self._id_store.add(events.ids, self._hashes, of_labels=events.stream == Stream.LABELS)
         is_truth = isinstance(events, Labels) and not self._config.label_sources[events.source].is_proxy
         if is_truth and self._config.join.unlabelled != "ignore":
             self._label_seconds.append(np.unique(events.time[events.time != NEVER] // SECOND))
