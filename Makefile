@@ -7,7 +7,7 @@ TEST_ENV := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --no-header --python-version 3.11 --extra fast
 
-.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-series bench-scale bench-flink test-flink soak
+.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-series bench-outcomes bench-scale bench-flink test-flink soak
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -53,6 +53,9 @@ bench-labels: .venv/.dev ## Measure estimates, onsets and canary verdicts on str
 
 bench-series: .venv/.runtime ## Measure memory, disk and speed with many series or classes
 	$(BIN)/python -m benchmarks.series $(ARGS)
+
+bench-outcomes: .venv/.dev ## Measure the memory of writing joined rows; ARGS="--data DIR" compares real ones with pandas
+	$(BIN)/python -m benchmarks.outcomes $(ARGS)
 
 bench-scale: .venv/.dev ## Measure long waits, light load, replay and floods; ARGS="--only steady" runs one part
 	$(BIN)/python -m benchmarks.scale $(ARGS)

@@ -4,9 +4,10 @@ import difflib
 import html
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypedDict, Unpack
 
@@ -22,9 +23,12 @@ from monitor.comparing import compare_source
 from monitor.config import Config, load_config
 from monitor.config.loading import overridden
 from monitor.decode import parse_time
+from monitor.engine.join.offline import OfflineJoin
+from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.notebook import as_inputs, is_array, is_two_column_matrix, stacked
 from monitor.options import OPTIONS, config_overrides, worded_for_python
+from monitor.outputs.outcomes import outcome_rows
 from monitor.outputs.page import render_page
 from monitor.outputs.report import build_report, report_json
 from monitor.outputs.report.comparison import DEFAULT_MARGIN, DEFAULT_METRIC, Comparison, Question, is_bounded
@@ -90,21 +94,42 @@ class Evaluation:
     Printed, or as the last value of a notebook's cell, it shows what `monitor replay` prints.
     """
 
-    def __init__(self, status: Status) -> None:
-        self._status, self._report = status, build_report(status)
+    def __init__(self, status: Status, job: Callable[[], "_Job"]) -> None:
+        self._status, self._report, self._job = status, build_report(status), job
 
     def to_dict(self) -> dict[str, Any]:
         """What `monitor replay --json` prints."""
         return msgspec.json.decode(report_json(self._report), type=dict[str, Any])
 
     def table(self, name: str) -> pa.Table:
-        """One of the report's lists. Its columns and their types are the same whatever the data."""
+        """One of the report's lists. Its columns and their types are the same whatever the data.
+
+        `outcomes` is the joined rows, for which the inputs are read again, so they must not have changed.
+        """
+        if name == "outcomes":
+            with _keywords_in_errors():
+                return self._outcomes()
         lists = {field.name: field.type for field in _arrow_type(inspect.type_info(Report))}
         lists = {key: type_.value_type for key, type_ in lists.items() if pa.types.is_list(type_)}
         if name not in lists:
-            raise InputError(f"the report has no list {name!r}; its lists are {', '.join(lists)}")
+            raise InputError(f"the report has no list {name!r}; its lists are {', '.join(lists)}, outcomes")
         rows = pa.array(msgspec.json.decode(msgspec.json.encode(getattr(self._report, name))), lists[name])
         return pa.Table.from_struct_array(rows) if pa.types.is_struct(rows.type) else pa.table({name: rows})
+
+    def _outcomes(self) -> pa.Table:
+        job, tables = self._job(), []
+        if not job.source.rereadable:
+            raise InputError("`outcomes` reads the inputs again, so evaluate a table or a file, not a stream")
+
+        def read(join: OfflineJoin, snapshot: Snapshot) -> None:
+            tables.append(outcome_rows(join, snapshot).read_all())
+
+        again = build_report(job.replay(read))
+        if any(
+            getattr(again, part) != getattr(self._report, part) for part in ("events", "series", "curves")
+        ):
+            raise InputError("the inputs have changed since they were evaluated; call `evaluate` again")
+        return tables[0]
 
     def to_html(self) -> str:
         """The interactive page, as one document."""
@@ -137,10 +162,9 @@ def evaluate(
     Raises `InputError` for bad input. A bad row is only counted, under `events.rejected`, and logged.
     """
     with _keywords_in_errors():
-        settings, source, as_of, bounds = _job(predictions, labels, config, keywords)
-        return Evaluation(
-            replay_source(settings, source, as_of, period=bounds if is_bounded(bounds) else None)
-        )
+        reusable = {name: list(one) if isinstance(one, Iterator) else one for name, one in keywords.items()}
+        job = partial(_job, predictions, labels, config, reusable)
+        return Evaluation(job().replay(), job)
 
 
 def compare(
@@ -213,6 +237,12 @@ class _Job(NamedTuple):
     source: FileSource
     as_of: int | None
     bounds: Bounds
+
+    def replay(self, read_rows: Callable[[OfflineJoin, Snapshot], None] | None = None) -> Status:
+        period = self.bounds if is_bounded(self.bounds) else None
+        return replay_source(
+            self.config, self.source, self.as_of, inspect=read_rows, period=period, keep_ids=bool(read_rows)
+        )
 
 
 def _job(predictions: Any, labels: Any, config: Any, keywords: Any, models: Sequence[str] = ()) -> _Job:

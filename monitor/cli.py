@@ -154,6 +154,9 @@ def _add_replay_flags(replay: ArgumentParser) -> None:
     _add_source_flags(replay)
     replay.add_argument("--json", action="store_true", help="print the report as JSON")
     replay.add_argument("--html", type=Path, metavar="OUT", help="also write the page, as one file")
+    replay.add_argument(
+        "--outcomes", type=Path, metavar="FILE", help="also write the joined rows, as .parquet or .csv"
+    )
     _add_option(replay, options.AS_OF)
 
 

@@ -34,7 +34,7 @@ from monitor.outputs.status import Reading, Status
 from monitor.sources import Subscription
 from monitor.sources.files import read_files
 from monitor.sources.files.file_events import check_paths, label_files
-from monitor.sources.files.opening import Input, display_name, rereadable
+from monitor.sources.files.opening import Input, can_reread, display_name, rereadable
 from monitor.sources.files.survey import Survey, leaves_classes_open, survey
 from monitor.sources.kafka.reader import KafkaReader, faults_explained
 from monitor.sources.registry import transcoder_for
@@ -87,6 +87,10 @@ class FileSource(EventSource):
         self.layout = Layout.APART if self._labels else Layout.ROWS
         self.names = tuple(map(_name_of, (predictions, *self._labels)))
         self._survey: Survey | None = None
+
+    @property
+    def rereadable(self) -> bool:
+        return all(map(can_reread, (self._predictions, *self._labels)))
 
     @contextmanager
     def opened(self, config: Config) -> Iterator[Config]:
@@ -287,11 +291,11 @@ class Replay:
         """`strays` says that `with_strays` will follow."""
         engine, scores = self._engine, self._sorter(ALL)
         self._parents = engine.series.parents()  # before any series retires
-        last = FOREVER if strays and self._config.join.settle == "on_label" else watermark
+        self.join.counted_until = FOREVER if strays and self._config.join.settle == "on_label" else watermark
 
         def sort(outcomes: Outcomes) -> None:
             if self._config.label_space.paired:
-                self._sort(scores, outcomes.only(outcomes.settled_at <= last))
+                self._sort(scores, outcomes.only(outcomes.settled_at <= self.join.counted_until))
 
         for deltas, labels, until in self.join.steps(watermark, engine.counts, on_progress, sort):
             engine.apply(deltas, [(Stream.LABELS, labels)], until)

@@ -60,7 +60,7 @@ def main(scratch: Path) -> None:
 
 def _compare(scratch: Path, rows: int, names: Sequence[str]) -> Rounds:
     path = scratch / f"{rows}.parquet"
-    expected, replay = _write(path, rows), ("-m", "monitor", "replay", path, "--json")
+    expected, replay = write_week(path, rows), ("-m", "monitor", "replay", path, "--json")
     contestants = {
         "pandas": ((sys.executable, "-c", PANDAS_SCRIPT, path), _counts_of_scikit_learn),
         "monitor": ((sys.executable, *replay), _counts_of_replay),
@@ -94,6 +94,13 @@ def _run(
     command: Sequence[str | Path], counts_of: Callable[[Any], Counts], expected: Counts, scratch: Path
 ) -> Cost:
     report = scratch / "report.json"
+    cost = cost_of(command, report)
+    if (found := counts_of(json.loads(report.read_text()))) != expected:
+        raise RuntimeError(f"{command} counted {found}, and the file holds {expected}")
+    return cost
+
+
+def cost_of(command: Sequence[str | Path], report: Path) -> Cost:
     with report.open("w") as output:
         started, cpu_before, peak = time.perf_counter(), _children_cpu_seconds(), 0.0
         process = subprocess.Popen(command, stdout=output)
@@ -103,8 +110,6 @@ def _run(
         cost = Cost(time.perf_counter() - started, _children_cpu_seconds() - cpu_before, peak)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    if (found := counts_of(json.loads(report.read_text()))) != expected:
-        raise RuntimeError(f"{command} counted {found}, and the file holds {expected}")
     return cost
 
 
@@ -126,7 +131,7 @@ def _children_cpu_seconds() -> float:
     return times.children_user + times.children_system
 
 
-def _write(path: Path, rows: int) -> Counts:
+def write_week(path: Path, rows: int) -> Counts:
     random, start, counts = np.random.default_rng(1), wall_clock() - 7 * DAY, np.zeros(4, int)
     schema = pa.schema(
         {"id": pa.string(), "timestamp": pa.timestamp("ms"), "score": pa.float64(), "label": pa.bool_()}

@@ -14,7 +14,9 @@ from rich.progress import Progress
 
 from monitor.config import Config, load_config
 from monitor.decode import parse_time
-from monitor.errors import InputError
+from monitor.engine.join.offline import OfflineJoin
+from monitor.engine.snapshot import Snapshot
+from monitor.errors import InputError, MonitorError
 from monitor.options import config_overrides
 from monitor.outputs.report import build_report, parse_bounds, report_json
 from monitor.outputs.terminal import print_report
@@ -29,13 +31,16 @@ _LONG_WORK = SECOND
 def main(args: Namespace) -> None:
     atexit.register(gc.freeze)  # or Python searches every library's objects for cycles as it exits
     if args.html:
-        _refuse_to_overwrite(args)
+        _refuse_to_overwrite(args, "--html", args.html, "the page")
+    write_outcomes = _outcomes_writer(args) if args.outcomes else None
     config = config_of(args)
     as_of = as_of_in(args)
     bounds = parse_bounds(args.start, args.stop, prefix="--")
     period = None if (args.start, args.stop) == (None, None) else bounds
     with progress_bar() as on_progress:
-        status = replay_source(config, source_of(args), as_of, on_progress, period=period)
+        status = replay_source(
+            config, source_of(args), as_of, on_progress, write_outcomes, period, keep_ids=bool(write_outcomes)
+        )
     report = build_report(status)
     try:
         if args.json:
@@ -75,17 +80,39 @@ def as_of_in(args: Namespace) -> int | None:
         raise InputError(f"--as-of: {error}") from None
 
 
-def _refuse_to_overwrite(args: Namespace) -> None:
+def _outcomes_writer(args: Namespace) -> Callable[[OfflineJoin, Snapshot], None]:
+    """Refuses a file that cannot be written now, and not after a long replay."""
+    from monitor.outputs.outcomes import outcome_rows
+    from monitor.outputs.table_file import obstacle_to_writing, write_rows
+
+    path = args.outcomes
+    _refuse_to_overwrite(args, "--outcomes", path, "the rows")
+    if args.html and os.path.realpath(args.html) == os.path.realpath(path):
+        raise InputError(f"--outcomes {path}: --html names the same file")
+    for folder in filter(None, (args.predictions, *args.labels)):
+        if Path(os.path.realpath(folder)) in Path(os.path.realpath(path)).parents:
+            raise InputError(f"--outcomes {path}: the next replay would read it as a part of {folder}")
+    if obstacle := obstacle_to_writing(path):
+        raise InputError(f"--outcomes {path}: {obstacle}")
+
+    def write(join: OfflineJoin, snapshot: Snapshot) -> None:
+        try:
+            write_rows(path, outcome_rows(join, snapshot))
+        except OSError as error:
+            raise MonitorError(f"--outcomes {path}: {error.strerror or error}") from None
+
+    return write
+
+
+def _refuse_to_overwrite(args: Namespace, flag: str, output: Path, content: str) -> None:
     """Files are compared, not names, so that links and redirected standard input are seen through."""
     labels = (("labels", path) for path in args.labels)
     for role, path in (("predictions", args.predictions), *labels, ("config", args.config)):
         with suppress(OSError, FileFault):  # an input that cannot be read gets its own error
-            if path and args.html.is_file():
+            if path and output.is_file():
                 files = [sys.stdin.fileno()] if path == STANDARD_INPUT else find_parts(path) or [path]
-                if any(os.path.samestat(os.stat(file), args.html.stat()) for file in files):
-                    raise InputError(
-                        f"--html {args.html}: that is the {role} file; give the page another name"
-                    )
+                if any(os.path.samestat(os.stat(file), output.stat()) for file in files):
+                    raise InputError(f"{flag} {output}: that is the {role} file; give {content} another name")
 
 
 def _write_page(path: Path, page: bytes) -> None:

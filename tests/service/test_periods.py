@@ -1,5 +1,6 @@
 """Periods by the prediction's time, on the real broker."""
 
+import csv
 import json
 from contextlib import suppress
 
@@ -55,5 +56,12 @@ def test_a_replay_of_topics_reads_on_until_the_labels_of_its_period(broker, topi
             broker.send(topic, within, timestamp_ms=(hour + 1) * HOUR)
     monitor.command()  # writes the config
     flags = ("--config", monitor.config_file, "--from", start, "--to", stop)
-    assert main(["replay", "--kafka", "--json", *map(str, flags)]) == 0
-    data.check(json.loads(capsys.readouterr().out), start, stop)
+    path = monitor.config_file.with_name("outcomes.csv")
+    assert main(["replay", "--kafka", "--json", "--outcomes", *map(str, (path, *flags))]) == 0
+    report = json.loads(capsys.readouterr().out)
+    data.check(report, start, stop)
+    rows = list(csv.DictReader(path.read_text().splitlines()))
+    assert {row["id"] for row in rows} <= {str(record["id"]) for record in data.predictions}
+    totals = [row for row in report["series"] if row["window"] == "period" and not row["segment"]]
+    for cell in ("tp", "fp", "fn", "tn"):
+        assert sum(row["outcome"] == cell for row in rows) == sum(row[cell] for row in totals) > 0

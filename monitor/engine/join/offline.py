@@ -112,6 +112,8 @@ class OfflineJoin:
         self.repeated_ids = 0  # predictions whose id came before, where no time tells which label is theirs
         self.tied_labels = 0  # cases whose labels disagree, with neither a majority nor times to decide
         self.strays = NO_DELTAS  # what `steps` found after its watermark
+        self.counted_until = FOREVER  # later outcomes are not in the window `all`; the replay sets it
+        self.labels_timed = False  # whether any label came with a time
         if not config.join.needs_wait:
             config = config.model_copy(update={"join": config.join.model_copy(update={"wait": FOREVER})})
         self._config, self._series, self._scratch = config, series, scratch
@@ -243,6 +245,7 @@ class OfflineJoin:
             self._id_files.append(self._scratch / f"{len(self._id_files)}.ids")
             self._id_files[-1].write_bytes(msgpack.encode(list(events.ids), enc_hook=str))
         self.latest = max(self.latest, int(events.time.max()))
+        self.labels_timed |= isinstance(events, Labels) and bool(events.time.max() != NEVER)
         self._note_hours(events.time)
         table = to_rows(events, self._hashes, self._series, self._config, self._dtype)
         if isinstance(events, Predictions):
