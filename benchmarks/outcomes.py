@@ -75,9 +75,7 @@ def measure_memory(scratch: Path) -> None:
     for kind in FORMATS:
         growth = peaks[kind, LARGE] / peaks[kind, SMALL]
         target = f"at most {MOST_GROWTH}: {verdict([growth], most=MOST_GROWTH)}"
-        print(
-            f"{kind}: memory grows {growth:.2f} times; {target}"
-        )
+        print(f"{kind}: memory grows {growth:.2f} times; {target}")
 
 
 def main() -> None:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.api import Evaluation, compare, evaluate
+    from monitor.api import Evaluation, compare, evaluate, sample
     from monitor.outputs.report.comparison import Comparison
 
 __version__ = "0.3.0"
-__all__ = ["Comparison", "Evaluation", "InputError", "compare", "evaluate"]
+__all__ = ["Comparison", "Evaluation", "InputError", "compare", "evaluate", "sample"]
 
 
 def __getattr__(name: str) -> object:

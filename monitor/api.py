@@ -37,8 +37,9 @@ from monitor.outputs.report.periods import Bounds, parse_bounds
 from monitor.outputs.status import Status
 from monitor.outputs.terminal import print_report
 from monitor.replay import FileSource, replay_source
+from monitor.sampling import sample_source
 
-__all__ = ["Comparison", "Evaluation", "compare", "evaluate"]
+__all__ = ["Comparison", "Evaluation", "compare", "evaluate", "sample"]
 
 
 class ArrowStream(Protocol):
@@ -193,6 +194,25 @@ def compare(
         return compare_source(settings, source, question, bounds, as_of=as_of)
 
 
+def sample(
+    predictions: Data,
+    labels: Data | Sequence[Data] | None = None,
+    config: Settings | None = None,
+    *,
+    budget: int,
+    seed: int | None = None,
+    **keywords: Unpack[Keywords],
+) -> pa.Table:
+    """Runs `monitor sample`: about `budget` unlabelled predictions, chosen to tell the most if reviewed.
+
+    `weight` is 1 over each one's chance of being chosen. With a `label` column added, `evaluate` takes the
+    table as its labels. The other arguments are those of `evaluate`, but there need be no labels.
+    """
+    with _keywords_in_errors():
+        settings, source, as_of, bounds = _job(predictions, labels, config, keywords, needs_labels=False)
+        return sample_source(settings, source, budget, bounds, seed=seed, as_of=as_of)
+
+
 @contextmanager
 def _keywords_in_errors() -> Iterator[None]:
     try:
@@ -245,7 +265,15 @@ class _Job(NamedTuple):
         )
 
 
-def _job(predictions: Any, labels: Any, config: Any, keywords: Any, models: Sequence[str] = ()) -> _Job:
+def _job(
+    predictions: Any,
+    labels: Any,
+    config: Any,
+    keywords: Any,
+    models: Sequence[str] = (),
+    *,
+    needs_labels: bool = True,
+) -> _Job:
     """`predictions` may have an array under each of `models`."""
     by_model = {}
     if models and is_array(labels) and isinstance(predictions, Mapping) and predictions.keys() >= set(models):
@@ -265,7 +293,7 @@ def _job(predictions: Any, labels: Any, config: Any, keywords: Any, models: Sequ
         predictions, labels = stacked(settings, by_model, arrays, classes)
         weight = None
     settings, scored, labelled = as_inputs(settings, predictions, labels, weight, classes)
-    return _Job(settings, FileSource(scored, labelled), as_of, bounds)
+    return _Job(settings, FileSource(scored, labelled, needs_labels=needs_labels), as_of, bounds)
 
 
 def _refuse_unknown(keywords: Iterable[str]) -> None:

@@ -123,6 +123,7 @@ def _parser() -> ArgumentParser:
         command("replay", "run the same engine over CSV, JSON Lines or Parquet files, or topics")
     )
     _add_compare_flags(command("compare", "say whether a candidate model is at most a margin worse"))
+    _add_sample_flags(command("sample", "print the predictions that are most worth a review, as CSV"))
     _add_send_flags(command("send", "check a file of labels, then publish it to the labels topic"))
 
     demo = command("demo", "watch a simulated spam filter degrade and recover")
@@ -202,6 +203,14 @@ def _add_compare_flags(compare: ArgumentParser) -> None:
     compare.add_argument("--url", metavar="URL", help="ask a running service, instead of reading events")
     _add_source_flags(compare)
     _add_option(compare, options.AS_OF)
+
+
+def _add_sample_flags(sample: ArgumentParser) -> None:
+    sample.epilog = "It needs no labels. Add a `label` column, and give the file to `send` or `replay`."
+    sample.add_argument("--budget", type=int, required=True, metavar="N", help="how many reviews to choose")
+    sample.add_argument("--seed", type=int, help="the same seed and data give the same sample")
+    _add_source_flags(sample)
+    _add_option(sample, options.AS_OF)
 
 
 def _add_send_flags(send: ArgumentParser) -> None:

@@ -33,9 +33,9 @@ from monitor.outputs.report.periods import Bounds, with_period
 from monitor.outputs.status import Reading, Status
 from monitor.sources import Subscription
 from monitor.sources.files import read_files
-from monitor.sources.files.file_events import check_paths, label_files
+from monitor.sources.files.file_events import check_inputs, label_files
 from monitor.sources.files.opening import Input, can_reread, display_name, rereadable
-from monitor.sources.files.survey import Survey, leaves_classes_open, survey
+from monitor.sources.files.survey import Survey, sources_in, survey
 from monitor.sources.kafka.reader import KafkaReader, faults_explained
 from monitor.sources.registry import transcoder_for
 from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down, wall_clock
@@ -82,8 +82,11 @@ class _MoreClasses(Exception):
 class FileSource(EventSource):
     """`labels` is one file, or one for each of the config's sources. With none, each row holds both sides."""
 
-    def __init__(self, predictions: Input, labels: Input | Sequence[Input] | None = None) -> None:
+    def __init__(
+        self, predictions: Input, labels: Input | Sequence[Input] | None = None, *, needs_labels: bool = True
+    ) -> None:
         self._predictions, self._labels = predictions, label_files(labels)
+        self._may_lack_labels = not (needs_labels or self._labels)
         self.layout = Layout.APART if self._labels else Layout.ROWS
         self.names = tuple(map(_name_of, (predictions, *self._labels)))
         self._survey: Survey | None = None
@@ -95,12 +98,12 @@ class FileSource(EventSource):
     @contextmanager
     def opened(self, config: Config) -> Iterator[Config]:
         inputs = [self._predictions, *self._labels]
-        check_paths(config, self._predictions, self._labels)
+        check_inputs(config, self._predictions, self._labels)
         with ExitStack() as stack:
-            surveyed = inputs if leaves_classes_open(config) else inputs[:1]
-            copies = {one: stack.enter_context(rereadable(one)) for one in dict.fromkeys(surveyed)}
-            self._predictions, *self._labels = (copies.get(one, one) for one in inputs)
-            self._survey = survey(config, self._predictions, self._labels)
+            copies = {one: stack.enter_context(rereadable(one)) for one in dict.fromkeys(inputs)}
+            self._predictions, *self._labels = (copies[one] for one in inputs)
+            self._surveyed = partial(survey, config, self._predictions, self._labels)
+            self._survey = self._surveyed()
             yield self._survey.config
 
     def origin(self, stream: Stream) -> str:
@@ -119,6 +122,8 @@ class FileSource(EventSource):
             now=wall_clock(),
             on_progress=on_progress,
             class_columns=found.class_columns,
+            reviews=found.reviews,
+            in_rows=sources_in(config, self._predictions) if self._may_lack_labels else None,
         )
         accepted: Counter[Stream] = Counter()
         for events in read:
@@ -126,7 +131,7 @@ class FileSource(EventSource):
             yield events
         self.timed = read.timed
         if found.provisional and intake.rejected[Stream.LABELS, Reason.BAD_LABEL] > intake.empty_labels:
-            self._survey = survey(config, self._predictions, self._labels, whole=True)
+            self._survey = self._surveyed(whole=True)
             if self._survey.config.classes:
                 log.warning(
                     "later rows hold more classes, so the replay starts again and rejects none of them"

@@ -62,11 +62,11 @@ def config_of(args: Namespace) -> Config:
     return load_config(args.config, overrides)
 
 
-def source_of(args: Namespace) -> EventSource:
+def source_of(args: Namespace, *, needs_labels: bool = True) -> EventSource:
     if args.kafka == (args.predictions is not None):
         raise InputError("name a file of predictions, or give --kafka, but not both")
     if not args.kafka:
-        return FileSource(args.predictions, args.labels)
+        return FileSource(args.predictions, args.labels, needs_labels=needs_labels)
     as_of = as_of_in(args)
     watermark = wall_clock() if as_of is None else as_of
     period = parse_bounds(args.start, args.stop, prefix="--").at(watermark)

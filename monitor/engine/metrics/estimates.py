@@ -321,7 +321,7 @@ def _figures(
         own = by_tp * (1 - value) * tp_error + by_fp * value * fp_error
         error = float(np.hypot(own, by_fn * value * fn_error)) / trials
         if error <= _TOO_UNSURE:
-            values[metric], bounds[metric] = value, _widened(value, plain, error) if error else plain
+            values[metric], bounds[metric] = value, _widened(value, plain, error) if error > _TINY else plain
     return values, bounds
 
 

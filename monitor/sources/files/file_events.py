@@ -1,7 +1,7 @@
 """The events of a replay, from one file or several, and the columns that those must have."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property, partial
 from itertools import chain, cycle
@@ -25,6 +25,7 @@ from monitor.sources.files.class_columns import score_fields, with_score_lists
 from monitor.sources.files.decimal_marks import DecimalMarks
 from monitor.sources.files.opening import STANDARD_INPUT, Input, can_reread, display_name, read_batches
 from monitor.sources.files.reading import DEFAULT_SIZES, ReadSizes
+from monitor.sources.files.reviews import without_blank_times
 from monitor.units import NEVER
 
 log = logging.getLogger(__name__)
@@ -120,6 +121,7 @@ class EventFile:
         sizes: ReadSizes,
         rank: int = 0,
         class_columns: Sequence[str] = (),
+        reviews: Collection[Input] = (),
     ) -> None:
         self.name = display_name(path)
         self.readers = readers
@@ -137,6 +139,8 @@ class EventFile:
         batches = read_batches(path, dict.fromkeys(fields), sizes)
         if class_columns and (gathered := config.predictions.fields.probabilities):
             batches = (with_score_lists(batch, class_columns, gathered) for batch in batches)
+        if path in reviews:
+            batches = (without_blank_times(batch) for batch in batches)
         first = next(batches)
         self._batches = chain(iter([first]), batches)  # unlike a list, its iterator lets the first one go
         self._whole_rows = _whole_row_reader(path, first, sizes)
@@ -217,22 +221,30 @@ def read_files(
     on_progress: Callable[[float], None],
     sizes: ReadSizes = DEFAULT_SIZES,
     class_columns: Sequence[str] = (),
+    reviews: Collection[Input] = (),
+    in_rows: Sequence[int] | None = None,
 ) -> FileEvents:
     """`labels` has a file for each source, or one that all read. Without it, each row holds both sides.
 
+    `reviews` are those that `monitor sample` wrote. `in_rows` limits the sources whose labels the rows hold.
     Both this call and iterating may raise InputError.
     """
     paths: list[Input] = label_files(labels)
-    check_paths(config, predictions, paths)
+    check_inputs(config, predictions, paths)
+    if in_rows is None and len(paths) <= 1:
+        _check_constants(config, paths)
     paired = not paths
 
-    opened = partial(EventFile, config, intake, sizes=sizes)
+    opened = partial(EventFile, config, intake, sizes=sizes, reviews=reviews)
     open_predictions = partial(opened, predictions, class_columns=class_columns)
     sources = config.label_sources
     predictor = PredictionReader(config, intake, paired=paired)
-    labellers = [LabelReader(config, intake, number, paired=paired) for number in range(len(sources))]
+    numbers = range(len(sources)) if in_rows is None else in_rows
+    labellers = [LabelReader(config, intake, number, paired=paired) for number in numbers]
     for labeller, path in zip(labellers, cycle(paths)):
-        if path == predictions and not (labeller.section.where or config.predictions.where):
+        if path in reviews or (
+            path == predictions and not (labeller.section.where or config.predictions.where)
+        ):
             labeller.make_optional()
     if paired:
         files = [open_predictions([predictor, *labellers])]
@@ -255,17 +267,20 @@ def label_files(labels: AnyInput | Sequence[AnyInput] | None) -> list[AnyInput]:
     return list(labels) if isinstance(labels, Sequence) else [labels]
 
 
-def check_paths(config: TaskConfig, predictions: Input, labels: Sequence[Input]) -> None:
+def check_inputs(config: TaskConfig, predictions: Input, labels: Sequence[Input]) -> None:
     if [predictions, *labels].count(STANDARD_INPUT) > 1:
         raise InputError("only one of the files can be standard input")
     sources = config.label_sources
-    if len(labels) > 1:
-        if len(labels) != len(sources):
-            raise InputError(
-                f"there are {len(labels)} files of labels, but `labels` lists {len(sources)}; "
-                "give one file for each source, in order, or one for all"
-            )
-        return
+    if len(labels) > 1 and len(labels) != len(sources):
+        raise InputError(
+            f"there are {len(labels)} files of labels, but `labels` lists {len(sources)}; "
+            "give one file for each source, in order, or one for all"
+        )
+
+
+def _check_constants(config: TaskConfig, labels: Sequence[Input]) -> None:
+    """Where all the sources read one file."""
+    sources = config.label_sources
     for number, source in enumerate(sources):
         others = [other for other in sources if other.topic != source.topic]
         mixed = others and (not labels or source.fields.id in {other.fields.id for other in others})

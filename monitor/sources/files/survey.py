@@ -1,6 +1,6 @@
 """Reads files ahead of a replay, for what the config leaves open: the classes, and where their scores are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import cycle, islice
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from monitor.sources.files.class_columns import find_class_columns
 from monitor.sources.files.found_classes import Values, for_vector, from_labels, from_served, in_sorted_order
 from monitor.sources.files.opening import Input, display_name, read_batches
 from monitor.sources.files.reading import DEFAULT_SIZES, ReadSizes
+from monitor.sources.files.reviews import ReviewFiles, has_column
 
 _FIRST_ROWS = ReadSizes(batch_rows=1000)
 _MAX_VALUES = 100 * MAX_CLASSES  # so that a column of free text cannot fill the memory
@@ -36,6 +37,7 @@ class Survey(NamedTuple):
     class_columns: Sequence[str] = ()  # in the order of the classes
     provisional: bool = False  # the first rows are binary, and the rest has not been read
     note: str = ""  # tells the reader which classes were taken
+    reviews: Collection[Input] = ()  # the inputs that `monitor sample` wrote
 
 
 def leaves_classes_open(config: Config) -> bool:
@@ -51,7 +53,11 @@ def leaves_classes_open(config: Config) -> bool:
 
 def survey(config: Config, predictions: Input, labels: Sequence[Input], *, whole: bool = False) -> Survey:
     """Each input is read more than once. Unless `whole`, a file that starts as binary is taken for that."""
-    found = _survey(config, _Files(config, predictions, labels or [predictions]), whole=whole)
+    reviews = ReviewFiles(predictions, labels)
+    if not whole:
+        reviews.announce(config)
+    found = _survey(config, _Files(config, predictions, labels or [predictions], reviews), whole=whole)
+    found = found._replace(config=reviews.fitted(found.config), reviews=reviews.paths)
     classes = found.config.label_space.names[: len(found.config.classes)]
     if config.classes or not classes:
         return found
@@ -60,6 +66,19 @@ def survey(config: Config, predictions: Input, labels: Sequence[Input], *, whole
         note=f"No classes are set, so these {len(classes):,} were taken from the data: {shown}. "
         "To choose others, set `classes` (--classes), or `positive` and `negative`."
     )
+
+
+def sources_in(config: Config, predictions: Input) -> list[int]:
+    """The sources of labels that have their columns in the predictions' own file."""
+    ids = id_fields(config.predictions.fields.id_paths)  # they help to find a header
+    with closing(read_batches(predictions, ids, _FIRST_ROWS)) as batches:
+        names = next(batches).names
+
+    def is_there(source: LabelStream) -> bool:
+        paths = [source.items or source.fields.label] if source.value is None else source.where
+        return any(has_column(names, path) for path in paths)
+
+    return [number for number, source in enumerate(config.label_sources) if is_there(source)]
 
 
 def _survey(config: Config, files: "_Files", *, whole: bool) -> Survey:
@@ -72,19 +91,24 @@ def _survey(config: Config, files: "_Files", *, whole: bool) -> Survey:
     if files.has_served:
         if not whole and files.starts_as_binary():
             return Survey(config, provisional=True)
-        return Survey(files.with_classes(from_served(files.served(), files.actual())))
+        served, actual = files.served(), files.actual()
+        return Survey(files.with_classes(from_served(served, actual if actual.counts else served)))
     if has_decisions:
         return Survey(config)
     return files.by_class_columns(from_labels(files.actual()), configured=False)
 
 
 class _Files:
-    def __init__(self, config: Config, predictions: Input, labels: Sequence[Input]) -> None:
+    def __init__(
+        self, config: Config, predictions: Input, labels: Sequence[Input], reviews: ReviewFiles
+    ) -> None:
         self._config, self._predictions, self._labels = config, predictions, labels
-        fields = config.predictions.fields
+        fitted = reviews.fitted(config)
+        self._section, self._sources = fitted.predictions, fitted.label_sources
+        fields = self._section.fields
         self._served = Field(fields.prediction, FieldKind.CATEGORY)
         scores = Field(fields.probabilities or fields.score, FieldKind.SCORE)
-        [first] = self._batches(predictions, config.predictions, [self._served, scores], start=True)
+        [first] = self._batches(predictions, self._section, [self._served, scores], start=True)
         self._names = first.names
         # A column that the user named and the file lacks is an error, which the replay reports.
         defaults = PredictionFields()
@@ -100,13 +124,13 @@ class _Files:
 
     def served(self, *, start: bool = False) -> Values:
         values = Values()
-        for batch in self._batches(self._predictions, self._config.predictions, [self._served], start=start):
+        for batch in self._batches(self._predictions, self._section, [self._served], start=start):
             _count(values, batch, self._served)
         return values
 
     def actual(self, *, start: bool = False) -> Values:
         values = Values()
-        for section, path in zip(self._config.label_sources, cycle(self._labels)):
+        for section, path in zip(self._sources, cycle(self._labels)):
             field = Field(section.fields.label, FieldKind.CATEGORY)
             for batch in self._batches(path, section, [field], start=start):
                 _count(values, batch, field)
