@@ -63,7 +63,7 @@ tradeoff:                   # goals for threshold advice
   thresholds: []            # export the figures that these would give
 
 page:
-  show_ids: false           # list the latest mistakes by id
+  show_ids: false           # store and list mistakes by id
 
 # web:
 #   public_url: https://monitor.example.com    # where people open the page; alerts link to it

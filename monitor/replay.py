@@ -18,6 +18,7 @@ from monitor.decode import Decoder, Intake
 from monitor.decode.budget import pieces_to_decode
 from monitor.engine.arrays import NO_INTS
 from monitor.engine.checkpoint import StateFolder
+from monitor.engine.counts.history import Period
 from monitor.engine.counts.store import ALL
 from monitor.engine.engine import Engine
 from monitor.engine.join.file_rows import describe_ties
@@ -25,7 +26,7 @@ from monitor.engine.join.mismatch import FirstIds
 from monitor.engine.join.offline import Layout, OfflineJoin, Outcomes
 from monitor.engine.join.score_order import ScoreSorter
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
-from monitor.engine.metrics.curves import Areas, AreasByCurve, ExactAreas
+from monitor.engine.metrics.curves import ExactByCurve, ExactFigures
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.errors import InputError
 from monitor.events import Events, Lost, Reason, Records, Stream, Unusable
@@ -38,7 +39,7 @@ from monitor.sources.files.opening import Input, can_reread, display_name, rerea
 from monitor.sources.files.survey import Survey, sources_in, survey
 from monitor.sources.kafka.reader import KafkaReader, faults_explained
 from monitor.sources.registry import transcoder_for
-from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down, wall_clock
+from monitor.units import FOREVER, MINUTE, NEVER, format_time, round_down, round_up, wall_clock
 
 log = logging.getLogger(__name__)
 
@@ -258,6 +259,13 @@ class Replay:
             format_time(before + self._config.join.lead_in),
         )
 
+    def keep_mistakes_of(self, period: Period) -> None:
+        """Before `finish`: the period that will be reported, which history widens to whole minutes."""
+        if self._engine.sampler:
+            self._engine.sampler.period = Period(
+                round_down(period.start, MINUTE), round_up(period.stop, MINUTE)
+            )
+
     def note_lost(self, lost: Iterable[Lost]) -> None:
         """Before `finish`: the rejected events, at their own times, so that the rules allow for them."""
         self._engine.alerting.completeness.losses.foresee()
@@ -274,7 +282,7 @@ class Replay:
         return replace(snapshot, windows={**snapshot.windows, ALL: self._engine.counts.window(ALL)})
 
     def with_exact_period(self, snapshot: Snapshot) -> Snapshot:
-        """After `finish`: a snapshot that has a period, with that period's exact areas."""
+        """After `finish`: a snapshot that has a period, with that period's exact figures."""
         assert snapshot.period and snapshot.history
         if not self._config.label_space.paired:
             return snapshot
@@ -282,7 +290,9 @@ class Replay:
         for batch in self.join.outcomes():
             settled = batch.only(batch.labelled | (batch.time < settled_before))
             self._sort(scores, settled.made_in(*snapshot.period))
-        return replace(snapshot, exact_areas={**snapshot.exact_areas, snapshot.period: _areas_of(scores)})
+        return replace(
+            snapshot, exact_figures={**snapshot.exact_figures, snapshot.period: _exact_figures(scores)}
+        )
 
     def _sorter(self, window: str) -> ScoreSorter:
         return ScoreSorter(self._engine.folder.path / f"scores of {window}", self._limits)
@@ -315,16 +325,16 @@ class Replay:
             config=self._config,
             has_wait=self._config.join.needs_wait,
             activity=activity,
-            exact_areas={ALL: _areas_of(scores)},
+            exact_figures={ALL: _exact_figures(scores)},
             alerts=replace(snapshot.alerts, held=held),
         )
 
 
-def _areas_of(scores: ScoreSorter) -> AreasByCurve:
-    found: defaultdict[tuple[int, int], Areas] = defaultdict(Areas)
-    for curve, positive, negative in scores.ties():
-        found[curve].add(positive, negative)
-    return {curve: ExactAreas(areas, scores.outcomes[curve]) for curve, areas in found.items()}
+def _exact_figures(scores: ScoreSorter) -> ExactByCurve:
+    found: defaultdict[tuple[int, int], ExactFigures] = defaultdict(ExactFigures)
+    for ties in scores.ties():
+        found[ties.curve].add(ties.score, ties.positive, ties.negative, ties.outcomes)
+    return dict(found)
 
 
 def _repeated_ids(count: int, layout: Layout) -> str:
@@ -418,6 +428,8 @@ def _replay(
             watermark = config.join.wait  # every event stands at 0, and all has settled one `wait` later
         elif intake.timeline:
             run.note_lost(intake.timeline.up_to(watermark))
+        if period and source.timed:
+            run.keep_mistakes_of(period.at(watermark))
         snapshot = run.finish(
             watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)), strays=strays > 0
         )

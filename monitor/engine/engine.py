@@ -118,6 +118,8 @@ class Engine:
             self.alerting.completeness.note_edit(edit.label_sources, edit.new_classes, self.watermark)
         self.alerting.set_rules(config)
         self.sampler = Sampler(config) if config.page.show_ids else None
+        if self.sampler:
+            self.sampler.restore(stored.get("examples", ()), folder.blob)
         self._transitions_saved = 0
         self._activity = Activity()
         self._shorten_at = FOREVER
@@ -296,6 +298,7 @@ class Engine:
             "series": self.series.stored(),
             "counts": self.counts.stored(),
             "alerts": self.alerting.stored(),
+            "examples": self.sampler.stored(self.watermark) if self.sampler else [],
             PENDING: self._pending.prepare_checkpoint(),
             SCHEDULED: self._scheduled.prepare_checkpoint(),
         }
@@ -387,7 +390,10 @@ class Engine:
             else:
                 old = count_rows(rows, match(rows, join_before), which, before, self._upgraded_at)
             self.counts.add_waiting(old[old.time <= self.watermark], parents)
-            new = count_rows(rows, match(rows, self.config.join), which, self.config, self._upgraded_at)
+            matches = match(rows, self.config.join)
+            new = count_rows(rows, matches, which, self.config, self._upgraded_at)
+            if self.sampler:
+                self.sampler.revise(rows, matches, which[rows.predictions])
             self._count(self._hold_back(Deltas.concat([new, -old]).netted(), self.watermark))
             if self._scheduled.unwritten_rows > self.limits.unwritten_rows:
                 self._scheduled.spill()

@@ -18,7 +18,7 @@ from monitor.engine.counts.store import ALL, LossHistory, Window
 from monitor.engine.counts.tally import Tally
 from monitor.engine.join.examples import NO_SAMPLE, Example, Sample
 from monitor.engine.metrics.cohorts import read_blocks
-from monitor.engine.metrics.curves import AreasByCurve
+from monitor.engine.metrics.curves import ExactByCurve
 from monitor.engine.metrics.estimates import Estimate, Estimator
 from monitor.engine.metrics.maturity import Maturity
 from monitor.events import Stream
@@ -53,7 +53,7 @@ class Snapshot:
     retired: Mapping[int, Series] = field(default_factory=dict)  # only history still refers to these
     period: Period | None = None  # what the window `period` covers, if there is one
     weighted: bool = False  # whether any outcome may have a weight
-    exact_areas: Mapping[Period | str, AreasByCurve] = field(default_factory=dict)  # for `all`, or a period
+    exact_figures: Mapping[Period | str, ExactByCurve] = field(default_factory=dict)  # for `all`, or a period
 
     @property
     def examples(self) -> Sequence[Example]:

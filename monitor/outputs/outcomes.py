@@ -13,7 +13,7 @@ from monitor.engine.join.matching import NO_TRUTH
 from monitor.engine.join.offline import OfflineJoin
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Ints, Mask, SeriesKey
-from monitor.outputs.report.build import shown_id
+from monitor.outputs.report.mistakes import shown_id
 
 _TIME = pa.timestamp("ms", "UTC")
 _COLUMNS = {

@@ -261,7 +261,14 @@ def trade_off() -> Row:
         Line(gauge("curve_average_precision_ratio"), f"{MODEL} average precision"),
         Line(gauge("curve_roc_auc_ratio"), f"{MODEL} ROC AUC"),
     )
-    return Row("The trade-off", [[ranking, advice], [areas]])
+    calibration = graph(
+        "Calibration",
+        "Lower is better. If the error rises, a threshold no longer means the chance that it did.",
+        "percentunit",
+        Line(gauge("calibration_error_ratio"), f"{MODEL} calibration error"),
+        Line(gauge("brier_score_ratio"), f"{MODEL} Brier score"),
+    )
+    return Row("The trade-off", [[ranking, advice], [areas, calibration]])
 
 
 def segments() -> Row:

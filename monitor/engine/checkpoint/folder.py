@@ -152,6 +152,7 @@ class StateFolder:
         head = json.dumps({"format": FORMAT, "values": values}, default=named).encode()
         needed = {blob.name for blob in (*self._in_use, *new)}
         with self._database.lock, self._database.connection as connection:
+            connection.execute("PRAGMA secure_delete = ON")  # or ids would stay in the file's free pages
             connection.executemany("DELETE FROM parts WHERE name = ?", zip(self._on_disk - needed))
             for blob in new:
                 _put(connection, blob.name, blob.read())

@@ -1,9 +1,10 @@
-"""A bounded sample of outcomes by id, from which mistakes can be listed. It is held in memory only."""
+"""A bounded sample of outcomes by id, from which mistakes can be listed."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from monitor.config import TaskConfig
 from monitor.engine.arrays import NO_INTS, mixed, ranks, sort_order
 from monitor.engine.counts.history import Period
+from monitor.engine.counts.rollup import Blob
 from monitor.engine.join.matching import Grouped, Matches
 from monitor.engine.join.outcomes import with_truth
 from monitor.engine.join.rows import score_bins_of
@@ -26,7 +28,7 @@ _LOT_BITS = 31
 
 _TIMES = ("predicted_at", "settled_at", "known_at")  # the last is when its truth was known
 _ROW = np.dtype(
-    [(name, np.int64) for name in (*_TIMES, "key", "identity", "series", "predicted", "truth", "score_bin")]
+    [(name, "<i8") for name in (*_TIMES, "key", "identity", "series", "predicted", "truth", "score_bin")]
 )
 Rows = NDArray[np.void]
 Ids = NDArray[np.object_]
@@ -42,6 +44,7 @@ class Quota(NamedTuple):
 
 BY_AGE, OF_INCIDENTS, NOT_YET_DUE = Quota(1500, 500), Quota(1500, 500), Quota(750, 250)
 MAX_EXAMPLES = sum((*BY_AGE, *OF_INCIDENTS, *NOT_YET_DUE))  # besides the LATEST
+OF_PERIOD = Quota(10_000, 500)  # besides those, in a replay that is asked for one
 
 
 class Example(NamedTuple):
@@ -77,6 +80,12 @@ class Sample:
         """The LATEST, each dated when it was known to be a mistake."""
         return self._listed(self._newest_first(self.latest, "known_at"), "known_at")
 
+    def mistakes_of(self, period: Period | None) -> list[Example]:
+        """Likewise, all that are kept of the predictions made in that time, or in any."""
+        wrong = self.rows["predicted"] != self.rows["truth"]
+        chosen = wrong & _made_in(self.rows, period) if period else wrong
+        return self._listed(self._newest_first(chosen, "known_at"), "known_at")
+
     @cached_property
     def _known(self) -> Ints:
         return self._newest_first(np.ones(len(self.rows), bool), "predicted_at")
@@ -105,6 +114,26 @@ class Sampler:
         self._join, self._paired = config.join, config.label_space.paired
         self._slice = max(1, config.join.wait // _SLICES_A_WAIT)
         self._rows, self._ids = NO_SAMPLE.rows, NO_SAMPLE.ids  # replaced, never changed
+        self._blobs: dict[str, Blob] = {}  # of the last checkpoint, by name
+        self.period: Period | None = None  # of predictions, to keep more of
+
+    def restore(self, stored: Sequence[Any], blob: Callable[[str], Blob]) -> None:
+        """Take in what `stored` gave."""
+        for length, name in stored:
+            self._blobs[name] = blob(name)
+            data = self._blobs[name].read()
+            rows = np.frombuffer(data, _ROW, length)
+            self._append(rows, np.array(json.loads(data[rows.nbytes :]), object))
+
+    def stored(self, watermark: int) -> list[tuple[int, Blob]]:
+        """For a checkpoint: a blob for each span of time, so that only spans that changed are written."""
+        spans, parts = _age_strata(self._rows["settled_at"], watermark), []
+        for span in np.unique(spans):
+            rows, ids = self._rows[spans == span], self._ids[spans == span]
+            blob = Blob.of(rows.tobytes() + json.dumps(ids.tolist()).encode())
+            parts.append((len(rows), self._blobs.get(blob.name, blob)))
+        self._blobs = {blob.name: blob for _, blob in parts}
+        return parts
 
     def offer(self, rows: Grouped, matches: Matches, changed: Mask) -> None:
         """Take in what is now true of the changed predictions, in place of what was."""
@@ -117,8 +146,14 @@ class Sampler:
         new["key"], new["identity"] = rows.table.keys[numbers], _identities(rows, numbers)
         new["series"], new["predicted"], new["score_bin"] = body["series"], body["value"], score_bins_of(body)
         new = new.compress((body["value"] != truth) | (self._paired & (new["score_bin"] != NO_SCORE)))
-        self._rows = np.concatenate([self._rows, new])
-        self._ids = np.concatenate([self._ids, np.full(len(new), "", object)])
+        self._append(new, np.full(len(new), "", object))
+
+    def revise(self, rows: Grouped, matches: Matches, changed: Mask) -> None:
+        """`offer`, after an edit of the join. No events are at hand to name others, so it adds none."""
+        ids, keys = self._ids.tolist(), self._rows["key"]
+        held = np.isin(_identities(rows, rows.predictions), self._rows["identity"])
+        self.offer(rows, matches, changed & held)
+        self.name(ids, keys)
 
     def thin(self, watermark: int, parents: Ints, incidents: Sequence[Incident]) -> None:
         """`incidents` has the most important last."""
@@ -133,6 +168,9 @@ class Sampler:
         owners = np.repeat(np.arange(len(members)), list(map(len, members)))
         # Not by segment: the one that causes an incident then has the share that it has of the mistakes.
         kept[self._draw(OF_INCIDENTS, np.concatenate([NO_INTS, *members]), owners, models, models)] = True
+        if self.period:
+            inside = np.flatnonzero(_made_in(rows, self.period) & (rows["known_at"] <= watermark))
+            kept[self._draw(OF_PERIOD, inside, np.zeros_like(inside), models, models)] = True
         self._keep(kept)
 
     def name(self, ids: Sequence[str], keys: Ints) -> None:
@@ -155,6 +193,9 @@ class Sampler:
             self._rows, self._ids, self._latest(watermark, parents[self._rows["series"]]), watermark
         )
 
+    def _append(self, rows: Rows, ids: Ids) -> None:
+        self._rows, self._ids = np.concatenate([self._rows, rows]), np.concatenate([self._ids, ids])
+
     def _keep(self, kept: Mask) -> None:
         self._rows, self._ids = self._rows.compress(kept), self._ids[kept]
 
@@ -170,8 +211,7 @@ class Sampler:
         return latest
 
     def _members(self, series: Sequence[int], class_index: int, period: Period, models: Ints) -> Ints:
-        time = self._rows["predicted_at"]
-        inside = np.flatnonzero((time >= period.start) & (time < period.stop))
+        inside = np.flatnonzero(_made_in(self._rows, period))
         rows = self._rows.take(inside)
         of_series = np.isin(rows["series"], series) | np.isin(models[inside], series)
         of_class = (rows["predicted"] == class_index) | (rows["truth"] == class_index)
@@ -188,6 +228,10 @@ class Sampler:
         groups = mixed(strata, np.where(wrong, owners[among], models[among]), predicted, bands * ~wrong)
         sides = ((wrong, quota.wrong), (~wrong, quota.right))
         return np.concatenate([among[side][_in_turn(groups[side], lots[side], most)] for side, most in sides])
+
+
+def _made_in(rows: Rows, period: Period) -> Mask:
+    return (rows["predicted_at"] >= period.start) & (rows["predicted_at"] < period.stop)
 
 
 def _identities(rows: Grouped, numbers: Ints) -> Ints:

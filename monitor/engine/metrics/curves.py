@@ -1,8 +1,8 @@
 """What each threshold would have done, from a binary model's score histograms."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from monitor.config.outputs import TradeoffSection
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Tally
+from monitor.engine.metrics.calibration import Calibration
 from monitor.engine.metrics.confusion import ConfusionMatrix, Counts, ratio
 from monitor.events import Floats, Ints, Mask
 from monitor.scores import BIN_COUNT, EDGES
@@ -42,14 +43,22 @@ class Areas:
         return ratio(self._outranked, self._positive * self._negative)
 
 
-class ExactAreas(NamedTuple):
+@dataclass(slots=True)
+class ExactFigures:
     """From the scores themselves, which only a replay has."""
 
-    areas: Areas
-    outcomes: int
+    areas: Areas = field(default_factory=Areas)
+    calibration: Calibration = field(default_factory=Calibration)
+    outcomes: int = 0
+
+    def add(self, score: Floats, positive: Floats, negative: Floats, outcomes: Ints) -> None:
+        """The weights and the number of the outcomes at each score, going on from the highest down."""
+        self.areas.add(positive, negative)
+        self.calibration.add(score, positive, negative, outcomes)
+        self.outcomes += int(outcomes.sum())
 
 
-AreasByCurve = Mapping[tuple[int, int], ExactAreas]  # by a model's series and a positive class
+ExactByCurve = Mapping[tuple[int, int], ExactFigures]  # by a model's series and a positive class
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +87,12 @@ class Curve:
         areas = Areas()
         areas.add(_in_bins(self.tp)[::-1], _in_bins(self.fp)[::-1])
         return areas
+
+    def calibration(self) -> Calibration:
+        """With each score taken to lie at the middle of its bin."""
+        found = Calibration()
+        found.add(_MIDDLES, _in_bins(self.tp), _in_bins(self.fp), _in_bins(self.tp_count + self.fp_count))
+        return found
 
     def tied_share(self) -> float:
         """Of the pairs of a positive and a negative, those in one bin. Scores of 0 and 1 are truly tied."""
@@ -123,6 +138,7 @@ class Curve:
 
 
 _NEIGHBOURS = 4
+_MIDDLES = (EDGES + np.append(EDGES[1:], 1)) / 2
 _ANY = np.ones(len(EDGES), bool)
 
 

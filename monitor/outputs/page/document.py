@@ -20,7 +20,7 @@ from monitor.outputs.page.model import BinaryClass, Focus, ModelPage, Page, Samp
 from monitor.outputs.page.notices import notices
 from monitor.outputs.page.stored import add_stored_counts
 from monitor.outputs.page.views import model_pages, slots_of, slots_with_maturity
-from monitor.outputs.report.build import shown_id
+from monitor.outputs.report.mistakes import shown_id
 from monitor.outputs.report.model import Report
 from monitor.outputs.status import Status
 from monitor.scores import EDGES
@@ -31,7 +31,7 @@ MAX_INCIDENTS = 40  # in a file
 _STYLES = ("vendor/uPlot.min.css", "assets/base.css", "assets/parts.css", "assets/media.css")
 _SCRIPTS = (  # they share one scope, in this order
     "dom statistics formats choice periods charts alerts controls "
-    "headline incident tables threshold mistakes main"
+    "headline incident tables threshold calibration csv mistakes main"
 )
 
 

@@ -13,6 +13,7 @@ from monitor.events import SeriesKey
 from monitor.outputs.report.model import (
     AlertRecord,
     AverageFigures,
+    CalibrationRecord,
     ConfusionCell,
     EstimateRecord,
     EventCounts,
@@ -69,6 +70,7 @@ class ClassView(Struct):
     breakdowns: list[SeriesFigures] = field(default_factory=list)  # the worst values of each field
     estimate: EstimateRecord | None = None  # unless it would only repeat the row
     tradeoff: Tradeoff | None = None  # which the report has only for the busiest models
+    calibration: CalibrationRecord | None = None  # likewise
     timeline: MatrixColumns | None = None  # by slot of the window
     curve: MatrixColumns | None = None  # TP and FP at each of `Page.edges`
 

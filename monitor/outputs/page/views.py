@@ -200,6 +200,9 @@ def _add_class_rows(pages: Pages, report: Report, snapshot: Snapshot) -> None:
     for tradeoff in report.tradeoffs:
         if _place(tradeoff) in views:
             views[_place(tradeoff)].tradeoff = tradeoff
+    for calibration in report.calibration:
+        if _place(calibration) in views:
+            views[_place(calibration)].calibration = calibration
 
     def grouped(rows: Iterable[SeriesFigures]) -> Iterator[tuple[ClassView, list[SeriesFigures]]]:
         """The rows with outcomes that share a view and their segment fields."""

@@ -22,7 +22,7 @@ _OWN_SAMPLES = 300  # the monitor's own, apart from one for each partition and r
 _QUIET_RULE_SAMPLES = 7
 _FIRING_RULE_SAMPLES = 24
 _RATIO_SAMPLES = 12  # four ratios with their bounds
-_TRADEOFF_SAMPLES = 18
+_TRADEOFF_SAMPLES = 20  # with the two of calibration
 _ESTIMATE_SAMPLES = 10  # three ratios with their bounds, and the maturity
 
 

@@ -119,6 +119,16 @@ def _tradeoffs() -> Iterator[Family]:
         lambda row: row.average_precision,
     )
     yield scored("curve_roc_auc_ratio", "The area under the ROC curve.", lambda row: row.roc_auc)
+    yield rows.CALIBRATION.gauge(
+        "calibration_error_ratio",
+        "The expected calibration error: the mean gap between scores and the share of positives.",
+        lambda row: row.expected_calibration_error,
+    )
+    yield rows.CALIBRATION.gauge(
+        "brier_score_ratio",
+        "The mean squared gap between a score and its truth.",
+        lambda row: row.brier_score,
+    )
     yield scored(
         "advice_threshold_ratio", "The threshold that best meets a goal.", _advised("threshold"), by="goal"
     )

@@ -211,6 +211,7 @@ AVERAGES = RowKind(lambda scrape: scrape.report.averages, _MODEL | _attributes("
 MATRIX_CELLS = RowKind(_matrix_cells, _MODEL | _attributes("predicted", "actual", of="cell"))
 RANKS = RowKind(lambda scrape: scrape.report.ranking, _MODEL)
 TRADEOFFS = RowKind(lambda scrape: scrape.report.tradeoffs, _CLASS)
+CALIBRATION = RowKind(lambda scrape: scrape.report.calibration, _CLASS)
 ESTIMATES = RowKind(lambda scrape: scrape.report.estimates, _CLASS)
 COVERAGE = RowKind(lambda scrape: scrape.report.coverage, _MODEL | _attributes("predicted"))
 UNANSWERED = RowKind(lambda scrape: scrape.report.unanswered, _MODEL)

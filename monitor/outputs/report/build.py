@@ -10,19 +10,21 @@ from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Stream
 from monitor.outputs.report.doubts import UNLISTED
-from monitor.outputs.report.model import AlertRecord, EventCounts, MistakeRecord, Report, RuleStatus, Warning
+from monitor.outputs.report.mistakes import MistakeRows, Segment
+from monitor.outputs.report.model import AlertRecord, EventCounts, Report, RuleStatus, Warning
 from monitor.outputs.report.periods import covered_bounds, period_bounds, period_warnings
 from monitor.outputs.report.unanswered import unanswered_rows, unanswered_warnings
 from monitor.outputs.report.warnings import data_warnings
 from monitor.outputs.report.windows import WindowRows
 from monitor.outputs.status import Status
-from monitor.scores import EDGES, NO_SCORE
 from monitor.units import NEVER, format_time
 
 
-def build_report(status: Status, *, curves: bool = True, details: bool = True) -> Report:
+def build_report(
+    status: Status, *, curves: bool = True, details: bool = True, segment: Segment | None = None
+) -> Report:
     """Curves are by far its largest part. Metrics do without them, and without the `details`: breakdowns,
-    doubts, and the search for misread scores.
+    doubts, mistakes, and the search for misread scores. `segment` narrows only the mistakes.
     """
     snapshot = status.snapshot
     as_of = None if snapshot.watermark == NEVER else format_time(snapshot.watermark)
@@ -42,6 +44,7 @@ def build_report(status: Status, *, curves: bool = True, details: bool = True) -
         report.confusion += rows.confusion()
         report.ranking += rows.ranking()
         report.tradeoffs += rows.tradeoffs()
+        report.calibration += rows.calibration()
         report.curves += rows.curves() if curves else ()
         if window != PERIOD:  # history does not know which predictions have a label
             report.coverage += rows.coverage()
@@ -56,7 +59,9 @@ def build_report(status: Status, *, curves: bool = True, details: bool = True) -
     report.warnings.extend(data_warnings(status))
     report.warnings.extend(rule_warnings(snapshot))
     report.rules.extend(rule_statuses(snapshot))
-    report.mistakes.extend(mistake_records(snapshot))
+    if details and snapshot.config.page.show_ids:
+        mistakes = MistakeRows(snapshot, segment or {})
+        report.mistakes, report.mistake_counts = list(mistakes.records()), list(mistakes.counts())
     return report
 
 
@@ -148,24 +153,4 @@ def rule_warnings(snapshot: Snapshot) -> Iterator[Warning]:
             f"The usual {metric} of {f'{model} {version}'.strip()} for class {class_name} has slid from "
             f"{worst.slid_from:.3f} to {worst.baseline:.3f}, too slowly for the rule {worst.target.name!r} "
             f"to fire.{others} Mend the model, or add its new level to `accepted`.",
-        )
-
-
-_MADE_UP_ID = "\0"  # starts the id of a record that holds both sides and has none
-
-
-def shown_id(id: str) -> str:
-    return id.replace(_MADE_UP_ID, "row ", 1) if id.startswith(_MADE_UP_ID) else id
-
-
-def mistake_records(snapshot: Snapshot) -> Iterator[MistakeRecord]:
-    names = snapshot.config.label_space.names
-    for mistake in snapshot.mistakes:
-        model, version, values = snapshot.series[mistake.series].key
-        segment = dict(zip(snapshot.config.segments, values, strict=False))
-        time = None if snapshot.watermark == NEVER else format_time(mistake.time)
-        score = None if mistake.score_bin == NO_SCORE else float(EDGES[mistake.score_bin - 1])
-        id = shown_id(mistake.id)
-        yield MistakeRecord(
-            model, version, id, time, names[mistake.predicted], names[mistake.truth], score, segment
         )

@@ -194,6 +194,26 @@ class Tradeoff(Scored):
     what_if: list[Choice]
 
 
+class CalibrationBin(Struct, gc=False):
+    """One tenth of the range of scores. `score` is the mean of those in it."""
+
+    score: float
+    positive_rate: float
+    count: int
+    weight: float | UnsetType = UNSET
+
+
+class CalibrationRecord(ModelWindow):
+    """`caution` is set where the labels so far are not typical of all the predictions."""
+
+    class_: str = field(name="class")
+    bins: list[CalibrationBin]
+    expected_calibration_error: float | None
+    brier_score: float | None
+    exact: bool  # if not, each score is taken to lie at the middle of its score bin
+    caution: str | None
+
+
 class EstimateRecord(ModelWindow):
     """Of all the predictions made in the window, labelled or not.
 
@@ -222,6 +242,14 @@ class MistakeRecord(Struct, gc=False):
     actual: str
     score_at_least: float | None
     segment: dict[str, str] = field(default_factory=dict)
+
+
+class MistakeCount(ModelWindow):
+    """Of the mistakes with one predicted class, how many the report lists. If not all, those are a sample."""
+
+    predicted: str
+    listed: int
+    total: int
 
 
 class Warning(Struct, frozen=True):
@@ -281,7 +309,9 @@ class Report(Struct):
     ranking: list[Rank] = field(default_factory=list)
     curves: list[CurveRecord] = field(default_factory=list)
     tradeoffs: list[Tradeoff] = field(default_factory=list)
+    calibration: list[CalibrationRecord] = field(default_factory=list)
     estimates: list[EstimateRecord] = field(default_factory=list)
     alerts: list[AlertRecord] = field(default_factory=list)
     rules: list[RuleStatus] = field(default_factory=list)
     mistakes: list[MistakeRecord] = field(default_factory=list)
+    mistake_counts: list[MistakeCount] = field(default_factory=list)

@@ -18,7 +18,7 @@ from monitor.engine.counts.store import ALL
 from monitor.engine.counts.weights import weighted
 from monitor.engine.metrics.comparison import separated, standing_of
 from monitor.engine.metrics.confusion import METRICS, Cells, ClassMatrices, ConfusionMatrix, averages
-from monitor.engine.metrics.curves import Areas, Curve, curve_of, histogram
+from monitor.engine.metrics.curves import Curve, ExactFigures, curve_of, histogram
 from monitor.engine.metrics.estimates import Estimate
 from monitor.engine.metrics.order import better_order, is_reversed
 from monitor.engine.snapshot import PERIOD
@@ -26,6 +26,8 @@ from monitor.outputs.report.doubts import Doubts, rejected_in
 from monitor.outputs.report.misreading import order_warning, score_warning
 from monitor.outputs.report.model import (
     AverageFigures,
+    CalibrationBin,
+    CalibrationRecord,
     Choice,
     Confusion,
     ConfusionCell,
@@ -45,6 +47,7 @@ from monitor.scores import EDGES, HUNDREDTHS
 from monitor.units import MINUTE
 
 _HUNDREDTHS = EDGES.searchsorted(HUNDREDTHS)
+_UNTYPICAL = "These figures go by the labels so far, which are not typical of all the predictions."
 
 
 class WindowRows:
@@ -177,6 +180,22 @@ class WindowRows:
             points = list(map(CurvePoint, HUNDREDTHS, *counts, *weights))
             yield CurveRecord(*self._scored(number, index, curve), points)
 
+    def calibration(self) -> Iterator[CalibrationRecord]:
+        untypical = {(row.model, row.version, row.class_) for row in self.estimates() if row.reason}
+        for number, index, curve in self._curves:
+            model, version, _ = self._snapshot.series[number].key
+            name, exact = self._space.names[index], self._exact(number, index, curve)
+            found = exact.calibration if exact else curve.calibration()
+            bins = [
+                CalibrationBin(score, rate, outcomes, weight if self._snapshot.weighted else UNSET)
+                for score, rate, outcomes, weight in found.bins
+            ]
+            yield CalibrationRecord(
+                *(model, version, self._window, name, bins, found.expected_error, found.brier_score),
+                exact=exact is not None,
+                caution=_UNTYPICAL if (model, version, name) in untypical else None,
+            )
+
     def estimates(self) -> Iterator[EstimateRecord]:
         found = self._snapshot.estimates.get(self._window, ())
         for each in sorted(found, key=lambda each: self._snapshot.series[each.series].key):
@@ -202,7 +221,8 @@ class WindowRows:
         """For any of the busiest models whose scores or classes look misread."""
         for number, index, curve in self._curves:
             subject = self._subject(number, f" for `{self._space.names[index]}`" * self._space.multilabel)
-            if warning := score_warning(subject, curve, self._exact_areas(number, index, curve), self._space):
+            exact = self._exact(number, index, curve)
+            if warning := score_warning(subject, curve, exact.areas if exact else None, self._space):
                 yield warning
         for number in () if self._space.multilabel else self._busiest():
             found = better_order(self._cells.of_series(number), self._space.other)
@@ -270,15 +290,15 @@ class WindowRows:
 
     def _scored(self, number: int, index: int, curve: Curve) -> tuple[str, str, str, str, Any, Any, bool]:
         model, version, _ = self._snapshot.series[number].key
-        name, exact = self._space.names[index], self._exact_areas(number, index, curve)
-        areas = exact or curve.areas()
+        name, exact = self._space.names[index], self._exact(number, index, curve)
+        areas = exact.areas if exact else curve.areas()
         return model, version, self._window, name, areas.average_precision, areas.roc_auc, exact is not None
 
-    def _exact_areas(self, number: int, index: int, curve: Curve) -> Areas | None:
+    def _exact(self, number: int, index: int, curve: Curve) -> ExactFigures | None:
         """A series that has taken in the counts of retired ones has none."""
         span = self._snapshot.span_of(PERIOD) if self._window == PERIOD else self._window
-        exact = self._snapshot.exact_areas.get(span, {}).get((number, index))
-        return exact.areas if exact and exact.outcomes == curve.outcomes else None
+        exact = self._snapshot.exact_figures.get(span, {}).get((number, index))
+        return exact if exact and exact.outcomes == curve.outcomes else None
 
     def _choice(self, goal: str, threshold: float | None, matrix: ConfusionMatrix) -> Choice:
         costs, sums = self._config.tradeoff.costs, matrix.sums

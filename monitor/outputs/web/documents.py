@@ -18,6 +18,7 @@ from monitor.outputs.prometheus.budget import within_budget
 from monitor.outputs.prometheus.exposition import CONTENT_TYPE, OPENMETRICS_CONTENT_TYPE, render_metrics
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.report.comparison import Question, compare_counts
+from monitor.outputs.report.mistakes import parse_segment
 from monitor.outputs.report.model import Report, Warning
 from monitor.outputs.report.periods import build_history
 from monitor.outputs.status import Status
@@ -43,22 +44,22 @@ def _in_period(status: Status, given: dict[str, str]) -> Status:
     return status
 
 
-def _reported(
-    status: Status, given: dict[str, str], warnings: list[Warning], *, curves: bool = False
-) -> tuple[Status, Report]:
+def _reported(status: Status, given: dict[str, str], warnings: list[Warning]) -> tuple[Status, Report]:
     status = _in_period(status, given)
-    report = build_report(status, curves=curves)
+    report = build_report(status, curves=False)
     report.warnings += warnings
     return status, report
 
 
-def _of_report(
-    render: Callable[[Status, Report], bytes], content_type: str, *, curves: bool = False
-) -> Document:
-    def rendered(status: Status, given: dict[str, str], warnings: list[Warning]) -> bytes:
-        return render(*_reported(status, given, warnings, curves=curves))
+def _page(status: Status, given: dict[str, str], warnings: list[Warning]) -> bytes:
+    return render_page(*_reported(status, given, warnings))
 
-    return Document(rendered, content_type, ("from", "to"))
+
+def _report(status: Status, given: dict[str, str], warnings: list[Warning]) -> bytes:
+    segment = parse_segment(given["segment"], status.snapshot.config.segments) if "segment" in given else None
+    report = build_report(_in_period(status, given), segment=segment)
+    report.warnings += warnings
+    return report_json(report)
 
 
 def _scrape(render: Callable[[Status, Report], bytes], content_type: str) -> Document:
@@ -87,9 +88,9 @@ def _comparison(status: Status, given: dict[str, str], warnings: list[Warning]) 
     return msgspec.json.encode(comparison)
 
 
-PAGE = _of_report(render_page, "text/html; charset=utf-8")
+PAGE = Document(_page, "text/html; charset=utf-8", ("from", "to"))
 PAGE_DATA = Document(_page_data, "application/json", ("from", "to", *Focus._fields))
-REPORT = _of_report(lambda _, report: report_json(report), "application/json", curves=True)
+REPORT = Document(_report, "application/json", ("from", "to", "segment"))
 HISTORY = Document(_history, "application/json", ("from", "to", "step", "model"))
 COMPARISON = Document(
     _comparison, "application/json", ("baseline", "candidate", "metric", "margin", "each", "from", "to")

@@ -14,6 +14,8 @@ const axis = (options) => ({
   ...options,
 });
 
+const axisLabel = (text) => ({ label: text, labelSize: 14, labelFont: "11px system-ui, sans-serif" });
+
 const resizer = new ResizeObserver((entries) => {
   for (const { target } of entries) {
     const [{ plot }, width] = [charts.get(target.id), target.clientWidth];

@@ -65,7 +65,7 @@ function keepRefreshing(current, onPage, onSilence) {
 
 const SECTIONS = [
   drawControls, drawMaturity, drawUnanswered, drawDoubt, drawIncident, drawHeadline, drawConfusion, drawSegments,
-  drawThreshold, drawRanking, drawMistakes,
+  drawThreshold, drawCalibration, drawRanking, drawMistakes,
 ];
 
 let page = JSON.parse(byId("data").textContent);
@@ -125,6 +125,9 @@ listen("period", "submit", (event) => {
 for (const id of ["target", "target-metric"]) {
   listen(id, "change", () => choose({ precision: null, recall: null, [byId("target-metric").value]: typed("target") }));
 }
+listen("sort", "change", ({ target }) => choose({ sort: target.value }));
+listen("save-chosen", "click", () => saveMistakes(page, chosenMistakes(resolve(page)).flat()));
+listen("save-all", "click", () => saveMistakes(page, sorted(examplesIn(page).filter(({ predicted, truth }) => predicted !== truth))));
 listen("threshold", "input", ({ target }) => {
   changeChoice({ threshold: target.value });
   drawPage();

@@ -6,39 +6,74 @@ const SIDES = [
   { id: "false-negatives", flagged: false, cell: "fn", other: ["Predicted", "predicted"] },
 ];
 
+const TEXT_ORDER = new Intl.Collator("en", { numeric: true });
+const byText = (text) => (a, b) => TEXT_ORDER.compare(text(a), text(b));
+// Equals stay newest first, and those with no score come last.
+const ORDERS = {
+  newest: (a, b) => b.time - a.time,
+  oldest: (a, b) => a.time - b.time,
+  highest: (a, b) => b.bin - a.bin,
+  lowest: (a, b) => !a.bin - !b.bin || a.bin - b.bin,
+  id: byText(({ id }) => id),
+  segment: byText(({ segment }) => Object.values(segment).join(" ")),
+  class: byText(({ predicted, truth }) => `${predicted} ${truth}`),
+};
+const chosenOrder = () => (Object.hasOwn(ORDERS, choice.sort) ? choice.sort : "newest");
+const sorted = (examples) => examples.toSorted(ORDERS[chosenOrder()]);
+const isMoved = ({ tried, ofClass }) => tried && ofClass.curve;
+
 function drawMistakes(shown) {
-  const { page, ofClass, edge, tried, className } = shown;
-  const [segment, moved] = [segmentName(choice.segment), tried && ofClass.curve];
+  const { page, edge } = shown;
+  const [segment, moved] = [segmentName(choice.segment), isMoved(shown)];
   fill("mistakes-scope",
     moved ? [`At a threshold of ${score(page.edges[edge])} (`, chooser({ threshold: null, precision: null, recall: null }, "show as served"), ")"] : "As served",
     segment && [`, in ${segment} (`, chooser({ segment: {} }, "show every segment"), ")"]);
-  const examples = examplesOf(shown);
-  const isFlagged = (example) => (moved ? example.bin > edge : example.predicted === className);
-  const counts = mistakeCounts(shown, moved);
-  for (const side of SIDES) {
-    const kept = examples.filter((example) =>
-      (!moved || example.bin > 0) && isFlagged(example) === side.flagged && (example.truth === className) !== side.flagged);
-    const [listed, total] = [kept.slice(0, MISTAKES_LISTED), counts?.[side.cell]];
-    fill(`${side.id}-count`, total === undefined ? `${listed.length} of ${count(kept.length)} kept` : `${listed.length} of ${count(total)}`);
+  show("mistakes-controls", page.examples.rows.length);
+  setField("sort", chosenOrder());
+  const [counts, sides] = [mistakeCounts(shown, moved), chosenMistakes(shown)];
+  for (const [place, side] of SIDES.entries()) {
+    const [kept, total] = [sides[place], counts?.[side.cell]];
+    const listed = choice.mistakes === "all" ? kept : kept.slice(0, MISTAKES_LISTED);
+    fill(`${side.id}-count`, `${count(listed.length)} of ${total === undefined ? `${count(kept.length)} kept` : count(total)}`);
     if (!page.show_ids) fill(side.id, quiet(withCode("Ids are hidden. To list them, set `page: {show_ids: true}` in the config.")));
     else if (listed.length) fill(side.id, mistakesTable(page, listed, side));
     else fill(side.id, quiet(total === 0 ? "There are none." : "None of them is among the ids that were kept."));
+    fill(`${side.id}-note`,
+      kept.length > 0 && kept.length < total && `The ids are a sample: ${count(kept.length)} of the ${count(total)} were kept. `,
+      kept.length > MISTAKES_LISTED && (listed.length < kept.length
+        ? chooser({ mistakes: "all" }, `Show all ${count(kept.length)}`)
+        : chooser({ mistakes: null }, `Show only ${MISTAKES_LISTED}`)));
   }
 }
 
+function examplesIn(page) {
+  const series = mapValues(page.examples.series, ([model, version, values]) => ({ model, version, segment: segmentOf(page, values) }));
+  return page.examples.rows.map(([time, outcomeTime, number, predicted, truth, bin, id]) => ({ ...series[number], time, outcomeTime, predicted, truth, bin, id }));
+}
+
+// For each of SIDES, all that were kept, in the chosen order.
 // A period goes by the prediction's time, and a window by the outcome's.
 // In a multi-label task, an outcome is an example once for each class.
-function examplesOf({ page, model, className, span }) {
-  const [start, stop] = span.period;
-  const isInside = ([predictedAt, outcomeAt]) => (span.name === PERIOD ? start <= predictedAt && predictedAt < stop : start <= outcomeAt && !(outcomeAt > Date.parse(page.as_of)));
-  const segments = new Map(Object.entries(page.examples.series)
-    .filter(([, [name, version]]) => isModel(model)({ model: name, version }))
-    .map(([number, [, , values]]) => [Number(number), segmentOf(page, values)]));
-  return page.examples.rows
+function chosenMistakes(shown) {
+  const { page, model, className, span, edge } = shown;
+  const [[start, stop], moved] = [span.period, isMoved(shown)];
+  const isInside = ({ time, outcomeTime }) => (span.name === PERIOD ? start <= time && time < stop : start <= outcomeTime && !(outcomeTime > Date.parse(page.as_of)));
+  const isFlagged = ({ bin, predicted }) => (moved ? bin > edge : predicted === className);
+  const examples = examplesIn(page)
+    .filter(isModel(model))
     .filter(isInside)
-    .filter(([, , , predicted]) => !page.paired || predicted === className || predicted === page.negative)
-    .map(([time, , series, predicted, truth, bin, id]) => ({ time, segment: segments.get(series), predicted, truth, bin, id }))
-    .filter(({ segment }) => segment && isWithin(segment, choice.segment));
+    .filter(({ predicted }) => !page.paired || predicted === className || predicted === page.negative)
+    .filter(({ segment, bin }) => isWithin(segment, choice.segment) && (!moved || bin > 0));
+  return SIDES.map(({ flagged }) => sorted(examples.filter((each) => isFlagged(each) === flagged && (each.truth === className) !== flagged)));
+}
+
+// `predicted` is what was served, whatever the chosen threshold.
+function saveMistakes(page, mistakes) {
+  const fields = page.segment_fields;
+  const rows = mistakes.map(({ id, model, version, time, predicted, truth, bin, segment }) => [
+    id, model, version, page.as_of && new Date(time).toISOString(), predicted, truth, page.edges[bin - 1], ...fields.map((field) => segment[field]),
+  ]);
+  saveCsv("mistakes.csv", [["id", "model", "version", "timestamp", "predicted", "actual", "score_at_least", ...fields], ...rows]);
 }
 
 // Undefined for a segment that the page has no counts of. None has counts by score.

@@ -127,3 +127,32 @@ function tradeoffOf(page, curve) {
     what_if: [...new Set(thresholds)].sort((a, b) => a - b).map((wanted) => choice("what_if", page.edges.findIndex((edge) => edge >= wanted))),
   };
 }
+
+// As the report's row, with each score at the middle of its bin.
+function calibrationOf({ edges }, curve) {
+  const inBin = (atLeast, edge) => atLeast[edge] - (atLeast[edge + 1] ?? 0);
+  const weights = curveWeights(curve);
+  const scored = edges.map((low, edge) => ({
+    at: (low + (edges[edge + 1] ?? 1)) / 2,
+    positive: inBin(weights.tp, edge),
+    negative: inBin(weights.fp, edge),
+    outcomes: inBin(curve.counts.tp, edge) + inBin(curve.counts.fp, edge),
+  }));
+  const tenths = Array.from({ length: 10 }, (_, tenth) => scored.filter(({ at }) => Math.ceil(10 * at) === tenth + 1));
+  const bins = tenths.map((own) => {
+    const total = sum(own.map(({ positive, negative }) => positive + negative));
+    return {
+      score: sum(own.map(({ at, positive, negative }) => at * (positive + negative))) / total,
+      positive_rate: sum(own.map(({ positive }) => positive)) / total,
+      count: sum(own.map(({ outcomes }) => outcomes)),
+      weight: total,
+    };
+  }).filter((bin) => bin.weight > 0);
+  const whole = weights.tp[0] + weights.fp[0];
+  return {
+    bins,
+    expected_calibration_error: sum(bins.map((bin) => bin.weight * Math.abs(bin.score - bin.positive_rate))) / whole,
+    brier_score: sum(scored.map(({ at, positive, negative }) => positive * (1 - at) ** 2 + negative * at ** 2)) / whole,
+    exact: false,
+  };
+}

@@ -94,10 +94,9 @@ function curveOptions(chart) {
       context.arc(x(recall), y(precision), radius * uPlot.pxRatio, 0, 2 * Math.PI);
       context[how]();
     });
-  const label = (text) => ({ label: text, labelSize: 14, labelFont: "11px system-ui, sans-serif" });
   return {
     scales: { x: UNIT_SCALE, y: UNIT_SCALE },
-    axes: [axis(label("recall")), axis({ size: 32, ...label("precision") })],
+    axes: [axis(axisLabel("recall")), axis({ size: 32, ...axisLabel("precision") })],
     series: [{}, { stroke: colour("accent"), fill: colour("accent", "14"), width: 1.6, points: NO_POINTS }],
     hooks: { draw: [(plot) => dot(plot, chart.tried, 4, "accent", "fill"), (plot) => dot(plot, chart.served, 6.5, "text", "stroke")] },
   };
