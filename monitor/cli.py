@@ -124,7 +124,7 @@ def _parser() -> ArgumentParser:
     )
     _add_compare_flags(command("compare", "say whether a candidate model is at most a margin worse"))
     _add_sample_flags(command("sample", "print the predictions that are most worth a review, as CSV"))
-    _add_send_flags(command("send", "check a file of labels, then publish it to the labels topic"))
+    _add_send_flags(command("send", "check a file of labels or predictions, then publish it to its topic"))
 
     demo = command("demo", "watch a simulated spam filter degrade and recover")
     _add_listen(demo)
@@ -214,14 +214,18 @@ def _add_sample_flags(sample: ArgumentParser) -> None:
 
 
 def _add_send_flags(send: ArgumentParser) -> None:
-    send.add_argument("labels", type=Path, metavar="LABELS", help="a file, or - for standard input")
+    send.add_argument(
+        "labels", type=Path, nargs="?", metavar="LABELS", help="a file, or - for standard input"
+    )
+    send.add_argument("--predictions", type=Path, metavar="FILE", help="send these, instead of labels")
     send.add_argument("--dry-run", action="store_true", help="check the file and show a record; send nothing")
     send.add_argument("--source", metavar="TOPIC", help="which of the config's sources of labels to write")
     send.add_argument("--date-order", choices=options.DATE_ORDERS, help="how to read 01/02/2025")
     columns = send.add_argument_group("columns", "Each names a column of the file, not a path in the record.")
     columns.add_argument("--id", action="append", metavar="COLUMN", help="the id; once for each of its parts")
-    for field in ("time", "label", "weight"):
+    for field in ("time", "label", "weight", "prediction", "score", "model"):
         columns.add_argument(f"--{field}", metavar="COLUMN", help=f"the {field}")
+    columns.add_argument("--version-field", dest="version", metavar="COLUMN", help="the model's version")
 
 
 def _add_rules_flags(rules: ArgumentParser) -> None:

@@ -8,7 +8,8 @@ import pytest
 
 import monitor
 from monitor.config import Config
-from monitor.send import read_label_file
+from monitor.send.rows import LABEL, read_file
+from monitor.send.target import Target
 from monitor.units import HOUR
 from tests.driver import START, cells, row_of
 
@@ -60,5 +61,5 @@ def test_a_later_label_still_corrects_any_number_of_earlier_ones():
 def test_send_sends_what_a_replay_would_count(tmp_path, config, votes, sent):
     path = tmp_path / "labels.jsonl"
     path.write_text("\n".join(json.dumps({"id": "x", "label": vote}) for vote in votes))
-    file = read_label_file(Config.model_validate(config), 0, path, {}, START)
-    assert ([row.spelled for row in file.rows], file.superseded, file.ties) == ([sent], 2, 0)
+    file = read_file(Target(Config.model_validate(config), 0), path, {}, START)
+    assert ([str(row.cells[LABEL]) for row in file.rows], file.superseded, file.ties) == ([str(sent)], 2, 0)
