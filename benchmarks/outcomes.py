@@ -28,7 +28,7 @@ def replay(out: Path, *arguments: str | Path) -> Cost:
 
 
 def read(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, float_precision="round_trip") if path.suffix == ".csv" else pd.read_parquet(path)
+    return pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
 
 
 def compare_with_pandas(data: Path, scratch: Path) -> None:

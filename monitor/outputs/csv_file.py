@@ -11,6 +11,7 @@ from monitor.decode.ids import FORMULA
 _NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'  # a spreadsheet may also split at a semicolon or a tab
 _TEXT = pa.large_string()
+_ROWS_AT_ONCE = 1 << 13  # their text is copied several times
 
 
 def write_csv(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
@@ -20,7 +21,7 @@ def write_csv(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> 
     """
     _write_rows(file, [pa.array([name]) for name in schema.names])
     for table in tables:
-        for batch in table.to_batches():
+        for batch in table.to_batches(_ROWS_AT_ONCE):
             _write_rows(file, batch.columns)
 
 
