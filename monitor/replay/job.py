@@ -1,0 +1,148 @@
+"""A whole replay, from a source to the status that outputs show."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from monitor.config import Config
+from monitor.decode import Intake
+from monitor.engine.counts.store import ALL
+from monitor.engine.join.file_rows import describe_ties
+from monitor.engine.join.mismatch import FirstIds
+from monitor.engine.join.offline import OfflineJoin
+from monitor.engine.snapshot import Snapshot
+from monitor.errors import InputError
+from monitor.events import Events, Unusable
+from monitor.outputs.report.periods import Bounds, with_period
+from monitor.outputs.status import Reading, Status
+from monitor.replay.backtest import Replay
+from monitor.replay.checks import describe_repeats, log_warnings, require_answers, require_usable_events
+from monitor.replay.sources import EventSource, FileSource, MoreClasses
+from monitor.units import FOREVER, NEVER, format_time
+
+_READING_SHARE = 0.6  # of the time that a replay takes
+
+
+def replay(
+    config: Config,
+    predictions: Path,
+    labels: Path | Sequence[Path] | None = None,
+    as_of: int | None = None,
+    on_progress: Callable[[float], None] = lambda _: None,
+) -> Status:
+    """Raises `InputError` for a file that cannot be used. History is kept by the minute, all of it.
+
+    `labels` is one file, or one for each of the config's sources.
+    """
+    return replay_source(config, FileSource(predictions, labels), as_of, on_progress)
+
+
+def replay_source(
+    config: Config,
+    source: EventSource,
+    as_of: int | None = None,
+    on_progress: Callable[[float], None] = lambda _: None,
+    inspect: Callable[[OfflineJoin, Snapshot], None] | None = None,
+    period: Bounds | None = None,
+    *,
+    keep_ids: bool = False,
+    comparing: bool = False,
+) -> Status:
+    """`inspect` is given the join and the final snapshot, while the join's scratch rows still exist.
+
+    With `keep_ids`, it may call the join's `predictions`. With `comparing`, most answers may be unknown.
+    """
+    replayed = partial(
+        _replay,
+        source=source,
+        as_of=as_of,
+        on_progress=on_progress,
+        inspect=inspect,
+        period=period,
+        keep_ids=keep_ids,
+        comparing=comparing,
+    )
+    with source.opened(config) as task:
+        try:
+            return replayed(task)
+        except MoreClasses as found:
+            task = found.config
+        return replayed(task)
+
+
+def _replay(
+    config: Config,
+    source: EventSource,
+    as_of: int | None,
+    on_progress: Callable[[float], None],
+    inspect: Callable[[OfflineJoin, Snapshot], None] | None,
+    period: Bounds | None,
+    *,
+    keep_ids: bool,
+    comparing: bool,
+) -> Status:
+    if as_of is None:
+        as_of = source.complete_until
+    intake = Intake(dates_losses=True)
+    recorded = source.events(config, intake, lambda f: on_progress(f * _READING_SHARE))
+    first_ids = FirstIds()
+    with Replay(config) as run:
+        if keep_ids:
+            run.join.keep_ids()
+        kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
+        run.add(first_ids.keeping(kept), source.layout)
+        run.note_unusable(_unusable_up_to(as_of, intake))
+        run.join.timed = source.timed
+        if as_of is not None and not source.timed:
+            raise InputError("--as-of needs a time column; name it with --time")
+        require_usable_events(intake, source, config)
+        require_answers(intake, source, comparing=comparing)
+        if source.deleted_before is not None:
+            run.note_deleted(source.deleted_before)
+        watermark, strays = run.join.end_of_bulk() if as_of is None else (as_of, 0)
+        if not source.timed:
+            watermark = config.join.wait  # every event stands at 0, and all has settled one `wait` later
+        elif intake.timeline:
+            run.note_lost(intake.timeline.up_to(watermark))
+        if period and source.timed:
+            run.keep_mistakes_of(period.at(watermark))
+        snapshot = run.finish(
+            watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)), strays=strays > 0
+        )
+        if strays:
+            snapshot = run.with_strays(snapshot)
+            intake.warnings["stray_times"] = (
+                f"{strays:,} events are dated long after all the others, up to {format_time(run.latest)}. "
+                "They count only in the window `all`. If their times are right, give the last as --as-of."
+            )
+        if run.join.repeated_ids:
+            intake.warnings["repeated_ids"] = describe_repeats(run.join.repeated_ids, source.layout)
+        if run.join.tied_labels:
+            intake.warnings["tied_labels"] = describe_ties(run.join.tied_labels)
+        log_warnings(intake, snapshot, first_ids, paused=run.paused)
+        if not source.timed:
+            snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
+        reading = Reading(intake.read, intake.rejected, intake.skipped, intake.warnings)
+        status = Status(snapshot, reading, sources=source.names)
+        if period is not None:
+            status = replace(status, snapshot=run.with_exact_period(with_period(status, period).snapshot))
+        if inspect:
+            inspect(run.join, status.snapshot)
+        return status
+
+
+def _up_to(as_of: int, events: Events, intake: Intake) -> Events:
+    kept = np.flatnonzero(events.time <= as_of)
+    if len(kept) == len(events.time):
+        return events
+    intake.read[events.stream] -= len(events.time) - len(kept)
+    return events.only(kept)
+
+
+def _unusable_up_to(as_of: int | None, intake: Intake) -> Iterator[Unusable]:
+    for time, series, names in intake.take_unusable():
+        kept = time <= (FOREVER if as_of is None else as_of)
+        yield Unusable(time[kept], series[kept], names)
