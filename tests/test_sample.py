@@ -158,3 +158,13 @@ def test_a_replay_takes_the_reviewed_file_as_it_is(run, tmp_path, files, timed):
 def test_a_column_that_only_shares_the_name_is_no_weight():
     frame = {"id": [1, 2], "score": [0.9, 0.8], "label": [1, 0], "weight": [70, 30]}
     assert totals(monitor.evaluate(frame).to_dict())[0]["precision"] == 0.5
+
+
+def test_a_judge_s_file_is_not_taken_for_true_labels(tmp_path):
+    frame, truth = traffic(300)
+    judged = pd.DataFrame({"id": list(truth), "label": list(truth.values())})[:200]
+    config = {"labels": [{"topic": "judge", "role": "proxy"}, {"topic": "people"}]}
+    with pytest.raises(monitor.InputError, match="have different roles"):
+        sampled(frame, judged, config)
+    (none_yet := tmp_path / "people.csv").write_text("id,label\n")
+    assert sampled(frame, [judged, none_yet], config).weight.sum() == pytest.approx(300)

@@ -241,6 +241,8 @@ def read_files(
     predictor = PredictionReader(config, intake, paired=paired)
     numbers = range(len(sources)) if in_rows is None else in_rows
     labellers = [LabelReader(config, intake, number, paired=paired) for number in numbers]
+    if len(paths) <= 1:
+        _check_roles(config, numbers)
     for labeller, path in zip(labellers, cycle(paths)):
         if path in reviews or (
             path == predictions and not (labeller.section.where or config.predictions.where)
@@ -288,6 +290,22 @@ def _check_constants(config: TaskConfig, labels: Sequence[Input]) -> None:
             raise InputError(
                 f"{config.label_key(number)}: its `value` would label the other sources' rows too; "
                 "give each source its own file, or this one a `where`"
+            )
+
+
+def _check_roles(config: TaskConfig, numbers: Sequence[int]) -> None:
+    """Where these sources read one file, nothing else would keep a proxy's labels from passing for true."""
+    first: dict[str, int] = {}
+    for number in numbers:
+        source = config.label_sources[number]
+        other = first.setdefault(
+            repr((source.fields.label, source.value, source.where, source.items)), number
+        )
+        if config.label_sources[other].is_proxy != source.is_proxy:
+            raise InputError(
+                f"{config.label_key(other)} and {config.label_key(number)} have different roles, but would "
+                "read the same column of one file; give a file for each source, in order. For a source with "
+                "no labels yet, a CSV file with only its header will do."
             )
 
 
