@@ -7,7 +7,7 @@ TEST_ENV := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --no-header --python-version 3.11 --extra fast
 
-.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-series bench-outcomes bench-scale bench-flink test-flink soak
+.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-reviews bench-series bench-outcomes bench-scale bench-flink test-flink soak
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -51,6 +51,9 @@ bench-labels: .venv/.dev ## Measure estimates, onsets and canary verdicts on str
 	$(BIN)/python -m benchmarks.onset slow uneven office backlog chargebacks sampled
 	$(BIN)/python -m benchmarks.canary
 
+bench-reviews: .venv/.bench ## Measure what chosen reviews and a judge do for the estimates
+	$(BIN)/python -m benchmarks.reviews $(ARGS)
+
 bench-series: .venv/.runtime ## Measure memory, disk and speed with many series or classes
 	$(BIN)/python -m benchmarks.series $(ARGS)
 
@@ -84,5 +87,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.bench: .venv/.dev
-	$(INSTALL) --constraint requirements-dev.lock river==0.27.0
+	$(INSTALL) --constraint requirements-dev.lock river==0.27.0 ppi-python==0.2.3
 	@touch $@

@@ -21,6 +21,7 @@ from monitor.engine.metrics.cohorts import read_blocks
 from monitor.engine.metrics.curves import ExactByCurve
 from monitor.engine.metrics.estimates import Estimate, Estimator
 from monitor.engine.metrics.maturity import Maturity
+from monitor.engine.metrics.strata import Agreement
 from monitor.events import Stream
 from monitor.units import FOREVER, MINUTE, NEVER, format_time
 
@@ -123,19 +124,24 @@ class Snapshot:
     @cached_property
     def estimates(self) -> dict[str, list[Estimate]]:
         """By window, for the busiest models. There are none where nothing tells what silence means."""
+        mixed = [name for name in self.windows if self.caveats_in(self.span_of(name), CaveatKind.REWEIGHED)]
+        return self._estimator.estimates(unweighted=mixed) if self._estimator else {}
+
+    @cached_property
+    def agreement(self) -> dict[str, list[Agreement]]:
+        """By window, how often the proxies' labels are the true ones."""
+        return self._estimator.agreement() if self._estimator else {}
+
+    @cached_property
+    def _estimator(self) -> Estimator | None:
         if self.config.join.deltas_topic or self.only_true_class is not None:
-            return {}
+            return None
         spans = {name: self.span_of(name) for name in self.windows}
         period = {PERIOD: spans.pop(PERIOD)} if PERIOD in spans else {}
         ever = self.windows[ALL].total
         busiest = self._busiest_lately()
         blocks = read_blocks(self.history, ever, busiest, spans, period, self.maturity.horizon)
-        if not blocks.cells or not blocks.within:
-            return {}
-        mixed = [
-            name for name, span in (spans | period).items() if self.caveats_in(span, CaveatKind.REWEIGHED)
-        ]
-        return Estimator(blocks, self.maturity, self.config).estimates(unweighted=mixed)
+        return Estimator(blocks, self.maturity, self.config) if blocks.cells and blocks.within else None
 
     @cached_property
     def only_true_class(self) -> int | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import astuple
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
@@ -17,6 +18,7 @@ _ANY_WIDTH = 10_000  # a narrow terminal must never cost a figure its digits
 _COUNTED = "Counted, from the labels that have come:"
 _WEIGHTED = "Every ratio is weighted. TP, FP, FN and TN count rows, whatever their weights."
 _UNANSWERED = "Predictions with no usable answer, which count against the model:"
+_PROXY = "How often the proxy gives the true class. Agreement is estimated for all that it judged:"
 _MARK = "*"
 _DOUBTED = f"A figure marked {_MARK} could be off by more than its 95% bounds:"
 _ESTIMATED = (
@@ -52,6 +54,12 @@ def print_report(report: Report, console: Console) -> None:
     else:
         _print_counted(console, report, _COUNTED if estimates else "")
         _print_estimates(console, estimates)
+    _print_table(
+        console,
+        "model version window judged labelled agreed agreement",
+        map(astuple, report.proxy),
+        _PROXY,
+    )
     _print_table(
         console,
         "model version window predictions unanswered share",

@@ -64,7 +64,9 @@ def expected_events(
     belief = np.exp(evidence[..., -1] - logsumexp(evidence[..., -1], axis=0))[..., None]
     expected = (belief * mean[:, :, -1]).sum(axis=0)
     error = square[:, :, -1] - 2 * expected * mean[:, :, -1] + expected**2
-    return expected, np.maximum((belief * error).sum(axis=0), error[WARY]).clip(0)
+    # The prior was fitted to the same trials, so it can add nothing to what they tell when pooled.
+    pooled = exposed[:, -1] ** 2 * usual * (1 - usual) / (hits[:, -1:] + misses[:, -1:] + 2)
+    return expected, np.maximum.reduce([(belief * error).sum(axis=0), error[WARY], pooled])
 
 
 def _running(values: Floats) -> Floats:

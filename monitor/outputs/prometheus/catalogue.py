@@ -179,6 +179,11 @@ def _labelling() -> Iterator[Family]:
         "Share of those predictions that have a label so far.",
         lambda row: ratio(row.labelled, row.predictions),
     )
+    yield rows.PROXY.gauge(
+        "proxy_agreement_ratio",
+        "Estimated share of the proxy's labels for those predictions that are the true class.",
+        lambda row: row.agreement,
+    )
     yield rows.UNANSWERED.gauge(
         "unanswered_ratio",
         "Share of the predictions made in the window to which the model gave no usable answer.",

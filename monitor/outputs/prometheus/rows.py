@@ -214,6 +214,7 @@ TRADEOFFS = RowKind(lambda scrape: scrape.report.tradeoffs, _CLASS)
 CALIBRATION = RowKind(lambda scrape: scrape.report.calibration, _CLASS)
 ESTIMATES = RowKind(lambda scrape: scrape.report.estimates, _CLASS)
 COVERAGE = RowKind(lambda scrape: scrape.report.coverage, _MODEL | _attributes("predicted"))
+PROXY = RowKind(lambda scrape: scrape.report.proxy, _MODEL)
 UNANSWERED = RowKind(lambda scrape: scrape.report.unanswered, _MODEL)
 SEGMENT_FIELDS = RowKind(_segment_fields, _attributes("field", "label"))
 

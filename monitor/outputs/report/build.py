@@ -13,6 +13,7 @@ from monitor.outputs.report.doubts import UNLISTED
 from monitor.outputs.report.mistakes import MistakeRows, Segment
 from monitor.outputs.report.model import AlertRecord, EventCounts, Report, RuleStatus, Warning
 from monitor.outputs.report.periods import covered_bounds, period_bounds, period_warnings
+from monitor.outputs.report.proxies import proxy_rows, sources_disagree
 from monitor.outputs.report.unanswered import unanswered_rows, unanswered_warnings
 from monitor.outputs.report.warnings import data_warnings
 from monitor.outputs.report.windows import WindowRows
@@ -50,12 +51,14 @@ def build_report(
             report.coverage += rows.coverage()
         report.unanswered += unanswered_rows(status, window)
         report.estimates += rows.estimates()
+        report.proxy += proxy_rows(snapshot, window)
         for warning in rows.misreadings() if details and _is_judged(status, window) else ():
             misread.setdefault(warning.code, warning)
     report.warnings.extend(misread.values())
     report.warnings.extend(_unlisted_classes(report) if status.pipeline is None else ())
     report.alerts.extend(alert_records(snapshot))
     report.warnings.extend(unanswered_warnings(status))
+    report.warnings.extend(sources_disagree(status))
     report.warnings.extend(data_warnings(status))
     report.warnings.extend(rule_warnings(snapshot))
     report.rules.extend(rule_statuses(snapshot))

@@ -231,6 +231,18 @@ class EstimateRecord(ModelWindow):
     reason: str | None = None
 
 
+class ProxyRecord(ModelWindow):
+    """Of the window's predictions, those with a proxy label, with a true one too, and with two equal ones.
+
+    `agreement` is estimated for all that were `judged`, since reviews often favour the doubtful ones.
+    """
+
+    judged: int
+    labelled: int
+    agreed: int
+    agreement: float | None
+
+
 class MistakeRecord(Struct, gc=False):
     """`score_at_least` is the lower edge of its score's bin."""
 
@@ -311,6 +323,7 @@ class Report(Struct):
     tradeoffs: list[Tradeoff] = field(default_factory=list)
     calibration: list[CalibrationRecord] = field(default_factory=list)
     estimates: list[EstimateRecord] = field(default_factory=list)
+    proxy: list[ProxyRecord] = field(default_factory=list)
     alerts: list[AlertRecord] = field(default_factory=list)
     rules: list[RuleStatus] = field(default_factory=list)
     mistakes: list[MistakeRecord] = field(default_factory=list)
