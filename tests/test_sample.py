@@ -155,9 +155,10 @@ def test_a_replay_takes_the_reviewed_file_as_it_is(run, tmp_path, files, timed):
     assert not report["events"]["rejected"]
 
 
-def test_a_column_that_only_shares_the_name_is_no_weight():
+def test_a_column_that_only_shares_the_name_is_no_weight(caplog):
     frame = {"id": [1, 2], "score": [0.9, 0.8], "label": [1, 0], "weight": [70, 30]}
     assert totals(monitor.evaluate(frame).to_dict())[0]["precision"] == 0.5
+    assert "give --weight weight" in caplog.text
 
 
 def test_a_judge_s_file_is_not_taken_for_true_labels(tmp_path):

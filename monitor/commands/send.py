@@ -15,7 +15,7 @@ from monitor.send.records import Encoder
 from monitor.send.rows import FLAGS, CheckedFile, read_file
 from monitor.send.target import Target
 from monitor.sources.files.opening import rereadable
-from monitor.sources.files.reviews import review_columns
+from monitor.sources.files.reviews import Header
 from monitor.sources.kafka.client import Message
 from monitor.sources.kafka.libraries import KafkaWriter
 from monitor.units import format_duration, wall_clock
@@ -40,13 +40,14 @@ def main(args: Namespace) -> None:
     config = config.model_copy(update={"sample": 1.0})  # the topic may have other readers
     named = {key: id_paths(getattr(args, key)) for key in FLAGS if getattr(args, key)}
     with rereadable(args.labels or args.predictions) as path:
-        is_sample = stream is Stream.LABELS and bool(review_columns(path))
+        header = Header.of(path)
+        is_sample = stream is Stream.LABELS and header.is_sample
         target = Target(config, _source(config, stream, args.source, is_sample=is_sample))
         encoder = Encoder(target)
         file = read_file(target, path, named, now, is_sample=is_sample)
     messages = encoder.encode(file.rows, now)
     log.info("read %s", ", ".join(f"the {slot.key} from `{column}`" for slot, column in file.columns.items()))
-    if is_sample and not target.section.fields.weight:
+    if stream is Stream.LABELS and header.has_weights and not target.section.fields.weight:
         log.warning(_UNWEIGHTED, target.key)
     _warn_of_times(target, file, now)
     _warn_of_rows(target, file)

@@ -19,19 +19,19 @@ PAGE = (Path(__file__).parents[2] / "docs/reviews.md").read_text()
 
 
 @pytest.fixture
-def run(monitor, tmp_path, monkeypatch, capsys, caplog):
+def run(monitor, tmp_path, capsys, caplog):
     caplog.set_level("NOTSET", "monitor.decode")  # `send` raises it, and this puts it back
-    monkeypatch.chdir(tmp_path)
 
     def command(line):
         monitor.command()  # writes the config
-        assert main(line.replace("monitor.yaml", str(monitor.config_file)).split()[1:]) == 0
+        files = {"monitor.yaml": monitor.config_file} | {file.name: file for file in tmp_path.glob("*.csv")}
+        assert main([str(files.get(word, word)) for word in line.split()[1:]]) == 0
         return capsys.readouterr().out
 
     return command
 
 
-def test_the_page_goes_round_the_loop(monitor, topics, run):
+def test_the_page_goes_round_the_loop(monitor, topics, run, tmp_path):
     given = yaml.safe_load(re.search("```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
     monitor.config |= given | {"labels": monitor.config["labels"] | given["labels"]}
     sample, send, read, sample_file, read_file = re.findall("^monitor [^>\n]*", PAGE, re.MULTILINE)
@@ -39,12 +39,12 @@ def test_the_page_goes_round_the_loop(monitor, topics, run):
     truth = pd.Series(rng.random(4000) < 0.25, [f"=case{number}" for number in numbers])
     score = 1 / (1 + np.exp(-rng.normal(np.where(truth, 1.5, -2.5), 1.5)))
     times = wall_clock() - 23 * HOUR + numbers * 20 * SECOND
-    pd.DataFrame({"id": truth.index, "timestamp": times, "score": score}).to_csv("predictions.csv")
+    pd.DataFrame({"id": truth.index, "timestamp": times, "score": score}).to_csv(tmp_path / "predictions.csv")
 
     def review(text):
         rows = pd.read_csv(io.StringIO(text))
         rows["label"] = rows.id[:290].str.removeprefix("'").map(truth)
-        rows.to_csv("reviews.csv", index=False)
+        rows.to_csv(tmp_path / "reviews.csv", index=False)
 
     def counted(report):
         row = row_of(report, window="all")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import cycle
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from monitor.config import Config
 from monitor.config.streams import LabelStream, PredictionStream, alternatives
@@ -23,14 +23,21 @@ _FIRST_ROWS = ReadSizes(batch_rows=1000)
 Section = TypeVar("Section", PredictionStream, LabelStream)
 
 
-def review_columns(path: Input) -> Sequence[str]:
-    """The file's columns if it is such a file, and otherwise none. No chance gives a weight under 1."""
-    with closing(read_batches(path, [Field("id", FieldKind.ID), _WEIGHT], _FIRST_ROWS)) as batches:
-        first = next(batches)
-    if not set(COLUMNS) <= set(map(fold, first.names)):
-        return ()
-    weights, _ = read_weights(first.columns.get(_WEIGHT), len(first))
-    return () if (weights < 1).any() else first.names
+class Header(NamedTuple):
+    names: Sequence[str]
+    has_weights: bool  # a column `weight` that could be 1 over a chance
+
+    @staticmethod
+    def of(path: Input) -> "Header":
+        with closing(read_batches(path, [Field("id", FieldKind.ID), _WEIGHT], _FIRST_ROWS)) as batches:
+            first = next(batches)
+        weights, _ = read_weights(first.columns.get(_WEIGHT), len(first))
+        return Header(first.names, _WEIGHT in first.columns and not (weights < 1).any())
+
+    @property
+    def is_sample(self) -> bool:
+        """With fewer of the columns, `weight` may as well be a parcel's."""
+        return self.has_weights and set(COLUMNS) <= set(map(fold, self.names))
 
 
 def has_column(names: Sequence[str], path: str) -> bool:
@@ -52,7 +59,8 @@ class ReviewFiles:
 
     def __init__(self, predictions: Input, labels: Sequence[Input]) -> None:
         self._labels, self._alone = labels or [predictions], not labels
-        self._names = {path: names for path in self._labels if (names := review_columns(path))}
+        self._headers = {path: Header.of(path) for path in self._labels}
+        self._names = {path: header.names for path, header in self._headers.items() if header.is_sample}
 
     @property
     def paths(self) -> Collection[Input]:
@@ -75,8 +83,14 @@ class ReviewFiles:
         return config.model_copy(update={"labels": fitted if len(fitted) > 1 else fitted[0]})
 
     def announce(self, config: Config) -> None:
-        for path in self._names:
-            log.info("%s has the columns of a sample, so each label counts by its weight", display_name(path))
+        for path, header in self._headers.items():
+            name = display_name(path)
+            if header.is_sample:
+                log.info("%s has the columns of a sample, so each label counts by its weight", name)
+            elif header.has_weights and not config.weighted:
+                log.warning(
+                    "%s: `weight` is not used. If it has a sample's weights, give --weight weight", name
+                )
         if len(self.fitted(config).segments) < len(config.segments):
             log.warning("the sample has no segments; for those, give it beside the predictions' own file")
 
