@@ -51,8 +51,8 @@ bench-labels: .venv/.dev ## Measure estimates, onsets and canary verdicts on str
 	$(BIN)/python -m benchmarks.onset slow uneven office backlog chargebacks sampled
 	$(BIN)/python -m benchmarks.canary
 
-bench-reviews: .venv/.bench ## Measure what chosen reviews and a judge do for the estimates
-	$(BIN)/python -m benchmarks.reviews $(ARGS)
+bench-reviews: .venv/.ppi ## Measure what chosen reviews and a judge do for the estimates
+	PYTHONPATH=.venv/ppi $(BIN)/python -m benchmarks.reviews $(ARGS)
 
 bench-series: .venv/.runtime ## Measure memory, disk and speed with many series or classes
 	$(BIN)/python -m benchmarks.series $(ARGS)
@@ -87,5 +87,10 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.bench: .venv/.dev
-	$(INSTALL) --constraint requirements-dev.lock river==0.27.0 ppi-python==0.2.3
+	$(INSTALL) --constraint requirements-dev.lock river==0.27.0
+	@touch $@
+
+# It ships a package named `tests`, which would hide ours, so it gets a folder of its own.
+.venv/.ppi: .venv/.dev
+	$(INSTALL) --constraint requirements-dev.lock --target .venv/ppi ppi-python==0.2.3
 	@touch $@
