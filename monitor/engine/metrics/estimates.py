@@ -25,6 +25,7 @@ from monitor.events import Floats, Ints, Mask
 ESTIMATED = ("precision", "recall", "f1")
 _TOO_UNSURE = 0.15  # as a standard deviation
 _USUAL_REACH = 0.8  # of the share that a proxy usually judges, for a block to count as judged
+_CLEAR_GAIN = 0.8  # of the variance; a smaller gain is as likely to be luck in the variance's estimate
 _VERDICTS = 3  # that can be told before a true label comes
 _PRIOR_WEIGHTS = 5  # outcomes' worth of a unit's usual weight, beside those of a window
 _TINY = 1e-6
@@ -130,9 +131,8 @@ class Estimator:
             each.reshape(len(self._units), _VERDICTS, -1).sum(axis=1) + other[:, :-1]
             for each, other in zip(by_verdict, rest, strict=True)
         )
-        return Moves(
-            np.where(variance < plain.variance, mean, plain.mean), np.minimum(variance, plain.variance)
-        )
+        helps = variance < _CLEAR_GAIN * plain.variance
+        return Moves(np.where(helps, mean, plain.mean), np.where(helps, variance, plain.variance))
 
     def _cells(self, inside: Mask, *, weights: bool) -> tuple[Cells, Cells]:
         """Of these blocks: the outcomes with a label, and those plus the ones that silence implies."""

@@ -36,10 +36,10 @@ class _Rates(NamedTuple):
     trials: Floats
     unseen: Floats  # trials that stand for what is likely; these three are by unit
     rate: Floats
-    prior: Floats  # the trials' worth by which a band leans on its neighbours
+    prior: Floats  # the trials' worth by which a band's `wary_rate` leans on its unit
     band_trials: Floats
     band_rate: Floats
-    wary_rate: Floats  # the same if it leant on its unit, since a band that looks safe may not be
+    wary_rate: Floats  # for the variance, since a band that looks safe may not be
 
     def by_band_at(self, rate: Floats, evenness: Floats) -> Floats:
         """Each band's rate when its unit's is this. A rise takes the same share of what is left in each.
@@ -127,9 +127,10 @@ class MoveModel:
         worth = 1 / noise(rate[self._unit, 0])
         band_events, band_trials = (self._by_band(each * worth).sum(axis=1) for each in (events, trials))
         band_trials, prior = np.maximum(band_trials, band_events), 0.5 / np.minimum(rate, 1 - rate)
-        # Leaning on the unit would add mistakes to every safe band, which is where most predictions lie.
+        # A band leans on its neighbours by one trial. Leaning on the unit would bias every safe or risky one.
         near = (band_events @ _NEIGHBOURS + _FAINT) / (band_trials @ _NEIGHBOURS + _FAINT / rate)
-        band_rate, wary = ((band_events + prior * each) / (band_trials + prior) for each in (near, rate))
+        band_rate = (band_events + near) / (band_trials + 1)
+        wary = (band_events + prior * rate) / (band_trials + prior)
         mean_rate = np.average(band_rate, axis=1, weights=band_trials + _TINY, keepdims=True)
         return _Rates(events * worth, trials * worth, unseen, mean_rate, prior, band_trials, band_rate, wary)
 
