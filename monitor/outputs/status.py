@@ -53,3 +53,18 @@ class Status:
     sources: tuple[str, ...] = ()  # the names of a replay's files, without folders
     process: ProcessConfig = field(default_factory=ProcessConfig)
     left_out: LeftOut = field(default_factory=LeftOut)
+
+
+class StoppedTask(NamedTuple):
+    """A task that is not running: its config is bad, its state cannot be opened, or it met a fault."""
+
+    reason: str
+    alert_labels: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class FleetStatus:
+    """Every task of a config with `tasks`, by name. A task keeps its `Status` until it has counted again."""
+
+    tasks: Mapping[str, Status]
+    stopped: Mapping[str, StoppedTask] = field(default_factory=dict)

@@ -24,7 +24,7 @@ from monitor.config import secrets
 from monitor.config.outputs import Web
 from monitor.errors import InputError, MonitorError
 from monitor.outputs.prometheus.exposition import asks_for_openmetrics
-from monitor.outputs.status import Status
+from monitor.outputs.status import FleetStatus, Status
 from monitor.outputs.web.documents import (
     COMPARISON,
     HISTORY,
@@ -213,11 +213,11 @@ class _Routes:
         self._access, self._limits, self._clock = access, limits, clock
         self._for_scrapes = Renderer(limits.rendering, clock)  # a long period must not delay a scrape
         self._for_others = Renderer(limits.rendering, clock)
-        self._status: Status | None = None
+        self._status: Status | FleetStatus | None = None
         self._published_at = clock()
         self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def publish(self, status: Status) -> None:
+    def publish(self, status: Status | FleetStatus) -> None:
         self._status, self._published_at = status, self._clock()
 
     def close(self) -> None:
@@ -300,6 +300,8 @@ class _Routes:
         status = self._status
         if status is None:
             raise web.HTTPServiceUnavailable(text="opening the state folder\n")
+        if isinstance(status, FleetStatus):
+            status = next(iter(status.tasks.values()))
         if status.pipeline and self._clock() - self._published_at > self._limits.stale_after:
             return replace(status, pipeline=replace(status.pipeline, caught_up=False))
         return status
