@@ -15,6 +15,7 @@ from monitor.config.model import Config
 from monitor.errors import InputError
 
 ENV_PREFIX = "MONITOR_"
+TASKS = "tasks"
 MAX_FILE_BYTES = 1 << 20
 
 Tree = dict[str, Any]
@@ -22,19 +23,25 @@ MAX_NODES = 50_000
 MAX_DEPTH = 20
 # Under these keys, `null` is the name of a class.
 _CLASS_KEYS = {"positive", "negative", "value", "class"}
+_TOP_KEYS = {*Config.model_fields, TASKS}
 
 
 def load_config(
     path: Path | Tree | None = None, overrides: Tree | None = None, environ: Mapping[str, str] = os.environ
 ) -> Config:
     """In place of a file's path, `path` may be its keys."""
-    tree = _merged(given_keys(path, environ), overrides or {})
+    tree = merged(given_keys(path, environ), overrides or {})
     try:
         return Config.model_validate(tree)
     except ValidationError as error:
-        problems = dict.fromkeys(_explain(problem) for problem in error.errors() if not _is_echo(problem))
-        place = "config" if isinstance(path, dict | None) else path
-        raise InputError("\n".join(f"{place}: {problem}" for problem in problems)) from None
+        place = "config" if isinstance(path, dict | None) else str(path)
+        raise InputError(explained(place, error.errors())) from None
+
+
+def explained(place: str, problems: Sequence[ErrorDetails]) -> str:
+    """A line for each, with its file and key."""
+    lines = dict.fromkeys(_explain(problem) for problem in problems if not _is_echo(problem))
+    return "\n".join(f"{place}: {line}" for line in lines)
 
 
 def overridden(config: Config, overrides: Tree) -> Config:
@@ -44,11 +51,11 @@ def overridden(config: Config, overrides: Tree) -> Config:
 
 def given_keys(path: Path | Tree | None, environ: Mapping[str, str] = os.environ) -> Tree:
     """What the user set, unchecked, and with its secrets."""
-    written = path if isinstance(path, dict) else _from_file(path) if path else {}
-    return _merged(written, _from_environment(environ))
+    written = path if isinstance(path, dict) else from_file(path) if path else {}
+    return merged(written, _from_environment(environ))
 
 
-def _from_file(path: Path) -> Tree:
+def from_file(path: Path) -> Tree:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -69,7 +76,7 @@ def _from_environment(environ: Mapping[str, str]) -> Tree:
     for name, text in sorted(environ.items()):
         keys = name.removeprefix(ENV_PREFIX).lower().split("__")
         # Kubernetes sets MONITOR_PORT and the like for a Service named "monitor".
-        if not name.startswith(ENV_PREFIX) or (len(keys) == 1 and keys[0] not in Config.model_fields):
+        if not name.startswith(ENV_PREFIX) or (len(keys) == 1 and keys[0] not in _TOP_KEYS):
             continue
         branch: Any = text
         if text[:1] + text[-1:] in ("[]", "{}") and not keys[-1].endswith(("password", "secret", "token")):
@@ -79,22 +86,22 @@ def _from_environment(environ: Mapping[str, str]) -> Tree:
                 raise InputError(f"{name}: {error}") from None
         for key in reversed(keys):
             branch = {key: branch}
-        tree = _merged(tree, branch)
+        tree = merged(tree, branch)
     return tree
 
 
-def _merged(base: Tree, over: Tree) -> Tree:
-    merged = dict(base)
+def merged(base: Tree, over: Tree) -> Tree:
+    tree = dict(base)
     for key, value in over.items():
         under = base.get(key)
         if isinstance(value, dict) and isinstance(under, dict):
-            merged[key] = _merged(under, value)
+            tree[key] = merged(under, value)
         elif isinstance(value, dict) and isinstance(under, list | tuple) and key == "labels":
             # A flag or a variable sets its key in every source.
-            merged[key] = [_merged(one, value) if isinstance(one, dict) else one for one in under]
+            tree[key] = [merged(one, value) if isinstance(one, dict) else one for one in under]
         else:
-            merged[key] = value
-    return merged
+            tree[key] = value
+    return tree
 
 
 def _is_echo(problem: ErrorDetails) -> bool:
@@ -104,6 +111,7 @@ def _is_echo(problem: ErrorDetails) -> bool:
 
 def _explain(problem: ErrorDetails) -> str:
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
+    key = key.removesuffix(".[key]")
     if problem["type"] == "extra_forbidden":
         return f"{key}: {_unknown_key(problem['loc'])}"
     cause = {
@@ -116,7 +124,7 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _unknown_key(location: Sequence[int | str]) -> str:
     *parents, given = (part for part in location if isinstance(part, str))
-    places = list(_keys(Config))
+    places = [*_keys(Config), (TASKS,)]
     if homes := [".".join(path) for path in places if path[-1] == given]:
         others = "" if len(homes) == 1 else f", or one of {len(homes) - 1} more"
         return f"unknown key here; check its indentation (there is `{homes[0]}`{others})"
@@ -188,6 +196,8 @@ class _Builder:
                 raise _fault(blank, 'a filter needs a value; for the text, write "null" in quotes')
             elif key.value == "web" and depth == 0 and (blank := _first_null(value)):
                 raise _fault(blank, "a blank key of `web` would leave the server open; fill it or remove it")
+            elif key.value == TASKS and depth == 0 and value.tag.endswith(":null"):
+                raise _fault(key, "`tasks` is blank; list the tasks, or remove it")
             elif not value.tag.endswith(":null") or (value.value and key.value in _CLASS_KEYS):
                 own[key.value] = self.build(value, depth + 1)
         return inherited | own

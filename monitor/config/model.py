@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, TypeAdapter, WrapValidator, model_va
 from monitor.config.base import MAX_DURATION, Duration, OneOrMore, Ratio, Section, Text
 from monitor.config.classes import LabelSpace, canonical
 from monitor.config.kafka import Kafka, SchemaRegistry
-from monitor.config.outputs import PageSection, TradeoffSection, Web
+from monitor.config.outputs import AlertLabels, PageSection, TradeoffSection, Web
 from monitor.config.rules import DEFAULT_RULES, Accepted, Rule, named
 from monitor.config.streams import (
     LabelSources,
@@ -125,6 +125,7 @@ class TaskConfig(Section):
     history: HistorySection = HistorySection()
     max_series: int = Field(default=DEFAULT_MAX_SERIES, ge=1, le=MAX_SERIES)
     alerts: tuple[Rule, ...] = Field(default=DEFAULT_RULES, max_length=100)
+    alert_labels: AlertLabels = Field(default_factory=dict)
     accepted: tuple[Accepted, ...] = Field(default=(), max_length=1000)
     tradeoff: TradeoffSection = TradeoffSection()
     page: PageSection = PageSection()

@@ -1,4 +1,4 @@
-"""The `tradeoff`, `page` and `web` sections."""
+"""The `alert_labels`, `tradeoff`, `page` and `web` sections."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,29 @@ from pydantic import AfterValidator, Field, model_validator
 from monitor.config.base import OneOrMore, Ratio, Section, Text
 from monitor.config.secrets import Secret, WithFiles, http_url, refuse
 from monitor.scores import EDGES
+
+MAX_ALERT_LABELS = 16
+# Those of our metrics, and those that Prometheus adds to a sample or an alert.
+TAKEN_LABELS = frozenset({
+    "actual", "alertname", "alertstate", "average", "cause", "class", "client", "code", "description",
+    "field", "flagged", "goal", "incident", "instance", "job", "kind", "label", "le", "leading_segment",
+    "metric", "model", "outcome", "partition", "predicted", "quantile", "reason", "release", "rule",
+    "segment", "severity", "source", "state", "stream", "task", "threshold", "topic", "url", "version",
+    "window",
+})  # fmt: skip
+
+
+def _label_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise ValueError("a label's name is a letter, then up to 63 letters, digits or `_`")
+    if name in TAKEN_LABELS or name.startswith("segment_"):
+        raise ValueError(f"metrics or alerts already have this label; choose another, such as `team_{name}`")
+    return name
+
+
+AlertLabels = Annotated[
+    dict[Annotated[str, AfterValidator(_label_name)], Text], Field(max_length=MAX_ALERT_LABELS)
+]
 
 
 def _on_an_edge(threshold: float) -> float:

@@ -8,7 +8,7 @@ import shutil
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import count
@@ -28,7 +28,8 @@ _CONTENTS = (DATABASE, f"{DATABASE}-journal", PENDING, SCHEDULED)
 SCHEMA = "CREATE TABLE parts (name TEXT PRIMARY KEY, digest TEXT, data BLOB)"
 HEAD = "head"
 DAMAGED, PREVIOUS = "damaged", "previous"  # why a state was set aside, which begins its folder's name
-_MOVING, _DELETING = ".moving-", ".deleting-"
+TASKS = "tasks"  # holds a state folder for each task of a fleet
+_MOVING, _DELETING, JOINING = ".moving-", ".deleting-", ".joining-"
 _LOCK_WAIT_SECONDS = 60  # for a backup's read, or a checkpoint's commit
 _NOT_DAMAGE = {
     sqlite3.SQLITE_BUSY,
@@ -64,6 +65,11 @@ def run_files(values: dict[str, Any]) -> Iterator[RunFile]:
     for store in (PENDING, SCHEDULED):
         for name, _, newest, digest in values.get(store, ()):
             yield RunFile(store, name, newest, digest)
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether an error in reading a database is the file's fault, and not the disk's or a lock's."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF not in _NOT_DAMAGE
 
 
 class StateFolder:
@@ -122,7 +128,7 @@ class StateFolder:
             self._opened[self.path / DATABASE] = (self.path / DATABASE).stat()
             checkpoint = self._database.verified()
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_DAMAGE:
+            if not is_damage(error):
                 raise MonitorError(f"cannot open {self.path / DATABASE}: {error}") from None
             raise DamagedStateError(f"{self.path / DATABASE} cannot be read: {error}") from None
         self._on_disk, values = set(checkpoint.parts), checkpoint.values
@@ -177,6 +183,14 @@ class StateFolder:
         self._finish_moves()
         return target
 
+    def move_under_tasks(self, name: str) -> None:
+        """Moves the whole state, with those that were set aside, to `tasks/NAME`, which must be unused."""
+        self._disconnect()
+        (self.path / TASKS).mkdir(exist_ok=True)
+        (self.path / f"{JOINING}{name}").mkdir()
+        sync(self.path)
+        self._finish_moves()
+
     def set_runs_aside(self, runs: list[RunFile], now: int) -> Path:
         """`load` then leaves them out. The stored checkpoint names them until the next `save`, so after a
         crash they are found missing again."""
@@ -204,14 +218,21 @@ class StateFolder:
     def _finish_moves(self) -> None:
         """Each takes several steps, so a folder's name says what a crash has left to do."""
         for draft in list(self.path.glob(f"{_MOVING}*")):
-            for name in _CONTENTS:
-                if (self.path / name).exists():
-                    (self.path / name).rename(draft / name)
-            sync(draft)
-            draft.rename(draft.with_name(draft.name.removeprefix(_MOVING)))
-            sync(self.path)
+            self._move(_CONTENTS, draft, draft.with_name(draft.name.removeprefix(_MOVING)))
+        for draft in list(self.path.glob(f"{JOINING}*")):
+            aside = [path.name for path in (*self.previous_states(), *self.path.glob(f"{DAMAGED}-*"))]
+            self._move((*_CONTENTS, *aside), draft, self.path / TASKS / draft.name.removeprefix(JOINING))
         for unwanted in list(self.path.glob(f"{_DELETING}*")):
             shutil.rmtree(unwanted, ignore_errors=True)
+
+    def _move(self, names: Iterable[str], draft: Path, target: Path) -> None:
+        for name in names:
+            if (self.path / name).exists():
+                (self.path / name).rename(draft / name)
+        sync(draft)
+        draft.rename(target)
+        for folder in {target.parent, self.path}:
+            sync(folder)
 
     def _disconnect(self) -> None:
         self._dropped = set()
