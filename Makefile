@@ -7,7 +7,7 @@ TEST_ENV := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --no-header --python-version 3.11 --extra fast
 
-.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-reviews bench-series bench-outcomes bench-scale bench-flink test-flink soak
+.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-reviews bench-series bench-outcomes bench-scale bench-fleet bench-flink test-flink soak
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -62,6 +62,9 @@ bench-outcomes: .venv/.dev ## Measure the memory of writing joined rows; ARGS="-
 
 bench-scale: .venv/.dev ## Measure long waits, light load, replay and floods; ARGS="--only steady" runs one part
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-fleet: .venv/.dev ## Compare many tasks in one process with a process for each; ARGS="--only fleet" runs one
+	$(BIN)/python -m benchmarks.fleet $(ARGS)
 
 bench-flink: .venv/.dev ## Compare the Flink job's CPU with the release's job and the single process
 	$(BIN)/python -m benchmarks.flink $(ARGS)

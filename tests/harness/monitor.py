@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from tests import oracle
 from tests.driver import values_of
@@ -42,15 +43,18 @@ class Monitor(Server):
         self.command()  # writes the config
         self._signal(signal.SIGHUP)
 
-    def get(self, path: str) -> str:
-        with http.open(f"http://{self.address}{path}", timeout=10) as response:
+    def get(self, path: str, timeout: float = 10) -> str:
+        with http.open(f"http://{self.address}{path}", timeout=timeout) as response:
             return str(response.read().decode())
 
-    def report(self) -> Any:
-        return json.loads(self.get("/api/v1/report"))
+    def report(self, task: str | None = None, period: tuple[int, int] | None = None) -> Any:
+        query: dict[str, object] = {"task": task} if task else {}
+        if period:
+            query["from"], query["to"] = period
+        return json.loads(self.get(f"/api/v1/report?{urlencode(query)}".removesuffix("?")))
 
-    def period_counts(self, start: int, stop: int) -> dict[tuple[str, ...], int]:
-        counts = oracle.reported_counts(json.loads(self.get(f"/api/v1/report?from={start}&to={stop}")))
+    def period_counts(self, start: int, stop: int, task: str | None = None) -> dict[tuple[str, ...], int]:
+        counts = oracle.reported_counts(self.report(task, (start, stop)))
         return {key: count for key, count in counts.items() if key[2] == "period"}
 
     def values(self, name: str, **labels: str) -> list[float]:
