@@ -29,7 +29,7 @@ from monitor.engine.engine import Engine
 from monitor.events import Ints, Labels, Partition, Predictions, Published, Records, SeriesKey, Stream
 from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.outputs.web import WebServer
-from monitor.service import Service, SteadyClock, Task, collect_rarely
+from monitor.service import Fleet, Service, SteadyClock, Task, collect_rarely
 from monitor.sources import Fetch, Health
 from monitor.units import DAY, HOUR, MINUTE, SECOND, wall_clock
 
@@ -114,7 +114,7 @@ def serve(config: Config, path: Path, pairs: Callable[[int], Pairs], ready: Conn
 
         clock = SteadyClock()
         task = Task(Engine(config, folder), config, clock)
-        service = Service(task, PairSource(pairs), publish, config, clock)
+        service = Service(Fleet.of([task], config, clock), lambda _: PairSource(pairs), publish, clock)
         collect_rarely()
         service.run(stop)
 

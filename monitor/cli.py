@@ -114,6 +114,9 @@ def _parser() -> ArgumentParser:
     run.add_argument(
         "--reset-state", action="store_true", help="set the state aside and rebuild it from Kafka"
     )
+    run.add_argument(
+        "--task", action="append", default=[], metavar="NAME", help="with --reset-state: only this task's"
+    )
 
     backup = command("backup", "copy a whole checkpoint, even from a running service", configured=False)
     _add_state_dir(backup)

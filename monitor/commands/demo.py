@@ -14,7 +14,7 @@ from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
 from monitor.errors import InputError
 from monitor.outputs.web import WebServer
-from monitor.service import Service, SteadyClock, Task
+from monitor.service import Fleet, Service, SteadyClock, Task
 from monitor.sources import simulator
 from monitor.sources.kafka.libraries import KafkaWriter
 from monitor.units import HOUR, SECOND, format_duration, wall_clock
@@ -45,7 +45,8 @@ def _serve(listen: Address, stop: threading.Event) -> None:
         log.info("open http://%s for the page, or http://%s/metrics", server.address, server.address)
         config, clock = Config.model_validate(simulator.CONFIG), SteadyClock()
         task = Task(Engine(config, folder), config, clock)
-        Service(task, simulator.SimulatedSource(clock.now), server.publish, config, clock).run(stop)
+        source = simulator.SimulatedSource(clock.now)
+        Service(Fleet.of([task], config, clock), lambda _: source, server.publish, clock).run(stop)
 
 
 def _feed(broker: Address, config: Path | None, stop: threading.Event) -> None:

@@ -1,6 +1,6 @@
 """Bounds the memory that records will take once decoded and joined, and cuts them into pieces that fit."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ class Budget:
         self._id_copies = _ID_COPIES * max(inherited)
         self._text_bytes = _PRINTED_BYTES * config.multilabel
         self._a_row_each = not (self._lists or config.multilabel)
+        self.terms = (self._event_bytes, self._plain, len(self._lists), self._id_copies, self._text_bytes)
 
     @staticmethod
     def of_topic(config: TaskConfig, topic: str) -> "Budget":
@@ -94,6 +95,20 @@ def pieces_to_decode(
     if sum(budget.total(records) for budget, records in budgets) <= limit:
         return [Piece(batch, {})]
     return _cut(batch, [budget.costs(records) for budget, records in budgets], limit)
+
+
+def pieces_to_share(batch: Sequence[Records], tasks: Sequence[Mapping[str, Budget]]) -> Iterable[Piece]:
+    """Pieces that fit each task, given its budget for each of its topics."""
+    topics = {records.partition.topic for records in batch}
+    budgets = {
+        topic: {own[topic].terms: own[topic] for own in tasks if topic in own}.values() for topic in topics
+    }
+    batch = [records for records in batch if budgets[records.partition.topic]]
+    each = [(budgets[records.partition.topic], records) for records in batch]
+    if sum(max(budget.total(records) for budget in own) for own, records in each) <= PIECE_BYTES:
+        return [Piece(batch, {})]
+    costs = [np.maximum.reduce([budget.costs(records) for budget in own]) for own, records in each]
+    return _cut(batch, costs, PIECE_BYTES)
 
 
 def pieces_to_transcode(batch: Sequence[Records]) -> Iterable[Piece]:

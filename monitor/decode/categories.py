@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -83,11 +84,36 @@ def rows_where(column: Coded, test: Callable[[Any], bool]) -> Mask:
     return np.array(list(map(test, column.values)), np.bool_)[column.codes]
 
 
+@dataclass(frozen=True, slots=True)
+class Indexed(Coded):
+    """A column that many filters will test."""
+
+    rows: dict[str | None, Ints]  # by canonical spelling
+
+
+def indexed(column: Coded) -> Indexed:
+    numbers: dict[str | None, int] = {}
+    spelling = np.array(
+        [numbers.setdefault(_filtered_as(value), len(numbers)) for value in column.values], np.int64
+    )
+    of_row = spelling[column.codes]
+    order, ends = np.argsort(of_row, kind="stable"), np.bincount(of_row, minlength=len(numbers)).cumsum()
+    return Indexed(column.values, column.codes, dict(zip(numbers, np.split(order, ends[:-1]), strict=False)))
+
+
 def matches(column: Coded, wanted: Collection[str]) -> Mask:
     """`wanted` holds canonical spellings."""
-    texts = ((as_text(value) or "").strip() for value in column.values)
-    found = [len(text) <= MAX_NAME_LENGTH and canonical(text) in wanted for text in texts]
-    return np.array(found, np.bool_)[column.codes]
+    if isinstance(column, Indexed):
+        found = np.zeros(len(column.codes), np.bool_)
+        for spelling in filter(column.rows.__contains__, wanted):
+            found[column.rows[spelling]] = True
+        return found
+    return np.array([_filtered_as(value) in wanted for value in column.values], np.bool_)[column.codes]
+
+
+def _filtered_as(value: Any) -> str | None:
+    text = (as_text(value) or "").strip()
+    return canonical(text) if len(text) <= MAX_NAME_LENGTH else None
 
 
 def tidy_name(text: str) -> str:

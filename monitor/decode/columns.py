@@ -90,16 +90,21 @@ class RowBatch:
         positions = None if self.positions is None else self.positions[rows]
         return replace(self, columns=columns, place=self.place[rows], positions=positions, ids={})
 
-    def within(self, name: str, start: int = 0) -> "RowBatch":
-        """The same rows, with places that count on from `start` and are described as part of `name`."""
+    def shifted(self, start: int) -> "RowBatch":
+        """The same rows, with places that count on from `start`."""
         describe, text_at = self.describe, self.text_at
         return replace(
             self,
             place=self.place + start,
-            text_at=None if text_at is None else lambda place: text_at(place - start),
             broken=[row._replace(place=row.place + start) for row in self.broken],
-            describe=lambda place: f"{name}, {describe(place - start)}",
+            describe=lambda place: describe(place - start),
+            text_at=None if text_at is None else lambda place: text_at(place - start),
         )
+
+    def within(self, name: str, start: int = 0) -> "RowBatch":
+        """Likewise, and described as part of `name`."""
+        describe = self.describe
+        return replace(self, describe=lambda place: f"{name}, {describe(place)}").shifted(start)
 
     def dated(self, time: int) -> "RowBatch":
         """The same rows, with this time for any that has none of its own."""

@@ -13,10 +13,10 @@ from monitor.config.streams import ITEM, IdPath, StreamSection, id_paths
 from monitor.decode import Intake
 from monitor.decode.categories import NEVER_NAMES
 from monitor.decode.columns import Column, Field, FieldKind, RowBatch, as_list
-from monitor.decode.decoder import HEADER, KEY, is_encoded, read_keys
 from monitor.decode.id_parts import IdForm
 from monitor.decode.json_rows import parse_object
 from monitor.decode.json_values import embedded, follow_all, unwrap_all
+from monitor.decode.parsing import HEADER, KEY, is_encoded, read_keys
 from monitor.decode.selection import RowSelector
 from monitor.decode.values import as_text, bytes_text
 from monitor.events import Records, Stream

@@ -12,7 +12,7 @@ A line Q from an older savepoint has no variant.
 from monitor.config import Config
 from monitor.config.classes import canonical
 from monitor.config.streams import LabelStream, PredictionStream, alternatives
-from monitor.decode.decoder import HEADER, KEY
+from monitor.decode.parsing import HEADER, KEY
 from monitor.decode.values import MAX_ID_LENGTH, MAX_NAME_LENGTH
 from monitor.events import Reason, Stream
 from monitor.flink import sql

@@ -7,8 +7,8 @@ from unicodedata import normalize
 
 from monitor.config.classes import LabelSpace, canonical
 from monitor.config.streams import alternatives
-from monitor.decode.decoder import HEADER, KEY
 from monitor.decode.ids import NO_IDS
+from monitor.decode.parsing import HEADER, KEY
 from monitor.decode.times import EPOCH_UNITS
 
 # Adds columns that are worked out once, to the kept columns of a source. The planner would copy a plain

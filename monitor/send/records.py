@@ -7,8 +7,8 @@ from typing import Any
 
 from monitor.config.streams import alternatives
 from monitor.decode import Decoder, Intake
-from monitor.decode.decoder import HEADER, KEY
 from monitor.decode.id_parts import split_id
+from monitor.decode.parsing import HEADER, KEY
 from monitor.errors import InputError
 from monitor.events import Labels, Partition, Records
 from monitor.send.rows import LABEL, Row, json_scalar

@@ -14,7 +14,7 @@ from monitor.config import TaskConfig
 from monitor.config.streams import LabelStream, alternatives
 from monitor.decode import Intake
 from monitor.decode.columns import Field, FieldKind, RowBatch, as_list
-from monitor.decode.decoder import HEADER, KEY
+from monitor.decode.parsing import HEADER, KEY
 from monitor.decode.readers import LabelReader, PredictionReader, StreamReader
 from monitor.decode.scores import as_float, is_vector, parsed
 from monitor.decode.values import Number, as_text, is_blank, is_null

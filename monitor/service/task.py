@@ -8,19 +8,21 @@ import numpy as np
 
 from monitor.config import ProcessConfig, TaskConfig
 from monitor.decode import Decoder, Intake
-from monitor.decode.budget import PIECE_BYTES, Piece, pieces_to_decode, pieces_to_transcode
+from monitor.decode.budget import PIECE_BYTES, Budget, Piece, pieces_to_decode, pieces_to_transcode
 from monitor.decode.deltas import DeltaDecoder
 from monitor.decode.intake import spread
+from monitor.decode.parsing import SharedParser, Wanted
 from monitor.engine.engine import Engine
 from monitor.events import Events, Partition, Records, Stream
 from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.service.watermark import CAUGHT_UP_WITHIN, SteadyClock, WatermarkTracker, is_caught_up
 from monitor.sources import CORRUPT_BATCH, Fetch, Gap, Health, Subscription
 from monitor.sources.registry import transcoder_for
-from monitor.units import MINUTE, NEVER
+from monitor.units import MINUTE, NEVER, SECOND
 
 OPEN_TRANSACTION = "open_transaction"
-_SCHEMA_WAIT_SECONDS = 1.0
+_SCHEMA_WAIT_SECONDS, _SHARED_SCHEMA_WAIT_SECONDS = 1.0, 0.02
+_IDLE_STEP = 10 * SECOND  # by which the watermark of a fleet's task moves while it has no events
 
 
 class Task:
@@ -32,12 +34,21 @@ class Task:
     """
 
     def __init__(
-        self, engine: Engine, process: ProcessConfig, clock: SteadyClock, piece_bytes: int = PIECE_BYTES
+        self,
+        engine: Engine,
+        process: ProcessConfig,
+        clock: SteadyClock,
+        piece_bytes: int = PIECE_BYTES,
+        *,
+        in_fleet: bool = False,
     ) -> None:
         self.engine, self.intake = engine, Intake()
         self.position: Any = engine.source_position
         self.lag: Mapping[Partition, int] = {}
-        self._process, self._clock, self._piece_bytes = process, clock, piece_bytes
+        self.revision = 0  # it rises when `status` would have news
+        self.budgets = {topic: Budget.of_topic(self.config, topic) for topic in self.config.topics}
+        self._process, self._clock, self._piece_bytes, self._in_fleet = process, clock, piece_bytes, in_fleet
+        self._was_caught_up = False
         self.intake.keep_lost()
         self._transcoder = transcoder_for(self.config, process.schema_registry, self.intake)
         self._decoder = self._new_decoder()
@@ -55,6 +66,11 @@ class Task:
     def config(self) -> TaskConfig:
         return self.engine.config
 
+    @property
+    def wanted(self) -> Mapping[str, Wanted]:
+        """By topic, what a shared parser must read for it."""
+        return self._decoder.wanted if isinstance(self._decoder, Decoder) else {}
+
     def subscription(self) -> Subscription:
         config, decoder = self.config, self._decoder
         if self.position and self.engine.watermark != NEVER:
@@ -67,19 +83,23 @@ class Task:
         headers = isinstance(decoder, Decoder) and decoder.needs_headers
         return Subscription(config.topics, max(since, 0), self.position, keys, headers)
 
-    def count(self, fetch: Fetch) -> Iterator[None]:
-        """Count a fetch in short steps. Between them, the caller may call any other method, or give up."""
+    def count(self, fetch: Fetch, shared: SharedParser | None = None) -> Iterator[bool]:
+        """Count a fetch in short steps. Between them, the caller may call any other method, or give up.
+
+        A step that only waited for a schema gives False. With `shared`, the fetch must fit its `budgets`.
+        """
         self._note(fetch)
-        for piece in self._pieces(fetch.records):
+        for piece in self._pieces(fetch.records, is_cut=shared is not None):
             if piece is not None:
                 self.engine.folder.check_in_place()  # or files might be written into another state's folder
-                self._count_piece(piece, fetch)
-            yield
+                self._count_piece(piece, fetch, shared)
+            yield piece is not None
 
     def reconfigure(self, config: TaskConfig) -> None:
         """The config may differ only in the keys that a reload applies."""
         self.engine.reconfigure(config)
         self._decoder = self._new_decoder()
+        self.revision += 1
 
     def checkpoint(self) -> None:
         self.engine.checkpoint(self.position)
@@ -150,13 +170,17 @@ class Task:
         for stream in self._streams_in(gap.partition.topic) or [Stream.PREDICTIONS]:
             self.engine.note_lost([spread(stream, gap.cause, max(gap.records, 1), minutes)])
 
-    def _pieces(self, batch: Sequence[Records]) -> Iterator[Piece | None]:
+    def _pieces(self, batch: Sequence[Records], *, is_cut: bool) -> Iterator[Piece | None]:
         """None stands for a wait for schemas, which neither the position nor the watermark may pass."""
+        if is_cut and not self._process.schema_registry:
+            yield Piece(batch, {})
+            return
+        wait = _SHARED_SCHEMA_WAIT_SECONDS if self._in_fleet else _SCHEMA_WAIT_SECONDS
         parts: Iterable[Piece] = [Piece(batch, {})]
         if self._process.schema_registry:
             parts = pieces_to_transcode(batch)
         for part in parts:
-            while (plain := self._transcoder.poll(part.records, _SCHEMA_WAIT_SECONDS)) is None:
+            while (plain := self._transcoder.poll(part.records, wait)) is None:
                 yield None
             for piece in pieces_to_decode(plain, self.config, self._piece_bytes):
                 unread = dict(part.unread)
@@ -165,7 +189,7 @@ class Task:
                     unread[partition] = [*offsets, *later] if later else offsets
                 yield Piece(piece.records, unread)
 
-    def _count_piece(self, piece: Piece, fetch: Fetch) -> None:
+    def _count_piece(self, piece: Piece, fetch: Fetch, shared: SharedParser | None) -> None:
         for partition, time in fetch.reached.items():
             if partition not in piece.unread:
                 self._watermark.reached(partition, time)
@@ -176,7 +200,7 @@ class Task:
             self._only_uncommitted_at = now
         latest = now + max(0, self._clock.jump)  # a jump may prove right, so events that far ahead are kept
         if isinstance(self._decoder, Decoder):
-            self._count_events(self._decoder, piece.records, fetch.reached, now, latest)
+            self._count_events(self._decoder, shared, piece.records, fetch.reached, now, latest)
         else:
             self._count_deltas(self._decoder, piece.records, fetch.reached, now, latest)
         self.position = fetch.position(piece.unread)
@@ -185,6 +209,7 @@ class Task:
     def _count_events(
         self,
         decoder: Decoder,
+        shared: SharedParser | None,
         batch: Sequence[Records],
         partitions: Iterable[Partition],
         now: int,
@@ -194,14 +219,17 @@ class Task:
         events: list[Events] = []
         self._note_rejections(batch, now)  # those of the transcoder
         for records in batch:
-            decoded = decoder.decode_records(records, now=latest)
+            decoded = decoder.decode_records(records, now=latest, shared=shared)
             engine.note_lost(self.intake.take_lost(records.timestamps, now))
             self._watermark.read(records, latest, decoded)
             events += decoded
         watermark = max(engine.watermark, min(now, self._watermark.least(partitions)))
         caught_up = self._is_caught_up(watermark, now)
-        for stream, reason, count, id, cause in engine.process(events, watermark, caught_up=caught_up):
-            self.intake.reject(stream, reason, count, f"the id {id!r}", cause)
+        is_idle = not events and caught_up == self._was_caught_up
+        if not (self._in_fleet and is_idle and watermark // _IDLE_STEP == engine.watermark // _IDLE_STEP):
+            for stream, reason, count, id, cause in engine.process(events, watermark, caught_up=caught_up):
+                self.intake.reject(stream, reason, count, f"the id {id!r}", cause)
+            self.revision, self._was_caught_up = self.revision + 1, caught_up
         engine.note_unusable(self.intake.take_unusable())
         self._note_rejections(batch, now)
 
@@ -220,6 +248,7 @@ class Task:
             self._watermark.read(records, latest)
         watermark = min(now, self._watermark.least(partitions))
         self.engine.process_published(published, watermark, caught_up=self._is_caught_up(watermark, now))
+        self.revision += 1
 
     def _note_rejections(self, batch: Sequence[Records], now: int) -> None:
         ends = [records.timestamps[at] for records in batch if len(records.timestamps) for at in (0, -1)]

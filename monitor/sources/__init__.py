@@ -1,10 +1,12 @@
 """Where records come from, and the protocol by which the service reads them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, Self
 
+from monitor.errors import MonitorError
 from monitor.events import Partition, Records
+from monitor.units import NEVER
 
 OFFSETS_GONE = "offsets_gone"
 TOPIC_RECREATED = "topic_recreated"
@@ -54,6 +56,37 @@ class Fetch:
         Only the source looks inside it. It is None for a source that cannot resume.
         """
         return None
+
+    def part(
+        self, records: Sequence[Records], unread: Mapping[Partition, Sequence[int]], last: Self | None
+    ) -> Self:
+        """A smaller fetch, of the records after the `last` part and before those still `unread`."""
+        return replace(
+            self,
+            records=records,
+            reached={at: NEVER if at in unread else time for at, time in self.reached.items()},
+            lag={at: lag + len(unread.get(at, ())) for at, lag in self.lag.items()},
+            gaps=() if last else self.gaps,
+            read_from=None if last else self.read_from,
+        )
+
+    def for_reader(self, topics: Collection[str], position: Any) -> Self | None:
+        """What is new in it to a reader of these topics, which may be ahead of the source.
+
+        It is None if the reader would miss something, and so needs a source that is opened at its position.
+        """
+        return replace(
+            self,
+            records=[records for records in self.records if records.partition.topic in topics],
+            reached={at: time for at, time in self.reached.items() if at.topic in topics},
+            lag={at: lag for at, lag in self.lag.items() if at.topic in topics},
+            uncommitted={at: offset for at, offset in self.uncommitted.items() if at.topic in topics},
+            gaps=[gap for gap in self.gaps if gap.partition.topic in topics],
+        )
+
+
+class SourceRefused(MonitorError):
+    """The source cannot be used at all, whatever is read from it."""
 
 
 @dataclass(frozen=True)

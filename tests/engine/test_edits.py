@@ -8,15 +8,17 @@ import pytest
 import yaml
 
 from monitor.config import Config
+from monitor.config.fleet import load_fleet
 from monitor.decode import Decoder, Intake
 from monitor.errors import InputError
 from monitor.events import Partition, Records
 from monitor.outputs.page import render_page
 from monitor.outputs.report import build_report
 from monitor.outputs.status import Reading, Status
-from monitor.service import Reloader
+from monitor.service import Fleet, SteadyClock
 from monitor.units import MINUTE
 from tests.driver import START, Driver, cells, values_of
+from tests.harness.reading import FedTask
 from tests.release.scenarios import SCENARIOS, report_of
 from tests.release.test_state_folders import STORED
 
@@ -262,11 +264,14 @@ def test_a_folder_from_the_release_takes_the_edits_and_carries_on_as_without_the
 
 
 def reloaded(driver, **settings):
-    reloader = Reloader(lambda: Config.model_validate(settings))
-    reloader.request()
-    if config := reloader.poll(driver.engine.config):
-        driver.engine.reconfigure(config)
-    return reloader.succeeded
+    task, edited = FedTask(driver.engine), load_fleet(settings)
+    fleet = Fleet.of([task], edited.process, SteadyClock())
+    fleet.start_due()
+    try:
+        fleet.reload(edited)
+    except InputError as error:
+        fleet.refuse_reload(error)
+    return fleet.reloads[task.config.name].succeeded
 
 
 def test_a_reload_applies_a_threshold_and_keeps_the_numbering(drive):

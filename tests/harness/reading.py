@@ -10,8 +10,9 @@ from monitor.engine.engine import Engine
 from monitor.events import Partition, Records
 from monitor.service import SteadyClock, Task
 from monitor.sources import Fetch, Gap, Health, Subscription
-from monitor.sources.kafka.positions import KafkaFetch, Positions, to_json
+from monitor.sources.kafka.positions import Positions, to_json
 from monitor.sources.kafka.reader import ReaderLimits
+from monitor.sources.kafka.sharing import KafkaFetch
 from monitor.sources.kafka.source import Committer, KafkaSource
 from monitor.units import SECOND, wall_clock
 from tests.harness.server import wait_until
@@ -60,7 +61,7 @@ class Reading:
         return self.source.poll(round(seconds * SECOND))
 
     def commit(self, positions: Positions) -> None:
-        self._committer.offer(to_json(positions))
+        self._committer.offer([to_json(positions)])
 
     def until(self, condition: Callable[[KafkaFetch], object], what: str) -> KafkaFetch:
         def step() -> KafkaFetch | None:

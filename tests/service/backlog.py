@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.events import Records
-from monitor.service import Service, SteadyClock, Task, open_engine
+from monitor.service import Fleet, Service, SteadyClock, Task, open_engine
 from monitor.sources import Fetch, Health
 from monitor.units import MINUTE
 from tests.driver import START
@@ -52,6 +52,9 @@ class Backlog:
     def health(self):
         return Health()
 
+    def close(self):
+        pass
+
 
 def serve(path, settings, topics, until, **options):
     """Runs for one more step after a status meets `until`. Gives the last snapshot."""
@@ -63,5 +66,6 @@ def serve(path, settings, topics, until, **options):
 
     with closing(StateFolder(path)) as folder:
         task = Task(open_engine(config, folder), config, clock, SMALL_PIECES)
-        Service(task, Backlog(topics, task.position), publish, config, clock, **options).run(stop)
+        source = Backlog(topics, task.position)
+        Service(Fleet.of([task], config, clock), lambda _: source, publish, clock, **options).run(stop)
         return task.engine.snapshot()

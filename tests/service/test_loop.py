@@ -12,8 +12,8 @@ from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.errors import MonitorError
 from monitor.events import Partition, Stream
-from monitor.service import Service, ServiceLimits, SteadyClock, Task, open_engine
-from monitor.service.loop import tidy
+from monitor.service import Fleet, Service, ServiceLimits, SteadyClock, Task, open_engine
+from monitor.service.memory import tidy
 from monitor.sources import simulator
 from monitor.units import HOUR, SECOND
 from tests.driver import START, report_of, row_of
@@ -29,7 +29,8 @@ def test_the_demo_has_a_day_of_history_once_it_has_caught_up(tmp_path):
 
     with closing(StateFolder(tmp_path)) as folder:
         task, source = Task(open_engine(config, folder), config, clock), simulator.SimulatedSource(clock.now)
-        Service(task, source, publish, config, clock, ServiceLimits(poll_timeout=0)).run(stop)
+        fleet = Fleet.of([task], config, clock)
+        Service(fleet, lambda _: source, publish, clock, ServiceLimits(poll_timeout=0)).run(stop)
         report = report_of(task.engine.snapshot())
     totals = [row for row in report["series"] if row["model"] == "spam-filter" and not row["segment"]]
     day, hour = (row_of({"series": totals}, window=window) for window in ("24h", "1h"))

@@ -13,7 +13,7 @@ import pytest
 from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.events import Partition
-from monitor.service import Service, Task, open_engine
+from monitor.service import Fleet, Service, Task, open_engine
 from monitor.units import DAY
 from tests.driver import START, Driver, cells, confusion, pairs
 from tests.engine.test_stored_state import CONFIG, FORMAT_1
@@ -38,7 +38,8 @@ def run(state, topics=None, *, reset=False, **settings):
     with closing(StateFolder(state)) as folder:
         task = Task(open_engine(config, folder, reset=reset, now=clock.now), config, clock)
         source = Backlog(topics or {}, task.position)
-        Service(task, source, lambda status: status.pipeline.caught_up and stop.set(), config, clock).run(
+        fleet = Fleet.of([task], config, clock)
+        Service(fleet, lambda _: source, lambda status: status.pipeline.caught_up and stop.set(), clock).run(
             stop
         )
 

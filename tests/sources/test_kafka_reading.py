@@ -11,8 +11,9 @@ from monitor.errors import MonitorError
 from monitor.events import Partition
 from monitor.sources import Gap
 from monitor.sources.kafka.libraries import KafkaWriter
-from monitor.sources.kafka.positions import EndOffsets, KafkaFetch, Position, from_json
+from monitor.sources.kafka.positions import EndOffsets, Position, from_json
 from monitor.sources.kafka.reader import KafkaReader, ReaderLimits, Stalls
+from monitor.sources.kafka.sharing import KafkaFetch
 from monitor.units import HOUR, SECOND, wall_clock
 from tests.harness import Broker, free_port
 from tests.harness.reading import Reading

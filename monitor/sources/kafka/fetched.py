@@ -18,8 +18,8 @@ T = TypeVar("T")
 
 
 class PollBuffer:
-    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
-        self._max_bytes = max_bytes
+    def __init__(self, max_bytes: int = MAX_BYTES, max_records: int = MAX_RECORDS) -> None:
+        self._max_bytes, self._max_records = max_bytes, max_records
         self._parts: defaultdict[Partition, list[Records]] = defaultdict(list)
         self.corrupt: list[CorruptBatch] = []
         self._records = 0
@@ -36,7 +36,7 @@ class PollBuffer:
 
     @property
     def full(self) -> bool:
-        return self._records >= MAX_RECORDS or self._bytes >= self._max_bytes
+        return self._records >= self._max_records or self._bytes >= self._max_bytes
 
     def by_partition(self) -> list[Records]:
         return [_merged(parts) for parts in self._parts.values()]

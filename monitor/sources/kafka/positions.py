@@ -1,11 +1,11 @@
 """Where each partition is read from, and how far in wall time it has been read."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from monitor.events import Partition
-from monitor.sources import LOG_TRUNCATED, OFFSETS_GONE, TOPIC_RECREATED, Fetch, Gap
+from monitor.sources import LOG_TRUNCATED, OFFSETS_GONE, TOPIC_RECREATED, Gap
 from monitor.sources.kafka.client import Client, Topic, Unavailable
 from monitor.sources.kafka.search import first_records
 
@@ -27,15 +27,6 @@ def to_json(positions: Positions) -> list[list[str | int]]:
 
 def from_json(stored: Any) -> dict[Partition, Position]:
     return {Partition(topic, number): Position(offset, id) for topic, number, offset, id in stored or ()}
-
-
-@dataclass(frozen=True, kw_only=True)
-class KafkaFetch(Fetch):
-    positions: Positions  # of every partition, just after these records
-
-    def position(self, unread: Mapping[Partition, Sequence[int]]) -> Any:
-        held = {at: self.positions[at]._replace(offset=int(offsets[0])) for at, offsets in unread.items()}
-        return to_json({**self.positions, **held})
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from monitor.config.kafka import Kafka
 from monitor.decode.budget import part_of
@@ -25,24 +25,26 @@ from monitor.sources.kafka.fetched import MAX_BYTES, MAX_RECORDS, PollBuffer
 from monitor.sources.kafka.libraries import open_client
 from monitor.sources.kafka.positions import (
     EndOffsets,
-    KafkaFetch,
     Placement,
     Position,
     from_json,
     rebuild,
     resume,
 )
+from monitor.sources.kafka.sharing import KafkaFetch
 from monitor.sources.registry import RegistryUnavailable
 from monitor.units import FOREVER, MINUTE, NEVER, SECOND, format_duration, wall_clock
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05  # all of it is spent when only transaction markers are left to read
+_TASKS_A_STEP, _MOST_STEPS = 5, 5
 
 
 @dataclass(frozen=True)
 class ReaderLimits:
     fetch_bytes: int = MAX_BYTES
+    fetch_records: int = MAX_RECORDS
     probe_every: int = SECOND
     reconnect_after: int = 15 * SECOND  # a client never goes back to the bootstrap addresses by itself
     stall_after: int = 5 * SECOND  # without progress, before the broker is asked whether it can serve
@@ -50,6 +52,11 @@ class ReaderLimits:
     give_up_after: int = MINUTE  # without progress towards an end, from a broker that still answers
     pause_when_refused: int = 5 * SECOND  # some directories lock an account that fails too often
     log_change_after: int = 5 * SECOND
+
+    def shared_by(self, tasks: int) -> "ReaderLimits":
+        """Each fetch costs every task a fixed amount of work, so many tasks get fewer and larger ones."""
+        factor = min(1 + tasks // _TASKS_A_STEP, _MOST_STEPS)
+        return replace(self, probe_every=factor * self.probe_every, fetch_records=factor * self.fetch_records)
 
 
 READER_LIMITS = ReaderLimits()
@@ -94,6 +101,7 @@ class KafkaReader:
     ) -> None:
         self._settings, self._subscription, self._limits, self._now = settings, subscription, limits, now
         self._positions = from_json(subscription.position)
+        self._given = dict(self._positions)  # as the last fetch left them
         self._client: Client | None = None
         self._assigned = False
         self._answered_at = 0
@@ -132,7 +140,7 @@ class KafkaReader:
 
     def fetch(self, deadline: int) -> KafkaFetch:
         """Read until the probed end offsets, a full buffer, or the `monotonic` deadline."""
-        buffer, positions = PollBuffer(self._limits.fetch_bytes), self._positions
+        buffer, positions = PollBuffer(self._limits.fetch_bytes, self._limits.fetch_records), self._positions
         try:
             while self.behind:
                 self._poll(buffer)
@@ -153,8 +161,9 @@ class KafkaReader:
             gaps=self._gaps + [_gap_of(corrupt) for corrupt in buffer.corrupt],
             read_from=self._read_from,
             positions=dict(self._positions),
+            before=self._given,
         )
-        self._gaps, self._read_from = [], None
+        self._gaps, self._read_from, self._given = [], None, dict(self._positions)
         return fetch
 
     def read_to_end(

@@ -3,7 +3,7 @@
 import logging
 import queue
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError, MonitorError
 from monitor.events import Partition
-from monitor.sources import Fetch, Health, Subscription
+from monitor.sources import Fetch, Health, SourceRefused, Subscription
 from monitor.sources.kafka.client import GroupClient, Refused, Unavailable
 from monitor.sources.kafka.libraries import open_group_client
 from monitor.sources.kafka.positions import from_json
@@ -23,6 +23,7 @@ from monitor.sources.kafka.reader import (
     TopicsMissing,
     monotonic,
 )
+from monitor.sources.kafka.sharing import earliest
 from monitor.units import MINUTE, NEVER, SECOND, wall_clock
 
 log = logging.getLogger(__name__)
@@ -125,7 +126,7 @@ class KafkaSource:
         if not self._admitted:
             if isinstance(error, InputError):
                 raise error
-            raise MonitorError(f"cannot connect to Kafka at {self._servers}: {error}") from error
+            raise SourceRefused(f"cannot connect to Kafka at {self._servers}: {error}") from error
         self._reader.close()
         self._outage.failed(f"Cannot connect to Kafka at {self._servers}, and will keep trying: {error}")
         self._closing.wait(self._limits.pause_when_refused / SECOND)
@@ -139,7 +140,7 @@ class KafkaSource:
 
 
 class Committer:
-    """Commits a task's latest offered position to its consumer group, and once more on closing.
+    """Commits the earliest of the tasks' latest positions to a consumer group, and once more on closing.
 
     Only lag tools read it back, so a failure costs only a log line.
     """
@@ -154,9 +155,9 @@ class Committer:
         self._thread = threading.Thread(target=self._run, name="kafka-committer", daemon=True)
         self._thread.start()
 
-    def offer(self, position: Any) -> None:
+    def offer(self, positions: Sequence[Any]) -> None:
         """Never blocks."""
-        self._offered = {partition: at.offset for partition, at in from_json(position).items()}
+        self._offered = {at: to.offset for at, to in earliest(list(map(from_json, positions))).items()}
 
     def close(self) -> None:
         self._closing.set()

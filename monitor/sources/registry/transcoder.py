@@ -13,7 +13,8 @@ from monitor.config import TaskConfig
 from monitor.config.kafka import SchemaRegistry
 from monitor.config.streams import LabelStream, PredictionStream, alternatives
 from monitor.decode import Intake
-from monitor.decode.decoder import (
+from monitor.decode.json_values import embedded
+from monitor.decode.parsing import (
     FRAME_BYTES,
     INTEGER_BYTES,
     UUID_BYTES,
@@ -21,7 +22,6 @@ from monitor.decode.decoder import (
     RecordKey,
     has_likely_id,
 )
-from monitor.decode.json_values import embedded
 from monitor.decode.values import MAX_RECORD_BYTES
 from monitor.events import Headers, Records, Stream
 from monitor.sources.registry.json_schema import JsonSchemaReader
