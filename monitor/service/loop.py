@@ -27,7 +27,7 @@ class ServiceLimits:
     checkpoint_every: int = 5 * SECOND
     checkpoint_share: float = 0.1  # of the loop's time; slower checkpoints come less often
     checkpoint_at_least_every: int = MINUTE
-    status_in_backlog_every: int = SECOND // 2  # a snapshot of every piece would be wasted
+    status_every: int = SECOND // 2  # a snapshot of every piece would be wasted
     status_at_least_every: int = 10 * SECOND
     upkeep_of_fleet_every: int = SECOND // 2  # looking at every task after each step would take too long
     tidy_every: int = 30 * SECOND
@@ -45,7 +45,8 @@ class _Upkeep:
     has_caught_up: bool = False
     status: Status | None = None
     status_at: int = NEVER
-    status_of: object = None  # what that was made from
+    revision: int = -1  # these two are the task's, as of that status
+    urgent: object = None  # what must be shown as soon as it changes
 
 
 class Service:
@@ -159,15 +160,14 @@ class Service:
 
     def _renew_status(self, task: Task, health: Health) -> bool:
         limits, own, reload = self._limits, self._upkeep[task], self._fleet.reloads[task.config.name]
-        age, made_from = self._clock.elapsed() - own.status_at, (task.revision, health, reload)
-        if any(task.lag.values()):
-            is_due = age >= min(
-                len(self._upkeep) * limits.status_in_backlog_every, limits.status_at_least_every
-            )
+        age = self._clock.elapsed() - own.status_at
+        urgent = (task.engine.alerting.incidents.transitions, health, reload)
+        pause = min(len(self._upkeep) * limits.status_every, limits.status_at_least_every)
+        if self._fleet.listed:
+            has_news = urgent != own.urgent or (age >= pause and task.revision != own.revision)
+            is_due = has_news or age >= limits.status_at_least_every
         else:
-            is_due = (
-                made_from != own.status_of or not self._fleet.listed or age >= limits.status_at_least_every
-            )
+            is_due = age >= pause or not any(task.lag.values())
         if is_due:
             status = task.status(health)
             assert status.pipeline is not None
@@ -175,5 +175,5 @@ class Service:
                 status.pipeline, reload_succeeded=reload.succeeded, reload_succeeded_at=reload.succeeded_at
             )
             own.status = replace(status, pipeline=pipeline, process=self._fleet.process)
-            own.status_at, own.status_of = self._clock.elapsed(), made_from
+            own.status_at, own.revision, own.urgent = self._clock.elapsed(), task.revision, urgent
         return is_due
