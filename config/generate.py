@@ -7,9 +7,10 @@ import msgspec
 import yaml
 from pydantic.json_schema import GenerateJsonSchema
 
-from config.grafana.source import pipeline, quality
+from config.grafana.source import fleet, pipeline, quality
 from monitor.config import Config
 from monitor.config.base import _duration, _listed
+from monitor.config.fleet import FleetConfig
 from monitor.config.kafka import upper
 from monitor.config.rules import _instant
 from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
@@ -106,12 +107,13 @@ def metrics_page():
 
 
 def generated_files():
-    rules = rules_yaml(rule_groups(Config()))
+    rules = rules_yaml(rule_groups(FleetConfig(Config(), {}, {}, {}, listed=True)))
     return {
         ROOT / "docs/metrics.md": metrics_page(),
         CONFIG / "prometheus/rules.yaml": rules,
         CONFIG / "kubernetes/prometheusrule.yaml": prometheus_rule(rules),
         CONFIG / "compose/alertmanager.yaml": silent_alertmanager(),
+        CONFIG / "grafana/dashboards/fleet.json": fleet.dashboard(),
         CONFIG / "grafana/dashboards/model-quality.json": quality.dashboard(),
         CONFIG / "grafana/dashboards/pipeline-health.json": pipeline.dashboard(),
         CONFIG / "schemas/config.schema.json": config_schema(),

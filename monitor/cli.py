@@ -71,10 +71,10 @@ def _flink(args: Namespace) -> None:
 
 
 def _rules(args: Namespace) -> None:
-    from monitor.config import load_config
+    from monitor.config.fleet import load_fleet
     from monitor.outputs.prometheus.rules import rule_groups, rules_yaml
 
-    sys.stdout.write(rules_yaml(rule_groups(load_config(args.config), args.runbook_url, args.ignore_task)))
+    sys.stdout.write(rules_yaml(rule_groups(load_fleet(args.config), args.runbook_url, args.ignore_task)))
 
 
 def _with_bounds_attached(argv: Sequence[str]) -> list[str]:

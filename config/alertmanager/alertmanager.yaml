@@ -9,6 +9,8 @@ route:
   group_interval: 1m
   repeat_interval: 24h
   routes:
+    # To give a team its own tasks' alerts, match their `alert_labels` first, and add its receiver below:
+    # - {matchers: [team="trust"], receiver: trust}
     - matchers: [severity="critical"]
       receiver: pagerduty
       continue: true

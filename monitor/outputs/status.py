@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from urllib.parse import quote
 
 from monitor.config import ProcessConfig
 from monitor.engine.snapshot import Snapshot
@@ -68,3 +69,9 @@ class FleetStatus:
 
     tasks: Mapping[str, Status]
     stopped: Mapping[str, StoppedTask] = field(default_factory=dict)
+    removed: frozenset[str] = frozenset()  # lately, by a reload; the web server fills this in
+
+
+def task_query(name: str) -> str:
+    """What picks a task of a fleet in any route or link."""
+    return "?task=" + quote(name, safe="", errors="replace")

@@ -27,6 +27,7 @@ from tests.oracle import L, P
 
 TASK, MODEL = "spam (eu)", r"spam+filter [b|c]\v1.2*"
 [QUALITY] = (board for board in DASHBOARDS if "model" in variables(board))
+[FLEET] = (board for board in DASHBOARDS if "task" not in variables(board))
 CHOSEN = {"task": TASK, "field": "segment_language"}
 
 SPAM = {
@@ -268,6 +269,22 @@ def test_two_monitors_mark_an_incident_once_and_by_its_id_if_there_is_no_link(sc
     assert all(each["link"] == f"Incident {each['incident']}" for each in marked)
 
 
+@pytest.mark.system
+def test_the_fleet_has_a_row_for_each_task_which_links_to_its_dashboard(scraped, fraud):
+    listed = [query for query in queries(FLEET) if query.place.startswith("Tasks, worst first")]
+    columns = [scraped.ask(FLEET, query) for query in listed]
+    assert all({dict(labels)["task"] for labels in column} == {TASK, "fraud"} for column in columns)
+    state, precision, recall, alerts = (column[frozenset({("task", "fraud")})] for column in columns)
+    [table] = (panel for panel in FLEET["panels"] if panel["type"] == "table")
+    settings = {
+        each["id"]: each["value"] for one in table["fieldConfig"]["overrides"] for each in one["properties"]
+    }
+    assert settings["mappings"][0]["options"][f"{state:.0f}"]["text"] == "Critical alert"
+    row = fraud.row("1h", segment={})
+    assert (precision, recall, alerts) == (row["precision"], row["recall"], 1)
+    assert settings["links"][0]["url"].startswith(f"/d/{QUALITY['uid']}?var-task=")
+
+
 @each_dashboard
 def test_no_users_text_is_in_an_annotations_html(board):
     for note in board["annotations"]["list"]:
@@ -296,13 +313,17 @@ def test_a_band_lies_between_the_ends_of_the_usual_range(scraped, title):
 @each_dashboard
 @pytest.mark.system
 def test_a_second_monitor_doubles_nothing(scraped, board):
+    def ask(query, instance):
+        """The fleet's queries would otherwise take in the other task too."""
+        return scraped.ask(board, query, instance=instance, job="classifier-monitor")
+
     for query in queries(board):
         if "{{instance}}" in query.legend or query.place == "Monitors A":
             continue
         if re.search("classifier_(average|confusion)_", query.text):
             continue  # the binary task has none
-        first, second = (scraped.ask(board, query, instance=target) for target in scraped.targets)
-        for labels, value in scraped.ask(board, query).items():
+        first, second = (ask(query, target) for target in scraped.targets)
+        for labels, value in ask(query, "$__all").items():
             assert "instance" not in dict(labels), query
             assert value == pytest.approx(first[labels]) == second[labels], query
 

@@ -11,7 +11,8 @@ import yaml
 from cloudcoil.models.prometheus_operator import v1 as operator
 
 from config.generate import CONFIG
-from monitor.config import Config, load_config
+from monitor.config import load_config
+from monitor.config.fleet import load_fleet
 from monitor.outputs.prometheus.rules import rule_groups
 from tests.harness import programs
 from tests.harness.monitor import Monitor
@@ -119,7 +120,7 @@ def test_the_monitor_answers_every_probe(tmp_path):
 @pytest.mark.system
 def test_the_prometheus_rule_holds_the_default_rules_and_passes_promtool(tmp_path):
     [rule] = of_kind("PrometheusRule")
-    assert rule["spec"] == {"groups": rule_groups(Config())}
+    assert rule["spec"] == {"groups": rule_groups(load_fleet({}))}
     path = tmp_path / "rules.yaml"
     path.write_text(yaml.safe_dump(rule["spec"]))
     subprocess.run([programs.require("promtool"), "check", "rules", path], check=True)

@@ -60,7 +60,7 @@ def healthy(first=0, last=100, **labels):
 def check(directory, rules, case, alone=False, **annotations):
     """`alone` loads only the rules that bear on the case's alert, which is quicker."""
     group = _group(rules)
-    [fixed] = [rule["annotations"] for rule in group["rules"] if rule["alert"] == case.alert]
+    [fixed] = [rule["annotations"] for rule in group["rules"] if rule.get("alert") == case.alert]
     checks = [
         {
             "alertname": case.alert,
@@ -92,7 +92,8 @@ def _group(rules):
 
 
 def _with_those_it_reads(alert, rules):
-    """One rule affects another only through `ALERTS`."""
+    """One alert affects another only through `ALERTS`, and every one reads the recorded labels."""
+    recorded, *rules = rules
     names = [alert]
     for name in names:
         [rule] = (rule for rule in rules if rule["alert"] == name)
@@ -101,7 +102,7 @@ def _with_those_it_reads(alert, rules):
         assert len(patterns) == text.count("ALERTS"), f"{name} reads alerts without naming them"
         read = (rule["alert"] for rule in rules if re.fullmatch("|".join(patterns), rule["alert"]))
         names += [each for each in read if each not in names]
-    return [rule for rule in rules if rule["alert"] in names]
+    return [recorded, *(rule for rule in rules if rule["alert"] in names)]
 
 
 def check_query(directory, query, inputs, expected):

@@ -8,14 +8,15 @@ import yaml
 
 from monitor.cli import main
 from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
+from tests.rules.fleet_cases import FLEET
 from tests.rules.pipeline_cases import DOWN, PIPELINE, absent, down
 from tests.rules.promtool import check, firing, healthy
 from tests.rules.quality_cases import FLAG_RATE, FLAGGING, LINK, LOW, QUALITY, RULE, quality, verdict
 
 ROOT = Path(__file__).parents[2]
-CASES = [*QUALITY, *FLAG_RATE, *FLAGGING, *PIPELINE]
+CASES = [*QUALITY, *FLAG_RATE, *FLAGGING, *PIPELINE, *FLEET]
 SHIPPED = (ROOT / "config/prometheus/rules.yaml").read_text()
-ALERTS = {rule["alert"]: rule for group in yaml.safe_load(SHIPPED)["groups"] for rule in group["rules"]}
+ALERTS = {rule["alert"]: rule for rule in yaml.safe_load(SHIPPED)["groups"][0]["rules"] if "alert" in rule}
 AWKWARD = 'a"b\\c\nd {{ .Labels }} `%s` \'$1 é\U0001f600"} or vector(1) #'
 
 

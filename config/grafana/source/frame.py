@@ -59,6 +59,8 @@ def render(
     variables: Sequence[dashboard.QueryVariable],
     annotations: Sequence[Annotation],
     rows: Sequence[Row],
+    *,
+    of_one_task: bool = True,
 ) -> str:
     siblings = dashboard.DashboardLink("Classifier").type(model.DashboardLinkType.DASHBOARDS).tags([TAG])
     board = (
@@ -71,10 +73,12 @@ def render(
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(siblings.include_vars(True).keep_time(True))
         .with_variable(dashboard.DatasourceVariable("datasource").label("data source").type("prometheus"))
-        .with_variable(one_of("task", "classifier_build_info"))
-        .with_variable(any_of("job", 'classifier_build_info{task="$task"}'))
-        .with_variable(any_of("instance", 'classifier_build_info{task="$task", job=~"$job"}'))
     )
+    if of_one_task:
+        board.with_variable(one_of("task", "classifier_build_info"))
+    chosen = 'task="$task"' if of_one_task else 'task!=""'
+    board.with_variable(any_of("job", f"classifier_build_info{{{chosen}}}"))
+    board.with_variable(any_of("instance", f'classifier_build_info{{{chosen}, job=~"$job"}}'))
     for annotation in annotations:
         board.annotation(
             dashboard.AnnotationQuery()
@@ -95,6 +99,7 @@ def render(
                 board.with_panel(panel.id(next(ids)).span(COLUMNS // len(line)))
     tree = json.loads(JSONEncoder().encode(board.build()))
     # These belong to the Prometheus plugin, so the builder has no methods for them.
+    tree["annotations"].setdefault("list", [])
     for built, annotation in zip(tree["annotations"]["list"], annotations, strict=True):
         built.update(
             step="15s",

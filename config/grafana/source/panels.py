@@ -94,7 +94,13 @@ def status(
     )
 
 
-def listing(title: str, description: str, unit: str, columns: dict[str, tuple[str, str]]) -> table.Panel:
+def listing(
+    title: str,
+    description: str,
+    unit: str,
+    columns: dict[str, tuple[str, str]],
+    hidden: tuple[str, ...] = ("Time", "task", "window"),
+) -> table.Panel:
     """`columns` maps a heading to a query and its unit. Results with the same labels share a row."""
     panel = _described(table.Panel(), title, description, unit).height(7)
     headings = {}
@@ -105,7 +111,7 @@ def listing(title: str, description: str, unit: str, columns: dict[str, tuple[st
         panel.with_target(target.format(PromQueryFormat.TABLE))
         if own_unit != unit:
             panel.override_by_name(heading, [_set("unit", own_unit)])
-    tidy = {"excludeByName": dict.fromkeys(("Time", "task", "window"), True), "renameByName": headings}
+    tidy = {"excludeByName": dict.fromkeys(hidden, True), "renameByName": headings}
     return panel.transformations(
         [
             model.DataTransformerConfig(id_val="merge", options={}),
@@ -116,3 +122,20 @@ def listing(title: str, description: str, unit: str, columns: dict[str, tuple[st
 
 def widened(panel: table.Panel, heading: str, pixels: int) -> table.Panel:
     return panel.override_by_name(heading, [_set("custom.width", pixels)])
+
+
+def named_values(panel: table.Panel, heading: str, names: dict[int, tuple[str, str]]) -> table.Panel:
+    """Shows each value of a column as a word in a colour."""
+    shown = {str(value): {"text": text, "color": colour} for value, (text, colour) in names.items()}
+    mappings = _set("mappings", [{"type": "value", "options": shown}])
+    return panel.override_by_name(heading, [mappings, _set("custom.cellOptions", {"type": "color-text"})])
+
+
+def linked(panel: table.Panel, heading: str, title: str, url: str) -> table.Panel:
+    return panel.override_by_name(heading, [_set("links", [{"title": title, "url": url}])])
+
+
+def worst_first(panel: table.Panel, heading: str) -> table.Panel:
+    """Sorts by a column's values, the highest first."""
+    order = {"sort": [{"field": heading, "desc": True}]}
+    return panel.with_transformation(model.DataTransformerConfig(id_val="sortBy", options=order))

@@ -51,14 +51,19 @@ def render_page(status: Status, report: Report, limits: PageLimits = _LIMITS) ->
     reader chooses. Without, it is a file that holds all that its reader may choose.
     """
     style, script = _style(), _script()
-    policy = (
-        f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; img-src data:; "
-        f"connect-src '{'self' if status.pipeline else 'none'}'; base-uri 'none'; form-action 'none'"
-    )
+    policy = content_policy(script, style, live=status.pipeline is not None)
     # Without a "<", no text can end the element that holds the data.
     data = render_page_data(status, report, Focus(), limits).decode().replace("<", "\\u003c")
-    template = Template(_read("assets/page.html"))
+    template = Template(read_asset("assets/page.html"))
     return template.substitute(policy=policy, style=style, script=script, data=data).encode()
+
+
+def content_policy(script: str, style: str, *, live: bool) -> str:
+    """Allows only this script and style, and requests only to a live page's own server."""
+    return (
+        f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; img-src data:; "
+        f"connect-src '{'self' if live else 'none'}'; base-uri 'none'; form-action 'none'"
+    )
 
 
 def render_page_data(status: Status, report: Report, focus: Focus, limits: PageLimits = _LIMITS) -> bytes:
@@ -77,8 +82,7 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         for alert, record in zip(snapshot.alerts.alerts, report.alerts, strict=True)
     }
     resolved = [record for alert, record in reversed(alerts.values()) if alert.resolved_at is not None]
-    firing = [record for alert, record in reversed(alerts.values()) if alert.resolved_at is None]
-    firing.sort(key=lambda alert: severities.get(alert.rule) != "critical")
+    firing = selection.firing_first(snapshot, report)
     opening = selection.opening(status, report, firing)
     shown = selection.shown_models(snapshot, report, opening, firing, focus)
     models = model_pages(snapshot, report, selection.shown_classes(snapshot, report, shown, firing))
@@ -161,19 +165,19 @@ def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
 
 
 @cache
-def _read(name: str) -> str:
+def read_asset(name: str) -> str:
     return files(__package__).joinpath(name).read_text("utf-8")
 
 
 @cache
 def _style() -> str:
-    return "\n".join(map(_read, _STYLES))
+    return "\n".join(map(read_asset, _STYLES))
 
 
 @cache
 def _script() -> str:
-    library = f"/*!\n{_read('vendor/uPlot.LICENSE')}\n*/\n{_read('vendor/uPlot.iife.min.js')}"
-    own = "\n".join(_read(f"scripts/{name}.js") for name in _SCRIPTS.split())
+    library = f"/*!\n{read_asset('vendor/uPlot.LICENSE')}\n*/\n{read_asset('vendor/uPlot.iife.min.js')}"
+    own = "\n".join(read_asset(f"scripts/{name}.js") for name in _SCRIPTS.split())
     return f'{library}\n(() => {{\n"use strict";\n{own}}})();\n'
 
 

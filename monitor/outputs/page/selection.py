@@ -19,6 +19,16 @@ _MAX_CLASS_VIEWS = 1200  # models times windows times classes; each takes 1 to 3
 _STEADY_OUTCOMES = 1000  # metrics from a window with fewer jump about
 
 
+def firing_first(snapshot: Snapshot, report: Report) -> list[AlertRecord]:
+    """The alerts that fire: the critical ones first, and among them the newest."""
+    critical = {name for name, rule in snapshot.config.rules.items() if rule.severity == "critical"}
+    # In a replay with no times, a record has no `resolved_at` whether it fires or not.
+    pairs = zip(snapshot.alerts.alerts, report.alerts, strict=True)
+    firing = [record for alert, record in pairs if alert.resolved_at is None]
+    firing.reverse()
+    return sorted(firing, key=lambda record: record.rule not in critical)
+
+
 def opening(status: Status, report: Report, firing: Sequence[AlertRecord]) -> Opening | None:
     """The model that fires, else the best-ranked, in a window that has data."""
     known = {(row.model, row.version) for row in report.series}

@@ -1,5 +1,6 @@
 """Keeps a scrape within `web.max_samples`, by leaving out whole series before their metrics are computed."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +25,8 @@ _FIRING_RULE_SAMPLES = 24
 _RATIO_SAMPLES = 12  # four ratios with their bounds
 _TRADEOFF_SAMPLES = 20  # with the two of calibration
 _ESTIMATE_SAMPLES = 10  # three ratios with their bounds, and the maturity
+
+_LEAST_SHARE = 5000  # of a task in a fleet, so that many ordinary tasks do not crowd each other out
 
 
 def _row_samples(config: TaskConfig) -> int:
@@ -56,16 +59,41 @@ def most_samples(config: TaskConfig) -> int:
     return samples
 
 
-def within_budget(status: Status) -> tuple[Status, Report]:
-    """What to render a scrape from.
+def shared_budget(tasks: Mapping[str, Status]) -> dict[str, int]:
+    """Each task's part of `web.max_samples`. Only those that want the most are cut, and all to one size."""
+    wanted = {name: _samples_wanted(status.snapshot) for name, status in tasks.items()}
+    budgets: dict[str, int] = {}
+    room = whole = min((status.process.web.max_samples for status in tasks.values()), default=0)
+    for name in sorted(wanted, key=wanted.__getitem__):
+        share = max(room // (len(wanted) - len(budgets)), min(_LEAST_SHARE, whole))
+        budgets[name] = min(wanted[name], share)
+        room -= budgets[name]
+    return budgets
+
+
+def _samples_wanted(snapshot: Snapshot) -> int:
+    """A budget under which nothing is left out."""
+    config = snapshot.config
+    segments = sum(bool(series.key.segment) for series in snapshot.series.values())
+    rules = (_FIRING_RULE_SAMPLES if each.firing else _QUIET_RULE_SAMPLES for each in snapshot.alerts.states)
+    each_segment = len(config.label_space.reported) * len(snapshot.windows) * _row_samples(config)
+    models = len(snapshot.series) - segments
+    return _OWN_SAMPLES + sum(rules) + models * _model_samples(config) + segments * each_segment
+
+
+def within_budget(status: Status, budget: int | None = None) -> tuple[Status, Report]:
+    """What to render a scrape of so many samples from; by default, all of `web.max_samples`.
 
     Room goes to firing alerts, which are never left out, then to models, quiet alerts and segments.
     """
     snapshot, config = status.snapshot, status.snapshot.config
+    budget = budget or status.process.web.max_samples
+    if _samples_wanted(snapshot) <= budget:
+        return status, build_report(status, curves=False, details=False)
     states = snapshot.alerts.states
     firing = [state for state in states if state.firing]
     quiet = sorted((state for state in states if not state.firing), key=lambda one: bool(one.target.segment))
-    room = status.process.web.max_samples - _OWN_SAMPLES - _FIRING_RULE_SAMPLES * len(firing)
+    room = budget - _OWN_SAMPLES - _FIRING_RULE_SAMPLES * len(firing)
     models, segments = _by_priority(snapshot)
     kept = models[: max(room // _model_samples(config), 1)]
     room = max(room - len(kept) * _model_samples(config), 0)

@@ -24,6 +24,7 @@ PREFIX = "classifier_"
 _TITLES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "accuracy": "Accuracy"}
 _AVERAGED = ("precision", "recall", "f1")
 _SIDES = ("lower", "upper")
+_MAX_REASON = 500  # characters
 
 
 class Buckets(NamedTuple):
@@ -426,7 +427,31 @@ def _task() -> Iterator[Family]:
         _left_out,
         by="kind",
     )
-    yield rows.BUILD.gauge("build_info", "Always 1.", _one)
+    yield rows.BUILD.gauge("build_info", "Always 1, even for a task that is stopped.", _one)
+    for metric in ("precision", "recall"):
+        help = f"The {metric} that a list of tasks shows: of the model that fires, or else of the best."
+        yield rows.HEADLINE.gauge(f"task_{metric}_ratio", help, attrgetter(metric))
+
+
+def _standing() -> Iterator[Family]:
+    gauge = rows.STANDING.gauge
+    yield gauge(
+        "task_running",
+        "1 while the task runs; 0 while a bad config, its state or a fault stops it.",
+        lambda task: None if task.removed else task.stopped_for is None,
+    )
+    yield gauge(
+        "task_stopped_info",
+        "While stopped: 1, with the reason.",
+        lambda task: {} if task.stopped_for is None else {task.stopped_for[:_MAX_REASON]: 1},
+        by="reason",
+    )
+    yield gauge(
+        "task_removed",
+        "1 for a while after a reload has removed the task, which ends its alerts.",
+        lambda task: task.removed or None,
+    )
+    yield rows.ALERT_LABELS.gauge("alert_label_info", "1 for each of the task's `alert_labels`.", _one)
 
 
 def _complete_since(scrape: Scrape) -> Value:
@@ -503,6 +528,17 @@ def _seconds(milliseconds: int | None) -> float | None:
 
 CATALOGUE = {
     family.name: family
-    for part in (_quality, _tradeoffs, _estimates, _labelling, _rules, _firing, _streams, _task, _service)
+    for part in (
+        _quality,
+        _tradeoffs,
+        _estimates,
+        _labelling,
+        _rules,
+        _firing,
+        _streams,
+        _task,
+        _standing,
+        _service,
+    )
     for family in part()
 }

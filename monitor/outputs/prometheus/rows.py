@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from monitor import __version__
@@ -16,9 +16,10 @@ from monitor.engine.join.rows import rows_an_event
 from monitor.engine.metrics.confusion import Cells, Counts
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Partition, Stream
+from monitor.outputs.headline import headline
 from monitor.outputs.prometheus.alert_text import segment_text
 from monitor.outputs.report.model import ConfusionCell, Report
-from monitor.outputs.status import Pipeline, Status
+from monitor.outputs.status import Pipeline, Status, task_query
 
 SEGMENT_LABELS = "segment_*"  # stands for one label for each segment field; its getter gives a mapping
 MAX_MATRIX_CLASSES = 30
@@ -30,10 +31,26 @@ Value = float | None | Mapping[Any, float | None]
 class Scrape(NamedTuple):
     status: Status
     report: Report
+    in_fleet: bool = False
 
     @property
     def snapshot(self) -> Snapshot:
         return self.status.snapshot
+
+
+class Standing(NamedTuple):
+    """What is known of any task, even of one that has no figures."""
+
+    task: str
+    alert_labels: Mapping[str, str]
+    stopped_for: str | None = None
+    removed: bool = False
+    client: str = ""
+
+
+def _standing(scrape: Scrape) -> Standing:
+    config = scrape.snapshot.config
+    return Standing(config.name, config.alert_labels, client=scrape.status.process.kafka.client)
 
 
 class Family(NamedTuple):
@@ -61,6 +78,7 @@ class RowKind(Generic[Row]):
 
     find: Callable[[Scrape], Iterable[Row]]
     labels: Mapping[str, Callable[[Row], Any]]
+    find_without_figures: Callable[[Standing], Iterable[Row]] = lambda _: ()
 
     def gauge(self, name: str, help: str, value: Callable[[Row], Value], by: str = "") -> Family:
         return Family(name, "gauge", help, self, value, by)
@@ -121,6 +139,7 @@ class Firing(NamedTuple):
 def _firing(scrape: Scrape) -> Iterator[Firing]:
     states = [state for state in scrape.snapshot.alerts.states if state.firing]
     public_url = scrape.status.process.web.public_url
+    query = task_query(scrape.report.task) if scrape.in_fleet else ""
     predicted: defaultdict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for row in scrape.report.coverage if states else ():
         predicted[row.model, row.version, row.window][row.predicted] = row.predictions
@@ -128,7 +147,7 @@ def _firing(scrape: Scrape) -> Iterator[Firing]:
     for state in states:
         alert = state.firing
         assert alert
-        url = f"{public_url}/#incident={alert.id}" if public_url else ""
+        url = f"{public_url}/{query}#incident={alert.id}" if public_url else ""
         by_window = [predicted[alert.model, alert.version, window] for window in windows]
         yield Firing(state, alert, url, _missing_flags(scrape.snapshot, alert, by_window))
 
@@ -178,6 +197,10 @@ class SegmentField(NamedTuple):
 def _segment_fields(scrape: Scrape) -> Iterator[SegmentField]:
     fields = scrape.snapshot.config.segments
     return map(SegmentField, fields, segment_labels(fields))
+
+
+def _of_standing(find: Callable[[Standing], Iterable[Row]], **labels: Callable[[Row], Any]) -> RowKind[Row]:
+    return RowKind(lambda scrape: find(_standing(scrape)), labels, find)
 
 
 class StreamRow(NamedTuple):
@@ -239,9 +262,11 @@ STREAMS = RowKind(
 )
 LAGS = RowKind(lambda scrape: _partitions(scrape, attrgetter("lag")), _attributes("topic", "partition"))
 STALLS = RowKind(lambda scrape: _partitions(scrape, attrgetter("stalled")), _attributes("topic", "partition"))
-BUILD = RowKind(
-    lambda scrape: [scrape.status.process],
-    {"release": lambda _: __version__, "client": lambda process: process.kafka.client},
+STANDING = _of_standing(lambda task: [task])
+BUILD = _of_standing(
+    lambda task: [] if task.removed else [task], release=lambda _: __version__, client=attrgetter("client")
 )
+ALERT_LABELS = _of_standing(lambda task: task.alert_labels.items(), label=itemgetter(0), value=itemgetter(1))
+HEADLINE = RowKind(lambda scrape: filter(None, [headline(scrape.status, scrape.report)]), {})
 TASK = RowKind(lambda scrape: [scrape], {})
 SERVICE = RowKind(lambda scrape: [scrape.status.pipeline] if scrape.status.pipeline else [], {})

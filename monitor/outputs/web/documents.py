@@ -7,33 +7,36 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from monitor.outputs.page import render_page, render_page_data
+from monitor.outputs.page.fleet import render_fleet_page
 from monitor.outputs.page.model import Focus
 from monitor.outputs.prometheus.budget import within_budget
 from monitor.outputs.prometheus.exposition import CONTENT_TYPE, OPENMETRICS_CONTENT_TYPE, render_metrics
+from monitor.outputs.prometheus.fleet import render_fleet_metrics
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.report.comparison import Question, compare_counts
 from monitor.outputs.report.mistakes import parse_segment
 from monitor.outputs.report.model import Report, Warning
 from monitor.outputs.report.periods import build_history
-from monitor.outputs.status import Status
+from monitor.outputs.status import FleetStatus, Status
 from monitor.units import SECOND
 
 _MAX_KEPT = 4
 _MAX_WARNINGS = 10
 
 Parameters = tuple[tuple[str, str], ...]
+Shown = TypeVar("Shown", Status, FleetStatus)
 
 
-class Document(NamedTuple):
+class Document(NamedTuple, Generic[Shown]):
     """`render` raises `InputError` for a parameter that it cannot use, and `MonitorError` for no answer."""
 
-    render: Callable[[Status, dict[str, str], list[Warning]], bytes]
+    render: Callable[[Shown, dict[str, str], list[Warning]], bytes]
     content_type: str
     parameters: tuple[str, ...] = ()
 
@@ -62,7 +65,7 @@ def _report(status: Status, given: dict[str, str], warnings: list[Warning]) -> b
     return report_json(report)
 
 
-def _scrape(render: Callable[[Status, Report], bytes], content_type: str) -> Document:
+def _scrape(render: Callable[[Status, Report], bytes], content_type: str) -> Document[Status]:
     def rendered(status: Status, given: dict[str, str], _: list[Warning]) -> bytes:
         return render(*within_budget(_in_period(status, given)))
 
@@ -101,6 +104,17 @@ OPENMETRICS = _scrape(
 )
 
 
+def _of_fleet(render: Callable[[FleetStatus], bytes], content_type: str) -> Document[FleetStatus]:
+    return Document(lambda fleet, _given, _warnings: render(fleet), content_type)
+
+
+FLEET_PAGE = _of_fleet(render_fleet_page, PAGE.content_type)
+FLEET_METRICS, FLEET_OPENMETRICS = (
+    _of_fleet(partial(render_fleet_metrics, content_type=each), each)
+    for each in (CONTENT_TYPE, OPENMETRICS_CONTENT_TYPE)
+)
+
+
 @dataclass(frozen=True)
 class RenderPace:
     """Durations are in milliseconds."""
@@ -112,7 +126,7 @@ class RenderPace:
 
 @dataclass
 class _Rendered:
-    status: weakref.ref[Status]  # so that an old rendering does not keep old counts alive
+    status: weakref.ref[Any]  # so that an old rendering does not keep old counts alive
     body: bytes
     expires_at: float
 
@@ -127,10 +141,10 @@ class Renderer:
     def __init__(self, pace: RenderPace, clock: Callable[[], float]) -> None:
         self._pace, self._clock = pace, clock
         self._thread, self._turn = ThreadPoolExecutor(1, "render"), asyncio.Lock()
-        self._rendered: dict[tuple[Document, Parameters], _Rendered] = {}
+        self._rendered: dict[tuple[Document[Any], Parameters], _Rendered] = {}
         self._rested_at = float("-inf")
 
-    async def body(self, document: Document, given: Parameters, status: Status, gzipped: bool) -> bytes:
+    async def body(self, document: Document[Shown], given: Parameters, status: Shown, gzipped: bool) -> bytes:
         async with self._turn:
             await asyncio.sleep((self._rested_at - self._clock()) / SECOND)
             loop = asyncio.get_running_loop()
@@ -139,7 +153,7 @@ class Renderer:
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _body(self, document: Document, given: Parameters, status: Status, gzipped: bool) -> bytes:
+    def _body(self, document: Document[Shown], given: Parameters, status: Shown, gzipped: bool) -> bytes:
         pace, now, started = self._pace, self._clock(), time.thread_time()
         self._rendered = {
             key: kept
@@ -156,10 +170,10 @@ class Renderer:
         return rendered.gzipped if gzipped else rendered.body
 
 
-def _unknown(document: Document, given: Parameters) -> list[Warning]:
+def _unknown(document: Document[Any], given: Parameters) -> list[Warning]:
     known = ", ".join(document.parameters)
     return [
         Warning("unknown_parameter", f"The parameter {name[:40]!r} was ignored; this address takes {known}.")
         for name in dict(given)
-        if name not in document.parameters
+        if name not in (*document.parameters, "task")
     ][:_MAX_WARNINGS]

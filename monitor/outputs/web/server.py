@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -27,6 +27,9 @@ from monitor.outputs.prometheus.exposition import asks_for_openmetrics
 from monitor.outputs.status import FleetStatus, Status
 from monitor.outputs.web.documents import (
     COMPARISON,
+    FLEET_METRICS,
+    FLEET_OPENMETRICS,
+    FLEET_PAGE,
     HISTORY,
     METRICS,
     OPENMETRICS,
@@ -37,7 +40,9 @@ from monitor.outputs.web.documents import (
     Parameters,
     Renderer,
     RenderPace,
+    Shown,
 )
+from monitor.outputs.web.published import NO_SNIFFING, Published
 from monitor.units import MINUTE, SECOND
 
 log = logging.getLogger(__name__)
@@ -210,15 +215,12 @@ async def _close_afterwards(_: web.Request, response: web.StreamResponse) -> Non
 
 class _Routes:
     def __init__(self, access: Access, limits: WebLimits, clock: Callable[[], float]) -> None:
-        self._access, self._limits, self._clock = access, limits, clock
+        self._access, self._limits = access, limits
         self._for_scrapes = Renderer(limits.rendering, clock)  # a long period must not delay a scrape
         self._for_others = Renderer(limits.rendering, clock)
-        self._status: Status | FleetStatus | None = None
-        self._published_at = clock()
+        self._published = Published(limits.stale_after, clock)
+        self.publish = self._published.publish
         self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    def publish(self, status: Status | FleetStatus) -> None:
-        self._status, self._published_at = status, self._clock()
 
     def close(self) -> None:
         self._for_scrapes.close()
@@ -241,44 +243,56 @@ class _Routes:
         app.router.add_get("/-/ready", self._ready)
         app.router.add_get("/", self._page)
         app.router.add_get("/metrics", self._metrics)
-        app.router.add_get("/api/v1/report", partial(self._api, REPORT))
-        app.router.add_get("/api/v1/history", partial(self._api, HISTORY))
-        app.router.add_get("/api/v1/compare", partial(self._api, COMPARISON))
+        app.router.add_get("/api/v1/report", partial(self._of_task, REPORT))
+        app.router.add_get("/api/v1/history", partial(self._of_task, HISTORY))
+        app.router.add_get("/api/v1/compare", partial(self._of_task, COMPARISON))
         return app
 
     async def _healthy(self, _: web.Request) -> web.Response:
-        if self._status and self._clock() - self._published_at > self._limits.stalled_after:
+        if self._published.age() > self._limits.stalled_after:
             raise web.HTTPServiceUnavailable(text="the engine's loop has stalled\n")
         return web.Response(text="ok\n")
 
     async def _ready(self, _: web.Request) -> web.Response:
-        self._current()
+        self._published.current()
         return web.Response(text="ok\n")
 
     async def _page(self, request: web.Request) -> web.StreamResponse:
         """The page's data is at the page's own address, so that it needs no knowledge of a proxy's prefix."""
-        given = tuple((name, value) for name, value in request.query.items() if name != "data")
-        return await self._serve(
-            request, self._for_others, PAGE_DATA if "data" in request.query else PAGE, given
-        )
+        status, wants_data = self._published.current(), "data" in request.query
+        if isinstance(status, FleetStatus) and "task" not in request.query and not wants_data:
+            return await self._serve(request, self._for_others, FLEET_PAGE, (), status)
+        return await self._of_task(PAGE_DATA if wants_data else PAGE, request)
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
-        document = OPENMETRICS if asks_for_openmetrics(request.headers.get("Accept", "")) else METRICS
-        return await self._serve(request, self._for_scrapes, document, ())
+        status = self._published.current()
+        openmetrics = asks_for_openmetrics(request.headers.get("Accept", ""))
+        if isinstance(status, FleetStatus):
+            document = FLEET_OPENMETRICS if openmetrics else FLEET_METRICS
+            return await self._serve(request, self._for_scrapes, document, (), status)
+        return await self._serve(
+            request, self._for_scrapes, OPENMETRICS if openmetrics else METRICS, (), status
+        )
 
-    async def _api(self, document: Document, request: web.Request) -> web.StreamResponse:
-        return await self._serve(request, self._for_others, document, tuple(request.query.items()))
+    async def _of_task(self, document: Document[Status], request: web.Request) -> web.StreamResponse:
+        """`task` stays among the parameters, since they tell one rendering from another."""
+        status = self._published.task(request.query.getall("task", []))
+        given = tuple(each for each in request.query.items() if each[0] != "data" or document != PAGE_DATA)
+        return await self._serve(request, self._for_others, document, given, status)
 
     async def _serve(
-        self, request: web.Request, renderer: Renderer, document: Document, given: Parameters
+        self,
+        request: web.Request,
+        renderer: Renderer,
+        document: Document[Shown],
+        given: Parameters,
+        status: Shown,
     ) -> web.StreamResponse:
         gzipped = "gzip" in request.headers.get("Accept-Encoding", "")
         try:
-            body = memoryview(await renderer.body(document, given, self._current(), gzipped))
+            body = memoryview(await renderer.body(document, given, status, gzipped))
         except InputError as error:
-            raise web.HTTPBadRequest(
-                text=f"{error}\n", headers={"X-Content-Type-Options": "nosniff"}
-            ) from None
+            raise web.HTTPBadRequest(text=f"{error}\n", headers=NO_SNIFFING) from None
         except MonitorError as error:
             raise web.HTTPServiceUnavailable(text=f"{error}\n") from None
         headers = {
@@ -294,17 +308,6 @@ class _Routes:
             for start in range(0, len(body) if request.method != "HEAD" else 0, _CHUNK_BYTES):
                 await response.write(body[start : start + _CHUNK_BYTES])
         return response
-
-    def _current(self) -> Status:
-        """The last status of a loop that is stuck still says that it is caught up."""
-        status = self._status
-        if status is None:
-            raise web.HTTPServiceUnavailable(text="opening the state folder\n")
-        if isinstance(status, FleetStatus):
-            status = next(iter(status.tasks.values()))
-        if status.pipeline and self._clock() - self._published_at > self._limits.stale_after:
-            return replace(status, pipeline=replace(status.pipeline, caught_up=False))
-        return status
 
 
 class _Listener(socket.socket):

@@ -140,6 +140,9 @@ addEventListener("hashchange", () => {
 });
 
 const refreshNow = page.live ? keepRefreshing(() => page, onFresh, onSilence) : undefined;
+if (page.live && new URLSearchParams(location.search).has("task")) {
+  Object.assign(byId("fleet"), { href: new URL("?", location.href), hidden: false });
+}
 readChoice();
 byId("history").open = !page.live && !("incident" in choice);
 // With no segments to list, the ranking takes their place.

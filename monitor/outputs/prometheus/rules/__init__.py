@@ -6,30 +6,48 @@ from typing import Any
 
 import yaml
 
-from monitor.config import TaskConfig
+from monitor.config.fleet import FleetConfig
 from monitor.errors import InputError
 from monitor.outputs.prometheus.rules.alerts import alerting_rules
+from monitor.outputs.prometheus.rules.routing import (
+    USUAL_LABELS,
+    label_dropped,
+    label_templates,
+    remembered_labels,
+)
 from monitor.outputs.prometheus.rules.syntax import TaskSelector, quoted
 
 _HEADER = "# Printed by `monitor rules`. Every alert has an entry in docs/runbook.md.\n"
 
 
 def rule_groups(
-    config: TaskConfig, runbook_url: str = "", ignored_tasks: Sequence[str] = ()
+    fleet: FleetConfig, runbook_url: str = "", ignored_tasks: Sequence[str] = ()
 ) -> list[dict[str, Any]]:
     """The value of `groups:`. A config that sets `name` gets rules for that task alone.
 
     Raises `InputError` for a task's name that Prometheus cannot match.
     """
-    named = "name" in config.model_fields_set
-    if any("\ufffd" in task for task in (config.name, *ignored_tasks)):
+    named = (
+        []
+        if fleet.listed
+        else [name for name, task in fleet.tasks.items() if "name" in task.model_fields_set]
+    )
+    if any("\ufffd" in task for task in (*named, *ignored_tasks)):
         # Prometheus would load such rules, and then fail every evaluation.
         raise InputError("a task's name holds U+FFFD, which Prometheus cannot match in a rule")
-    only = [f"task={quoted(config.name)}"] if named else []
+    only = [f"task={quoted(task)}" for task in named]
     tasks = TaskSelector((*only, *(f"task!={quoted(task)}" for task in ignored_tasks)))
     prefix = runbook_url.rstrip("/") + "/" if runbook_url else ""
-    name = f"classifier-monitor-{config.name}" if named else "classifier-monitor"
-    return [{"name": name, "rules": [rule.as_rule(prefix) for rule in alerting_rules(tasks)]}]
+    labels = _label_names(fleet)
+    alerts = [*alerting_rules(tasks), label_dropped(tasks, labels)]
+    rules = [remembered_labels(tasks), *(rule.as_rule(prefix, label_templates(labels)) for rule in alerts)]
+    return [{"name": "-".join(["classifier-monitor", *named]), "rules": rules}]
+
+
+def _label_names(fleet: FleetConfig) -> list[str]:
+    used = {name for task in fleet.tasks.values() for name in task.alert_labels}
+    used.update(name for task in fleet.broken.values() for name in task.alert_labels)
+    return [*USUAL_LABELS, *sorted(used.difference(USUAL_LABELS))]
 
 
 def rules_yaml(groups: list[dict[str, Any]]) -> str:

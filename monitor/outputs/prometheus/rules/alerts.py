@@ -17,6 +17,7 @@ QUALITY = "ClassifierQualityLow"
 FLAG_RATE = "ClassifierFlagRateChanged"
 STOPPED = "ClassifierStoppedFlagging"
 DOWN = "ClassifierMonitorDown"
+TASK_STOPPED = "ClassifierTaskStopped"
 STALLED = "ClassifierClockStalled"
 PARTITION_STALLED = "ClassifierPartitionStalled"
 EVENTS_LOST = "ClassifierEventsLost"
@@ -44,6 +45,7 @@ def alerting_rules(tasks: TaskSelector) -> list[AlertingRule]:
         stopped_flagging(tasks),
         monitor_down(tasks),
         monitor_absent(tasks),
+        task_stopped(tasks),
         partition_stalled(tasks),
         clock_stalled(tasks),
         events_lost(tasks),
@@ -144,7 +146,10 @@ def monitor_down(tasks: TaskSelector) -> AlertingRule:
         f"{_TASK}: no monitor answers scrapes, so a fall in quality would go unseen.",
         f"""\
 (
-  max by (task) (last_over_time({scraped}[10m]))
+  max by (task) (
+    last_over_time({scraped}[10m])
+    unless on (job, instance, task) last_over_time({tasks.metric("task_removed")}[10m])
+  )
   or {tasks.firing(DOWN)}
 )
 unless on (task) {scraped}""",
@@ -160,6 +165,23 @@ def monitor_absent(tasks: TaskSelector) -> AlertingRule:
         "These rules are loaded, but no monitor{{ with $labels.task }} of task {{ . }}{{ end }} is scraped.",
         f"absent({tasks.metric('build_info')})\nunless on () {tasks.active(DOWN)}",
         "10m",
+    )
+
+
+def task_stopped(tasks: TaskSelector) -> AlertingRule:
+    # The look-back bridges the retries of a task that fails again soon after it starts.
+    expr = f"""\
+max by (task) (min_over_time({tasks.metric("task_running")}[1m])) == 0
+unless on (task) {tasks.metric("task_removed")}
+or
+{tasks.firing(TASK_STOPPED)}
+unless on (task) {tasks.metric("build_info")}"""
+    reasons = each(
+        "max by (reason) (classifier_task_stopped_info{%s})", " {{ .Labels.reason }}", "reason", ""
+    )
+    description = f"{bind_own('task')}{_TASK} is stopped, so a fall in quality would go unseen.{reasons}"
+    return AlertingRule(
+        TASK_STOPPED, "critical", "A classifier is not being monitored.", description, expr, "3m"
     )
 
 

@@ -1,5 +1,6 @@
 """What a rule is written in: PromQL, and Go templates in which a label's value is only ever data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Any, NamedTuple
@@ -23,12 +24,12 @@ class AlertingRule(NamedTuple):
     wait: str | None = None
     incident_url: str | None = None
 
-    def as_rule(self, runbook_prefix: str) -> dict[str, Any]:
+    def as_rule(self, runbook_prefix: str, labels: Mapping[str, str]) -> dict[str, Any]:
         return {
             "alert": self.name,
             "expr": self.expr,
             **({"for": self.wait} if self.wait else {}),
-            "labels": {"severity": self.severity},
+            "labels": {"severity": self.severity, **labels},
             "annotations": {
                 "summary": self.summary,
                 "description": self.description,
@@ -60,16 +61,17 @@ class TaskSelector:
     matchers: tuple[str, ...]
 
     def metric(self, name: str, *matchers: str) -> str:
-        return self._select(PREFIX + name, *matchers)
+        return self.select(PREFIX + name, *matchers)
 
     def active(self, *alerts: str) -> str:
         """Those alerts' own series, pending or firing."""
         operator = "=~" if len(alerts) > 1 else "="
-        return self._select("ALERTS", f'alertname{operator}"{"|".join(alerts)}"')
+        return self.select("ALERTS", f'alertname{operator}"{"|".join(alerts)}"')
 
     def firing(self, alert: str, by: str = "task") -> str:
-        series = self._select("ALERTS", f'alertname="{alert}"', 'alertstate="firing"')
-        return f"max by ({by}) ({series})"
+        """What keeps an alert open. A task that a reload has removed has none to keep."""
+        series = self.select("ALERTS", f'alertname="{alert}"', 'alertstate="firing"')
+        return f"max by ({by}) ({series} unless on (task) {self.metric('task_removed')})"
 
     def held_while_behind(self, alert: str, expr: str, by: str = "task") -> str:
         """Only a monitor that has caught up starts or ends the alert, so a restart does neither."""
@@ -78,7 +80,7 @@ class TaskSelector:
             f"{block(expr)} and on (task) {current}\nor\n{self.firing(alert, by)}\nunless on (task) {current}"
         )
 
-    def _select(self, name: str, *matchers: str) -> str:
+    def select(self, name: str, *matchers: str) -> str:
         listed = ", ".join((*matchers, *self.matchers))
         return f"{name}{{{listed}}}" if listed else name
 

@@ -1,0 +1,28 @@
+"""One scrape of every task of a fleet."""
+
+from monitor.outputs.each_task import EachTask
+from monitor.outputs.prometheus.budget import shared_budget, within_budget
+from monitor.outputs.prometheus.exposition import Samples, join_samples, write_samples, write_standing
+from monitor.outputs.prometheus.rows import Scrape, Standing
+from monitor.outputs.status import FleetStatus, Status, StoppedTask
+
+
+def render_fleet_metrics(fleet: FleetStatus, content_type: str) -> bytes:
+    """Each family once, with the samples of every task. A task that cannot be shown counts as stopped."""
+    written, stopped = [], dict(fleet.stopped)
+    budgets = shared_budget(fleet.tasks)
+    for name, status in fleet.tasks.items():
+        samples = _samples_of(status, budgets[name])
+        if isinstance(samples, StoppedTask):
+            stopped[name] = samples
+        else:
+            written.append(samples)
+    for name, task in stopped.items():
+        written.append(write_standing(Standing(name, task.alert_labels, stopped_for=task.reason)))
+    written += [write_standing(Standing(name, {}, removed=True)) for name in sorted(fleet.removed)]
+    return join_samples(written, content_type)
+
+
+@EachTask
+def _samples_of(status: Status, budget: int) -> Samples:
+    return write_samples(Scrape(*within_budget(status, budget), in_fleet=True))

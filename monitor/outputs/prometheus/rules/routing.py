@@ -1,0 +1,54 @@
+"""Gives each alert its task's `alert_labels`.
+
+Their values come from the monitor's metrics, so a reload can change them. Their names are in the rules, since
+neither PromQL nor a template can add a label that it does not name.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from monitor.outputs.prometheus.catalogue import PREFIX
+from monitor.outputs.prometheus.rules.alerts import DOWN
+from monitor.outputs.prometheus.rules.syntax import AlertingRule, TaskSelector
+
+USUAL_LABELS = ("team", "owner", "service")
+REMEMBERED = "task:alert_label:last"
+
+
+def remembered_labels(tasks: TaskSelector) -> dict[str, Any]:
+    """A recording rule. The labels outlast their monitor, so that its outage still pages the right team."""
+    exported = tasks.metric("alert_label_info")
+    expr = f"""\
+max by (task, label, value) ({exported})
+or
+(
+  {tasks.select(REMEMBERED)}
+  unless on (task) ({exported} or {tasks.metric("task_running")} == 1)
+)
+and on (task) (last_over_time({tasks.metric("build_info")}[10m]) or {tasks.active(DOWN)})"""
+    return {"record": REMEMBERED, "expr": expr}
+
+
+def label_templates(names: Sequence[str]) -> dict[str, str]:
+    """Prometheus drops a label that comes out empty. A task's first scrape may not be recorded yet."""
+    templates = {}
+    for name in names:
+        own = f'{{task=%+[1]q,label="{name}"}}'
+        found = f"printf `{PREFIX}alert_label_info{own} or on () {REMEMBERED}{own}` $labels.task | query"
+        templates[name] = (
+            "{{ with " + found + ' }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        )
+    return templates
+
+
+def label_dropped(tasks: TaskSelector, names: Sequence[str]) -> AlertingRule:
+    unknown = tasks.metric("alert_label_info", f'label!~"{"|".join(names)}"')
+    return AlertingRule(
+        "ClassifierAlertLabelDropped",
+        "warning",
+        "A classifier's alerts lack one of its labels.",
+        "Task {{ $labels.task }}: the rules do not know the label {{ $labels.label }}, so its alerts may be "
+        "routed wrongly. Print them again with `monitor rules --config`.",
+        f"max by (task, label) ({unknown})",
+        "5m",
+    )
