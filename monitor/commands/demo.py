@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 
 from monitor.addresses import Address
 from monitor.commands.run import stop_on_signals
-from monitor.config import Config, load_config
-from monitor.engine.checkpoint import StateFolder
-from monitor.engine.engine import Engine
+from monitor.config import load_config
+from monitor.config.fleet import load_fleet
 from monitor.errors import InputError
+from monitor.outputs.status import task_query
 from monitor.outputs.web import WebServer
-from monitor.service import Fleet, Service, SteadyClock, Task
+from monitor.service import Fleet, Service, SteadyClock
 from monitor.sources import simulator
 from monitor.sources.kafka.libraries import KafkaWriter
 from monitor.units import HOUR, SECOND, format_duration, wall_clock
@@ -37,16 +37,18 @@ def main(args: Namespace) -> None:
 
 
 def _serve(listen: Address, stop: threading.Event) -> None:
-    with (
-        TemporaryDirectory(prefix="monitor-demo-") as scratch,
-        closing(StateFolder(Path(scratch))) as folder,
-        closing(WebServer(listen)) as server,
-    ):
-        log.info("open http://%s for the page, or http://%s/metrics", server.address, server.address)
-        config, clock = Config.model_validate(simulator.CONFIG), SteadyClock()
-        task = Task(Engine(config, folder), config, clock)
-        source = simulator.SimulatedSource(clock.now)
-        Service(Fleet.of([task], config, clock), lambda _: source, server.publish, clock).run(stop)
+    config = load_fleet({"tasks": [dict(scenario.config) for scenario in simulator.SCENARIOS]})
+    with TemporaryDirectory(prefix="monitor-demo-") as scratch, closing(WebServer(listen)) as server:
+        log.info(
+            "open %s/%s for the spam filter's page", server.url, task_query(simulator.SPAM.config["name"])
+        )
+        log.info(
+            "%s lists all %d tasks, and %s/metrics has them too", server.url, len(config.tasks), server.url
+        )
+        clock = SteadyClock()
+        source = simulator.SimulatedSource(clock.now, simulator.SCENARIOS)
+        fleet = Fleet.in_folder(config, Path(scratch), clock, reset=())
+        Service(fleet, lambda _: source, server.publish, clock).run(stop)
 
 
 def _feed(broker: Address, config: Path | None, stop: threading.Event) -> None:

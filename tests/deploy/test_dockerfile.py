@@ -71,7 +71,7 @@ def test_the_install_steps_give_a_working_command_with_the_pinned_fast_extra(tmp
     [entrypoint] = json.loads(IMAGE["ENTRYPOINT"])
     subprocess.run([programs / entrypoint, *json.loads(IMAGE["CMD"]), "--help"], check=True)
     with Installed(tmp_path / "demo", programs / entrypoint) as demo:
-        demo.wait_for("caught_up", [1], timeout=60)
+        demo.wait_for("caught_up", [1], timeout=60, task="spam")
         assert demo.values("precision_ratio", window="5m")
         assert "spam-filter" in demo.get("/")
 

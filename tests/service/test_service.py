@@ -104,6 +104,8 @@ def test_probes_and_sigterm_do_not_depend_on_kafka(tmp_path):
 def test_the_demo_serves_its_page_and_stops_cleanly(tmp_path):
     with Monitor(tmp_path) as demo:
         wait_until(lambda: "spam-filter" in demo.get("/"), 60, "the page to show the model")
+        demo.wait_for("caught_up", [1] * 4)
+        assert "keyword-rules" in demo.get("/?task=spam")
         assert demo.terminate() == 0
 
 
