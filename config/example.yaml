@@ -53,6 +53,7 @@ alerts:                     # or a floor, such as {metric: f1, below: 0.9}
   - {metric: precision, drop: 0.02}
   - {metric: recall, drop: 0.02}
   - {metric: flag_rate, change: 2, severity: warning}
+alert_labels: {}            # added to every alert of the task, for routing, as in {team: trust}
 accepted: []                # a new normal, such as {model: fraud, version: v2, since: 2026-03-01T12:00:00Z}
 
 tradeoff:                   # goals for threshold advice
@@ -67,3 +68,8 @@ page:
 
 # web:
 #   public_url: https://monitor.example.com    # where people open the page; alerts link to it
+
+# To run many tasks, remove `name` and list them. The keys above are then their defaults.
+# tasks:
+#   - {name: spam, predictions: {where: {task: spam}}, labels: {where: {task: spam}}}
+#   - teams/*.yaml          # a file for each task, relative to this one

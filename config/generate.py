@@ -8,9 +8,9 @@ import yaml
 from pydantic.json_schema import GenerateJsonSchema
 
 from config.grafana.source import fleet, pipeline, quality
-from monitor.config import Config
+from monitor.config import Config, TaskConfig
 from monitor.config.base import _duration, _listed
-from monitor.config.fleet import FleetConfig
+from monitor.config.fleet import MAX_TASKS, FleetConfig
 from monitor.config.kafka import upper
 from monitor.config.rules import _instant
 from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
@@ -74,7 +74,14 @@ def as_text(title, schema):
 
 
 def config_schema():
-    return as_text("classifier-monitor config", Config.model_json_schema(schema_generator=AsWritten))
+    schema = Config.model_json_schema(schema_generator=AsWritten)
+    task = {key: {"$ref": f"#/properties/{key}"} for key in TaskConfig.model_fields}
+    inline = {"type": "object", "properties": task, "required": ["name"], "additionalProperties": False}
+    files = {"type": "string", "description": "A task's file, or a glob such as teams/*.yaml."}
+    listed = {"type": "array", "items": {"anyOf": [inline, files]}, "minItems": 1, "maxItems": MAX_TASKS}
+    schema["properties"]["tasks"] = {"anyOf": [listed, files]}
+    schema["dependentSchemas"] = {"tasks": {"properties": {"name": {"type": "null"}}}}
+    return as_text("classifier-monitor config", schema)
 
 
 def report_schema():

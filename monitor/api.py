@@ -20,7 +20,8 @@ from pydantic import BaseModel
 from rich.console import Console
 
 from monitor.comparing import compare_source
-from monitor.config import Config, load_config
+from monitor.config import Config, load_task
+from monitor.config.fleet import chosen
 from monitor.config.loading import overridden
 from monitor.decode import parse_time
 from monitor.engine.join.offline import OfflineJoin
@@ -79,6 +80,7 @@ class Keywords(TypedDict, total=False):
     as_of: Time | None
     start: Time | timedelta | None
     end: Time | timedelta | None
+    task: str | None
 
 
 _SCALARS: dict[type, Any] = {
@@ -159,6 +161,7 @@ def evaluate(
     Both may also be arrays or lists, such as what `predict` or `predict_proba` returns and the true classes.
     `config` is a path, a dict or a `Config`. The keywords override it, and are `replay`'s flags, as in
     `score="p"`, `label="y"` and `segments=["country"]`; `start` and `end` bound the period.
+    `task` names one of the config's `tasks`.
 
     Raises `InputError` for bad input. A bad row is only counted, under `events.rejected`, and logged.
     """
@@ -230,7 +233,8 @@ def _read_options(config: Settings | None, keywords: Mapping[str, Any]) -> tuple
         watermark = None if as_of is None else parse_time(as_of)
     except ValueError as error:
         raise InputError(f"--as-of: {error}") from None
-    return _config(config, config_overrides(given)), watermark, parse_bounds(start, end, prefix="--")
+    task = str(given["task"]) if "task" in given else None
+    return _config(config, task, config_overrides(given)), watermark, parse_bounds(start, end, prefix="--")
 
 
 def _binary_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any] | None]:
@@ -305,13 +309,14 @@ def _refuse_unknown(keywords: Iterable[str]) -> None:
             raise InputError(f"unknown keyword `{name}`; {advice}")
 
 
-def _config(config: object, overrides: dict[str, Any]) -> Config:
+def _config(config: object, task: str | None, overrides: dict[str, Any]) -> Config:
     if isinstance(config, Config):
+        chosen([config.name], task)
         return overridden(config, overrides) if overrides else config
     if isinstance(config, str | os.PathLike):
-        return load_config(Path(config).expanduser(), overrides)
+        return load_task(Path(config).expanduser(), task, overrides)
     if isinstance(config, Mapping | None):
-        return load_config(_plain(config), overrides)
+        return load_task(_plain(config), task, overrides)
     raise InputError(f"config: expected a path, a dict or a Config, but got {type(config).__name__}")
 
 

@@ -55,16 +55,16 @@ def _module_main(args: Namespace) -> int | None:
 
 
 def _doctor(args: Namespace) -> None:
-    from monitor.doctor.examination import propose_config
+    from monitor.doctor.proposal import propose_config
 
-    sys.stdout.write(propose_config(args.config))
+    sys.stdout.write(propose_config(args.config, args.task))
 
 
 def _flink(args: Namespace) -> None:
-    from monitor.config import load_config
+    from monitor.config import load_task
     from monitor.flink.job import UNLISTED_CLASSES, drops_unlisted_classes, flink_job
 
-    config = load_config(args.config)
+    config = load_task(args.config, args.task)
     sys.stdout.write(flink_job(config))
     if drops_unlisted_classes(config):
         logging.getLogger(__name__).warning("%s", UNLISTED_CLASSES)
@@ -120,6 +120,7 @@ def _parser() -> ArgumentParser:
 
     backup = command("backup", "copy a whole checkpoint, even from a running service", configured=False)
     _add_state_dir(backup)
+    _add_option(backup, options.TASK._replace(help="copy only this task's; default: every task's"))
     backup.add_argument("out", type=Path, metavar="OUT", help="a new folder; it serves as a state folder")
 
     _add_replay_flags(
@@ -135,9 +136,13 @@ def _parser() -> ArgumentParser:
         "--kafka", type=_address, metavar="HOST:PORT", help="feed real topics instead of serving"
     )
 
-    command("flink", "print the Flink SQL job that takes over the join at scale", _flink)
-    command("check", "validate a config")
-    command("doctor", "sample the topics, explain what will not join, and print a config that works", _doctor)
+    flink = command("flink", "print the Flink SQL job that takes over the join at scale", _flink)
+    _add_option(flink, options.TASK)
+    command("check", "validate a config, and each of its tasks")
+    doctor = command(
+        "doctor", "sample the topics, explain what will not join, and print a config that works", _doctor
+    )
+    _add_option(doctor, options.TASK)
     _add_rules_flags(command("rules", "print the Prometheus alerting rules", _rules))
     return parser
 
@@ -178,6 +183,7 @@ def _add_source_flags(parser: ArgumentParser) -> None:
         help="one file, or one for each source; omit if each row has its label",
     )
     parser.add_argument("--kafka", action="store_true", help="read the config's topics instead of files")
+    _add_option(parser, options.TASK)
     for title, description, members in (
         ("period", "Adds the window `period`. TIME may be relative, as in -6h.", options.PERIOD),
         ("columns", "Each names a column or path, and overrides the config.", options.COLUMNS),
@@ -221,6 +227,7 @@ def _add_send_flags(send: ArgumentParser) -> None:
         "labels", type=Path, nargs="?", metavar="LABELS", help="a file, or - for standard input"
     )
     send.add_argument("--predictions", type=Path, metavar="FILE", help="send these, instead of labels")
+    _add_option(send, options.TASK)
     send.add_argument("--dry-run", action="store_true", help="check the file and show a record; send nothing")
     send.add_argument("--source", metavar="TOPIC", help="which of the config's sources of labels to write")
     send.add_argument("--date-order", choices=options.DATE_ORDERS, help="how to read 01/02/2025")

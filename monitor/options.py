@@ -40,6 +40,7 @@ class _AddAlias(Action):
         setattr(namespace, self.dest, {**(getattr(namespace, self.dest, None) or {}), alias: name})
 
 
+TASK = Option("task", "--task", (), "which of the config's `tasks`", {"metavar": "NAME"})
 AS_OF = Option("as_of", "--as-of", (), "end the replay here, and leave later events out", {"metavar": "TIME"})
 PERIOD = (
     Option("start", "--from", (), "its first instant", {"metavar": "TIME"}),
@@ -115,7 +116,7 @@ CLASSES_AND_JOIN = (
         {"metavar": "DURATION"},
     ),
 )
-OPTIONS = (*COLUMNS, *VALUES, *CLASSES_AND_JOIN, AS_OF, *PERIOD)
+OPTIONS = (*COLUMNS, *VALUES, *CLASSES_AND_JOIN, AS_OF, *PERIOD, TASK)
 
 
 def config_overrides(given: Mapping[str, Any]) -> dict[str, Any]:

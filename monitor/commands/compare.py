@@ -9,7 +9,7 @@ import msgspec
 
 from monitor.commands.replay import as_of_in, config_of, progress_bar, source_of
 from monitor.comparing import compare_source
-from monitor.config import secrets
+from monitor.config import load_fleet, secrets
 from monitor.config.outputs import Web
 from monitor.errors import InputError, MonitorError
 from monitor.http_client import NoAnswer, basic_authorization, in_background, request
@@ -80,10 +80,10 @@ def _from_service(args: Namespace, question: Question) -> Comparison:
         raise InputError(f"--url: {error}; credentials come from the config's `web` section") from None
     if "?" in url or "#" in url:
         raise InputError("--url: expected the service's address, with no query (?) or fragment (#)")
-    given = vars(question) | {"from": args.start, "to": args.stop}
+    given = vars(question) | {"from": args.start, "to": args.stop, "task": args.task}
     parameters = {name: str(value) for name, value in given.items() if value is not None}
     address = f"{url}/api/v1/compare?{urlencode(parameters)}"
-    headers = _authorization(config_of(args).web)
+    headers = _authorization(load_fleet(args.config).process.web)
     # A request's own timeout bounds only silence, and a deployment gate must end.
     asking = in_background(lambda: request(address, headers, timeout=_TIMEOUT))
     try:
@@ -108,8 +108,8 @@ def _authorization(web: Web) -> dict[str, str]:
 
 def _decoded(url: str, status: int, body: bytes) -> Comparison:
     said = body[:_MAX_QUOTED].decode(errors="replace").strip()
-    if status == HTTPStatus.BAD_REQUEST:
-        raise InputError(said)
+    if status == HTTPStatus.BAD_REQUEST or (status == HTTPStatus.NOT_FOUND and "The tasks are" in said):
+        raise InputError(said.replace("?task=NAME", "--task NAME"))
     if status == HTTPStatus.UNAUTHORIZED:
         raise MonitorError(
             f"{url}: HTTP 401; set web.token, or web.username and web.password, as it has them"

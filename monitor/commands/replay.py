@@ -12,7 +12,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from monitor.config import Config, load_config
+from monitor.config import Config, load_fleet, load_task
 from monitor.decode import parse_time
 from monitor.engine.join.offline import OfflineJoin
 from monitor.engine.snapshot import Snapshot
@@ -59,7 +59,7 @@ def config_of(args: Namespace) -> Config:
     overrides = config_overrides({name.removeprefix("config."): value for name, value in vars(args).items()})
     if getattr(args, "html", None):
         overrides["page"] = {"show_ids": True}
-    return load_config(args.config, overrides)
+    return load_task(args.config, args.task, overrides)
 
 
 def source_of(args: Namespace, *, needs_labels: bool = True) -> EventSource:
@@ -107,7 +107,8 @@ def _outcomes_writer(args: Namespace) -> Callable[[OfflineJoin, Snapshot], None]
 def _refuse_to_overwrite(args: Namespace, flag: str, output: Path, content: str) -> None:
     """Files are compared, not names, so that links and redirected standard input are seen through."""
     labels = (("labels", path) for path in args.labels)
-    for role, path in (("predictions", args.predictions), *labels, ("config", args.config)):
+    configs = (("config", path) for path in (args.config, *load_fleet(args.config).files.values()))
+    for role, path in (("predictions", args.predictions), *labels, *configs):
         with suppress(OSError, FileFault):  # an input that cannot be read gets its own error
             if path and output.is_file():
                 files = [sys.stdin.fileno()] if path == STANDARD_INPUT else find_parts(path) or [path]

@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import closing
 
 from monitor.commands.replay import progress_bar
-from monitor.config import Config, load_config
+from monitor.config import Config, load_task
 from monitor.config.streams import id_paths
 from monitor.engine.join.file_rows import describe_ties
 from monitor.errors import InputError
@@ -34,8 +34,8 @@ def main(args: Namespace) -> None:
     if (args.labels is None) == (args.predictions is None):
         raise InputError("name a file of labels, or give --predictions FILE, but not both")
     stream, now = Stream.LABELS if args.labels else Stream.PREDICTIONS, wall_clock()
-    config = load_config(
-        args.config, {stream.value: {"date_order": args.date_order}} if args.date_order else {}
+    config = load_task(
+        args.config, args.task, {stream.value: {"date_order": args.date_order}} if args.date_order else {}
     )
     config = config.model_copy(update={"sample": 1.0})  # the topic may have other readers
     named = {key: id_paths(getattr(args, key)) for key in FLAGS if getattr(args, key)}

@@ -52,7 +52,7 @@ def _check_values(
     if config.multilabel:
         yield from _check_class_sets(draft, latest)
         return
-    seen = {stream: _values(latest[stream], draft.path(stream, field)) for stream, field in _FIELDS.items()}
+    seen = {stream: latest[stream].categories(draft.path(stream, field)) for stream, field in _FIELDS.items()}
     if draft.labels.value is not None:
         seen[Stream.LABELS].clear()
     ignored = set(map(canonical, config.ignore_labels))
@@ -144,15 +144,6 @@ def _named(value: Any, config: Config) -> list[str]:
             named = isinstance(found, Ranking | dict)
             return [n for n in names if isinstance(n, str) and (named or math.isnan(as_float(n)))]
     return []
-
-
-def _values(survey: Survey, path: str) -> Counter[str]:
-    """Each class under its commonest spelling."""
-    names: dict[str, str] = {}
-    merged: Counter[str] = Counter()
-    for text, count in survey.texts(path).most_common():
-        merged[names.setdefault(canonical(text), text)] += count
-    return merged
 
 
 def _propose_binary(draft: Draft, vocabularies: list[list[str]], scores: Mapping[str, float]) -> str:

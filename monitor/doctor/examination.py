@@ -3,21 +3,17 @@
 import logging
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
-from monitor.config import load_config
-from monitor.config.loading import given_keys
 from monitor.config.streams import IdPath
 from monitor.decode import Intake
 from monitor.doctor import arrival, delays, ids
 from monitor.doctor.classes import check_classes
 from monitor.doctor.fields import check_fields, id_candidates
-from monitor.doctor.findings import Draft, Finding, Level, render, without_secrets
-from monitor.doctor.sampling import Extent, Overlap, SampleBudget, TopicSampler, count, value_bytes
+from monitor.doctor.findings import Draft, Finding, Level
+from monitor.doctor.sampling import Extent, Overlap, Sampler, count, distinct, value_bytes
 from monitor.doctor.survey import Survey
 from monitor.doctor.topics import (
     DecodedSample,
@@ -30,39 +26,14 @@ from monitor.doctor.topics import (
     decode_sample,
     estimate_disk,
     missing_topic,
-    visible_topics,
 )
 from monitor.events import Events, Partition, Records, Stream
-from monitor.sources.kafka.libraries import open_client
-from monitor.sources.kafka.reader import faults_explained
-from monitor.sources.registry import transcoder_for
 from monitor.units import DAY, NEVER, wall_clock
 
 log = logging.getLogger(__name__)
 
 _LOOK_BACK = 30 * DAY
 _FEW = 100  # events that pass `where`, below which more records are read
-
-
-def propose_config(path: Path | None) -> str:
-    """What `monitor doctor` prints. Raises `MonitorError` if Kafka or the registry cannot be used."""
-    config = load_config(path)
-    draft = Draft(given_keys(path), config)
-    logging.getLogger("monitor.decode").setLevel(logging.ERROR)  # rejections are findings here
-    log.info("sampling the topics on %s", ", ".join(config.kafka.bootstrap_servers))
-    with faults_explained(config.kafka):
-        findings = examine(draft, SampleBudget())
-    return render(findings, *without_secrets(draft.tree, draft.config))
-
-
-def examine(draft: Draft, budget: SampleBudget) -> list[Finding]:
-    """Samples Kafka, and edits the draft. May raise `Unavailable` and `RegistryUnavailable`."""
-    config, unframed = draft.config, Intake()
-    with closing(open_client(config.kafka, keys=False, headers=False)) as client:
-        sampler = TopicSampler(
-            client, config.kafka, transcoder_for(config, config.schema_registry, unframed).transcode, budget
-        )
-        return Examination(draft, visible_topics(client, config), sampler, unframed).findings()
 
 
 @dataclass
@@ -83,7 +54,7 @@ class Examination:
     `unframed` counts the records that the sampler could not decode by their schemas.
     """
 
-    def __init__(self, draft: Draft, topics: VisibleTopics, sampler: TopicSampler, unframed: Intake) -> None:
+    def __init__(self, draft: Draft, topics: VisibleTopics, sampler: Sampler, unframed: Intake) -> None:
         self._draft = draft
         self._topics = topics
         self._sampler = sampler
@@ -112,6 +83,11 @@ class Examination:
             found += self._check_retention()
         found += self._check_storage()
         return list(dict.fromkeys(found))
+
+    def sampled(self, stream: Stream, source: int) -> list[Records]:
+        """Every record that `findings` kept of a stream, once."""
+        sample = self._samples[source]
+        return distinct([*sample.extents[stream].latest, *_sides(sample.overlap)[stream]])
 
     def _of_each_source(self, check: Callable[[], Iterator[Finding]]) -> list[Finding]:
         found: list[Finding] = []

@@ -162,7 +162,7 @@ def is_plainly_served(survey: Survey, path: str) -> bool:
 
 def name_fit(path: str, field: str) -> float:
     """From 0 to 2. A word in the path's last name counts for more than one further up."""
-    names = [_words(step) for step in re.split("[.:]", path) if step and not step.isdecimal()] or [[]]
+    names = [words_in(step) for step in re.split("[.:]", path) if step and not step.isdecimal()] or [[]]
     if field == "model" and "version" in names[-1]:
         return 0
     words = _WORDS[field].split()
@@ -173,11 +173,11 @@ def name_fit(path: str, field: str) -> float:
     return 0
 
 
-def _words(name: str) -> list[str]:
+def words_in(name: str) -> list[str]:
     return [word.lower() for word in re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
-def _is_time(values: list[Any]) -> bool:
+def is_time(values: list[Any]) -> bool:
     times, _ = TimeReader().read(values)
     now = wall_clock()
     return bool(np.mean((times > now - 3650 * DAY) & (times < now + DAY)) > 0.9)
@@ -189,21 +189,21 @@ def _is_score(values: list[Any]) -> bool:
     return bool(np.mean((scores >= 0) & (scores <= 1)) > 0.9 and np.any((scores > 0) & (scores < 1)))
 
 
-def _is_category(values: list[Any]) -> bool:
+def is_category(values: list[Any]) -> bool:
     return len(set(values)) <= min(MOST_CLASSES, max(2, len(values) // 3)) and not _is_score(values)
 
 
 def _is_id(values: list[Any], path: str) -> bool:
     # Shadow models and corrections repeat an id. A number may be an id and also read as a time.
     distinct = len(set(values)) > max(len(values) / 10, min(2, len(values) - 1))
-    return distinct and not _is_score(values) and (name_fit(path, "id") > 1 or not _is_time(values))
+    return distinct and not _is_score(values) and (name_fit(path, "id") > 1 or not is_time(values))
 
 
 _SHAPES: dict[str, Callable[[list[Any]], bool]] = {
-    "time": _is_time,
+    "time": is_time,
     "score": _is_score,
-    "prediction": _is_category,
-    "label": _is_category,
-    "model": _is_category,
+    "prediction": is_category,
+    "label": is_category,
+    "model": is_category,
     "version": lambda values: len(set(values)) <= MOST_CLASSES,
 }

@@ -149,7 +149,7 @@ class Draft:
     def paired(self) -> bool:
         """Whether each record holds both sides."""
         predictions, labels = self.config.predictions, self.labels
-        return set(predictions.topic) == set(labels.topic) and not (predictions.where or labels.where)
+        return set(predictions.topic) == set(labels.topic) and predictions.where == labels.where
 
     def given(self, key: str) -> bool:
         """Whether the user set this dotted key."""
@@ -191,6 +191,8 @@ class Draft:
 
 
 def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {_spelled(one)}' for key, one in value.items())}}}"
     if not isinstance(value, list):
         return str(value)
     return f"[{', '.join(value[:8])}{', ...' if len(value) > 8 else ''}]"

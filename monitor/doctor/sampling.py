@@ -1,9 +1,11 @@
 """Chooses ranges of records and reads them, within bounds of time and memory."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import cycle
+from typing import Protocol
 
 from monitor.config.kafka import Kafka
 from monitor.events import Partition, Records
@@ -14,6 +16,8 @@ from monitor.sources.kafka.search import first_records
 from monitor.units import DAY, MAX_AHEAD, NEVER, SECOND, wall_clock
 
 Ranges = Mapping[Partition, range]
+Match = Callable[[Records], list[int]]  # chooses rows
+Matcher = Callable[[list[Records]], Match]  # from the sampled predictions
 _BLOCKS = 6  # of predictions within the span of the labels read, and as many before it
 _MOST_BYTES = 64 << 20  # held by each step
 _SMALL_FETCHES = ReaderLimits(fetch_bytes=1 << 20)  # so that a step overshoots that by little
@@ -64,6 +68,17 @@ def only(records: Records, rows: Sequence[int]) -> Records:
     )
 
 
+def distinct(batches: Sequence[Records]) -> list[Records]:
+    """Without the records that an earlier batch has."""
+    seen: defaultdict[Partition, set[int]] = defaultdict(set)
+    kept = []
+    for records in batches:
+        offsets = seen[records.partition]
+        kept.append(only(records, [row for row, at in enumerate(records.offsets) if at not in offsets]))
+        offsets.update(records.offsets)
+    return kept
+
+
 def value_bytes(records: Records) -> int:
     return sum(len(value) for value in records.values if value)
 
@@ -106,6 +121,13 @@ class Overlap:
     predictions_in_span: int
 
 
+class Sampler(Protocol):
+    def extent(self, partitions: Sequence[Partition], times: int = 1) -> Extent: ...
+    def rates(self, extent: Extent) -> tuple[dict[Partition, int], int]: ...
+    def overlap(self, predictions: Extent, labels: Extent, look_back: int, matcher: Matcher) -> Overlap: ...
+    def latest_matching(self, extent: Extent, match: Match) -> list[Records]: ...
+
+
 class TopicSampler:
     """Reads samples of topics within a budget. Any call may raise `Unavailable`."""
 
@@ -138,7 +160,7 @@ class TopicSampler:
         predictions: Extent,
         labels: Extent,
         look_back: int,
-        matcher: Callable[[list[Records]], Callable[[Records], list[int]]],
+        matcher: Matcher,
     ) -> Overlap:
         """The latest records of two busy topics share no id, since labels are about older predictions."""
         since = max(predictions.oldest, predictions.newest - look_back)
@@ -161,11 +183,11 @@ class TopicSampler:
         kept, read, whole = self._scan(scanned, matcher(sampled))
         return Overlap(sampled, kept, read, whole and not earlier, _total(in_span))
 
-    def latest_matching(self, extent: Extent, match: Callable[[Records], list[int]]) -> list[Records]:
+    def latest_matching(self, extent: Extent, match: Match) -> list[Records]:
         """The chosen rows among as many of the latest records as `overlap` looks through."""
         return self._scan(_last(extent.ranges, self._budget.labels), match)[0]
 
-    def _scan(self, ranges: Ranges, match: Callable[[Records], list[int]]) -> tuple[list[Records], int, bool]:
+    def _scan(self, ranges: Ranges, match: Match) -> tuple[list[Records], int, bool]:
         """The chosen rows, how many records were read, and whether that was all of them."""
         reading = self._read(ranges, self._deadline())
         kept, read, room = [], 0, _MOST_BYTES

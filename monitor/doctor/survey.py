@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from monitor.config.classes import canonical
 from monitor.config.streams import ITEM, IdPath, StreamSection, id_paths
 from monitor.decode import Intake
 from monitor.decode.categories import NEVER_NAMES
@@ -43,7 +44,7 @@ class Survey:
         self._bodies: list[dict[str, Any]] = []
         self._keys: list[bytes | None] = []
         self._headers: list[dict[str, bytes | None]] = []
-        positions = []
+        positions, times = [], []
         for records in batches:
             for position, value in enumerate(records.values):
                 with suppress(ValueError, RecursionError):  # `check_accepted` tells of these
@@ -51,9 +52,11 @@ class Survey:
                     self._keys.append(records.keys[position] if records.keys else None)
                     self._headers.append(dict(records.headers[position] if records.headers else ()))
                     positions.append(position)
+                    times.append(records.timestamps[position])
         self._columns: dict[Field, list[Any]] = {}
         self._records = self._select([_WHOLE_ITEM])
         self.positions = [positions[record] for record in self._records]  # of each row's record in its batch
+        self.record_times = [times[record] for record in self._records]
 
     def __len__(self) -> int:
         return len(self._records)
@@ -75,6 +78,14 @@ class Survey:
 
     def texts(self, path: str) -> Counter[str]:
         return Counter((as_text(value) or "").strip() for value in self.values(path))
+
+    def categories(self, path: str) -> Counter[str]:
+        """Each value under its commonest spelling."""
+        names: dict[str, str] = {}
+        merged: Counter[str] = Counter()
+        for text, count in self.texts(path).most_common():
+            merged[names.setdefault(canonical(text), text)] += count
+        return merged
 
     @cached_property
     def paths(self) -> list[str]:

@@ -3,10 +3,10 @@ from typing import NamedTuple
 
 import pytest
 
-from monitor.config import Config, load_config
+from monitor.config import FleetConfig, load_config, load_fleet
 from monitor.decode import Intake
-from monitor.doctor.examination import Examination, examine
 from monitor.doctor.findings import Draft, Finding, Level, render
+from monitor.doctor.proposal import examine, examine_tasks
 from monitor.doctor.sampling import Extent, Overlap, SampleBudget, count, only
 from monitor.doctor.topics import VisibleTopics
 from monitor.events import Partition, Records
@@ -15,7 +15,12 @@ from monitor.units import wall_clock
 
 class Visit(NamedTuple):
     findings: list[Finding]
-    proposal: Config
+    fleet: FleetConfig
+
+    @property
+    def proposal(self):
+        [config] = self.fleet.tasks.values()
+        return config
 
     @property
     def faults(self):
@@ -54,7 +59,7 @@ class Clinic:
         findings = self._examine(draft, budget or SampleBudget())
         printed = self._folder / "proposed.yaml"
         printed.write_text(render(findings, draft.tree, []))
-        return Visit(findings, load_config(printed, environ={}))
+        return Visit(findings, load_fleet(printed))
 
 
 class InKafka(Clinic):
@@ -86,7 +91,7 @@ class InMemory(Clinic):
 
     def _examine(self, draft, _budget):
         visible = VisibleTopics({at.topic: [at] for at in self._rows}, list(self.topics), {})
-        return Examination(draft, visible, self, Intake()).findings()
+        return examine_tasks(draft, visible, self, Intake())
 
     def extent(self, partitions, times=1):
         held = {at: self._rows[at] for at in partitions if self._rows[at]}

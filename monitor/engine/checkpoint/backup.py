@@ -9,13 +9,14 @@ import json
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
-from monitor.engine.checkpoint.folder import DATABASE, HEAD, SCHEMA, Database, RunFile, run_files
+from monitor.engine.checkpoint.folder import DATABASE, HEAD, SCHEMA, TASKS, Database, RunFile, run_files
+from monitor.engine.checkpoint.task_folders import state_folders
 from monitor.engine.join.runs import sync
 from monitor.errors import DamagedStateError, InputError, MonitorError
 
@@ -27,12 +28,37 @@ def back_up(state: Path, out: Path, between_steps: Callable[[], None] = lambda: 
     """`out` appears whole and verified, or not at all. `between_steps` runs where a service may commit."""
     if not (state / DATABASE).is_file():
         raise InputError(f"{state} holds no {DATABASE}; give the service's state folder as --state-dir")
+    with _drafted(state, out) as draft:
+        _copy(state, draft, between_steps)
+        _verify(draft, state)
+
+
+def back_up_fleet(state: Path, out: Path) -> list[str]:
+    """Copies each task's checkpoint to the same place under `out`. Says why for each that it could not."""
+    folders, failures = state_folders(state), []
+    with _drafted(state, out) as draft:
+        (draft / TASKS).mkdir()
+        if state in folders:  # of a task that has yet to move in
+            _copy(state, draft, lambda: None)
+            _verify(draft, state)
+        for folder in (folder for folder in folders if folder != state):
+            try:
+                back_up(folder, draft / TASKS / folder.name)
+            except MonitorError as error:
+                failures.append(str(error).replace(str(draft), str(out)))
+        if len(failures) == len(folders):
+            raise MonitorError("\n".join(failures))
+    return failures
+
+
+@contextmanager
+def _drafted(state: Path, out: Path) -> Iterator[Path]:
+    """A folder that becomes `out` if the block ends well."""
     _require_unused(out)
     draft = out.with_name(f".{out.name}.partial-{uuid4().hex[:8]}")
     try:
         draft.mkdir(state.stat().st_mode & 0o777 | 0o700)  # no more public than the state
-        _copy(state, draft, between_steps)
-        _verify(draft, state)
+        yield draft
         for path in (*draft.rglob("*"), draft):
             sync(path)
         _require_unused(out)

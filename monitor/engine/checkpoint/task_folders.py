@@ -48,6 +48,14 @@ def task_folder(state_dir: Path, name: str, *, listed: bool) -> Path:
     return own
 
 
+def state_folders(state_dir: Path) -> list[Path]:
+    """Those that hold a checkpoint: `state_dir` itself, and its tasks'."""
+    if any(state_dir.glob(f"{JOINING}*")):
+        raise MonitorError(f"a state in {state_dir} is moving under {TASKS}/; let `monitor run` finish that")
+    folders = (state_dir, *sorted(state_dir.glob(f"{TASKS}/*")))
+    return [folder for folder in folders if (folder / DATABASE).is_file()]
+
+
 def folder_name(name: str) -> str:
     """A plain name as it is. Any other gets a digest, so that no two meet even where case is ignored."""
     if re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,99}", name):

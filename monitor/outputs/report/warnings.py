@@ -189,6 +189,7 @@ def _labels_unmatched(status: Status) -> Iterator[Warning]:
     wait = format_duration(snapshot.config.join.wait)
     advice = "Check that both sides write ids alike"
     advice += f", and that `join.wait` ({wait}) is long enough." if snapshot.has_wait else "."
+    advice += " If other classifiers' labels are among them, leave those out with `labels.where`."
     yield Warning(LABELS_UNMATCHED, f"{found} The figures leave those labels out. {advice}")
 
 
