@@ -1,8 +1,11 @@
 """The manifests, against the schemas of Kubernetes and the Prometheus Operator."""
 
 import json
+import os
 import subprocess
-from pathlib import PurePosixPath
+import sys
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 import kubernetes_validate
 import pydantic
@@ -11,11 +14,11 @@ import yaml
 from cloudcoil.models.prometheus_operator import v1 as operator
 
 from config.generate import CONFIG
-from monitor.config import load_config
-from monitor.config.fleet import load_fleet
+from monitor.config import load_fleet
 from monitor.outputs.prometheus.rules import rule_groups
-from tests.harness import programs
+from tests.harness import free_port, programs, wait_until
 from tests.harness.monitor import Monitor
+from tests.harness.server import http
 
 KUBERNETES = "1.36"
 MANIFESTS = [
@@ -66,28 +69,76 @@ def test_each_manifest_fits_its_schema(manifest):
     ],
 )
 def test_a_broken_manifest_does_not(kind, right, wrong):
-    [manifest] = of_kind(kind)
+    manifest = of_kind(kind)[0]
     with pytest.raises((kubernetes_validate.ValidationError, pydantic.ValidationError)):
         validate(json.loads(json.dumps(manifest).replace(right, wrong)))
 
 
-@each_workload
-def test_the_monitor_finds_a_valid_config(workload, tmp_path):
+def config_files(workload):
+    """Those in the folder of the monitor's `--config`."""
     pod = workload["spec"]["template"]["spec"]
     container = named(pod["containers"], "monitor")
     path = PurePosixPath(container["args"][container["args"].index("--config") + 1])
     [mount] = (mount for mount in container["volumeMounts"] if mount["mountPath"] == str(path.parent))
-    source = named(pod["volumes"], mount["name"])["configMap"]["name"]
-    [config_map] = (each for each in of_kind("ConfigMap") if each["metadata"]["name"] == source)
-    (tmp_path / path.name).write_text(config_map["data"][path.name])
-    assert load_config(tmp_path / path.name, environ={}).name == "spam"
+    volume = named(pod["volumes"], mount["name"])
+    sources = volume["projected"]["sources"] if "projected" in volume else [volume]
+    maps = {each["metadata"]["name"]: each["data"] for each in of_kind("ConfigMap")}
+    return path.name, {name: text for one in sources for name, text in maps[one["configMap"]["name"]].items()}
+
+
+def mount(files, folder, version):
+    """As the kubelet writes a volume."""
+    (folder / f"..{version}").mkdir(parents=True)
+    for file, text in files.items():
+        (folder / f"..{version}" / file).write_text(text)
+        with suppress(FileExistsError):
+            (folder / file).symlink_to(f"..data/{file}")
+    (folder / "..data_tmp").symlink_to(f"..{version}")
+    (folder / "..data_tmp").rename(folder / "..data")
 
 
 @each_workload
-def test_there_is_one_monitor_and_it_is_scraped(workload):
+def test_the_monitor_finds_a_valid_config(workload, tmp_path):
+    main, files = config_files(workload)
+    mount(files, tmp_path, 1)
+    fleet = load_fleet(tmp_path / main)
+    assert "spam" in fleet.tasks and not fleet.broken
+
+
+@pytest.mark.system
+def test_the_fleet_reloads_when_a_config_map_changes(broker, topics, tmp_path):
+    [workload] = (each for each in of_kind("StatefulSet") if each["metadata"]["name"] == "classifier-fleet")
+    main, files = config_files(workload)
+    mount(files, tmp_path / "etc", 1)
+    port = free_port()
+    environ = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "MONITOR_KAFKA__BOOTSTRAP_SERVERS": broker.address,
+        "MONITOR_PREDICTIONS__TOPIC": topics[0],
+        "MONITOR_LABELS__TOPIC": topics[1],
+    }
+    flags = ["--config", tmp_path / "etc" / main, "--state-dir", tmp_path / "state"]
+    command = ["sh", tmp_path / "etc/start.sh", "run", *flags, "--listen", f"127.0.0.1:{port}"]
+
+    def has(task):
+        with http.open(f"http://127.0.0.1:{port}/metrics", timeout=5) as answer:
+            return f'task="{task}"' in answer.read().decode()
+
+    with subprocess.Popen(command, env=environ) as service:
+        try:
+            wait_until(lambda: has("spam") and has("fraud"))
+            mount(files | {"churn.yaml": "predictions: {where: {task: churn}}"}, tmp_path / "etc", 2)
+            wait_until(lambda: has("churn"))
+        finally:
+            service.terminate()
+    assert service.returncode == 0
+
+
+@each_workload
+def test_each_monitor_is_scraped(workload):
     [scraping] = (each["spec"] for each in of_kind("PodMonitor"))
     template = workload["spec"]["template"]
-    assert workload["spec"]["replicas"] == 1
+    assert workload["spec"]["replicas"] == 1 or workload["spec"]["volumeClaimTemplates"]
     for selector in (scraping["selector"], workload["spec"]["selector"]):
         assert selector["matchLabels"].items() <= template["metadata"]["labels"].items()
     ports = named(template["spec"]["containers"], "monitor")["ports"]
