@@ -1,6 +1,7 @@
 """The Flink job's CPU per event, against the release's job and the single process. Run `make bench-flink`."""
 
 import argparse
+import json
 import subprocess
 import sys
 import time
@@ -73,13 +74,16 @@ def start(stack: ExitStack, folder: Path, pairs: int, python: Sequence[str] | No
     broker = stack.enter_context(Broker(folder / "kafka"))
     traffic = Traffic(broker)
     broker.create_topic("deltas")
-    join = {"deltas_topic": "deltas", "flink_state_format": 2} if python else {}
+    join = {"deltas_topic": "deltas"} if python else {}
     config = {"kafka": {"bootstrap_servers": broker.address}, "join": join}
     monitor = stack.enter_context(Monitor(folder / "monitor", config))
     if not python:
         return Contestant(broker, traffic, monitor, monitor.pid, pairs)
+    if python == release.python():  # the faster of its two plans
+        config = config | {"join": join | {"flink_state_format": 2}}
+    (folder / "job.yaml").write_text(json.dumps(config))
     sql = subprocess.check_output(
-        [*python, "-m", "monitor", "flink", "--config", monitor.config_file], text=True
+        [*python, "-m", "monitor", "flink", "--config", folder / "job.yaml"], text=True
     )
     flink = stack.enter_context(Flink(folder / "flink", parallelism=1, optimised=True))
     stack.enter_context(flink.running(sql))

@@ -62,12 +62,9 @@ def _doctor(args: Namespace) -> None:
 
 def _flink(args: Namespace) -> None:
     from monitor.config import load_task
-    from monitor.flink.job import UNLISTED_CLASSES, drops_unlisted_classes, flink_job
+    from monitor.flink.job import flink_job
 
-    config = load_task(args.config, args.task)
-    sys.stdout.write(flink_job(config))
-    if drops_unlisted_classes(config):
-        logging.getLogger(__name__).warning("%s", UNLISTED_CLASSES)
+    sys.stdout.write(flink_job(load_task(args.config, args.task)))
 
 
 def _rules(args: Namespace) -> None:

@@ -155,6 +155,11 @@ class Published:
     actual: Ints
     score: Floats
     series: Ints
+    predicted_at: Ints  # of an outcome, or NEVER if the join does not say
+    age: Ints  # of a prediction at its first label, or NEVER likewise
+    implied: Mask  # the outcomes whose truth silence gives
+    unanswered: Mask
+    weight: Floats
     series_keys: Sequence[SeriesKey]
     event_times: Mapping[Stream, Ints]
     progress: Sequence[int]  # the join has read all that was produced before each of these times

@@ -37,13 +37,16 @@ class Join(Section):
     unlabelled: Literal["ignore", "negative", "served"] = "ignore"
     serving_model: Text | None = None
     deltas_topic: Topic | None = None
-    flink_state_format: int = Field(default=1, ge=1, le=2)
 
     @model_validator(mode="before")
     @classmethod
     def _implied(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
+        if "flink_state_format" in given:
+            raise ValueError(
+                "remove `flink_state_format`: there is one Flink job now, and a running one keeps its own SQL"
+            )
         implied = {"grace": given["wait"]} if "wait" in given else {}
         if given.get("unlabelled", "ignore") != "ignore":
             # Silence is only known to be silence once the wait is over.
@@ -298,10 +301,6 @@ class TaskConfig(Section):
 
     @model_validator(mode="after")
     def _deltas_can_carry_the_task(self) -> Self:
-        if self.join.deltas_topic and self.weighted:
-            raise ValueError("join.deltas_topic: its records carry no weights; remove it or `fields.weight`")
-        if self.join.deltas_topic and self.ignore_labels:
-            raise ValueError("join.deltas_topic: the job reads every label; remove it or `ignore_labels`")
         if self.join.deltas_topic and self.multilabel:
             raise ValueError("join.deltas_topic: its records carry one class each; remove it or `multilabel`")
         return self

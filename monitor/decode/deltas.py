@@ -11,11 +11,12 @@ from monitor.decode.categories import tidy_name
 from monitor.decode.intake import Intake
 from monitor.decode.values import MAX_NAME_LENGTH
 from monitor.errors import MonitorError
-from monitor.events import Published, Reason, Records, SeriesKey, Stream
-from monitor.units import EARLIEST_TIME, MAX_AHEAD
+from monitor.events import MAX_WEIGHT, Published, Reason, Records, SeriesKey, Stream
+from monitor.units import EARLIEST_TIME, MAX_AHEAD, NEVER
 
 VERSION = 1
 KINDS = ("outcome", "unlabelled", "labelled", "duplicate", "unmatched_label")  # in the engine's order
+_Time = Annotated[int, msgspec.Meta(ge=EARLIEST_TIME, lt=1 << 45)]
 _Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
 
 
@@ -35,7 +36,7 @@ class _Delta(_Versioned):
         "progress",
         "behind",
     ]
-    time: Annotated[int, msgspec.Meta(ge=EARLIEST_TIME, lt=1 << 45)]
+    time: _Time
     count: Annotated[int, msgspec.Meta(gt=-(1 << 40), lt=1 << 40)] | None = None
     model: _Name | None = None
     version: _Name | None = None
@@ -45,6 +46,11 @@ class _Delta(_Versioned):
     score: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     stream: Stream | None = None
     reason: Reason | None = None
+    predicted_at: _Time | None = None
+    age: Annotated[int, msgspec.Meta(ge=0, lt=1 << 45)] | None = None
+    implied: bool | None = None
+    unanswered: bool | None = None
+    weight: Annotated[float, msgspec.Meta(ge=0, le=MAX_WEIGHT**2)] | None = None
 
 
 _NEEDED = {
@@ -115,6 +121,10 @@ class DeltaDecoder:
             raise ValueError("`segment` must have one value for each of the config's `segments`")
         if delta.time > now + MAX_AHEAD + self._config.join.wait * (delta.kind == "outcome"):
             raise ValueError("`time` is in the future")
+        if delta.predicted_at is not None and delta.predicted_at > now + MAX_AHEAD:
+            raise ValueError("`predicted_at` is in the future")
+        if delta.age is not None and delta.actual is None:
+            raise ValueError("a record with an `age` needs `actual`")
         if (delta.count or 0) < 0 and delta.kind not in KINDS:
             raise ValueError(f"a record of kind {delta.kind} cannot take counts back")
         return delta
@@ -134,10 +144,27 @@ class DeltaDecoder:
             (KINDS.index(d.kind), d.time, d.count, d.predicted or 0, d.actual or 0, series(d)) for d in deltas
         ]
         kind, time, count, predicted, actual, numbered = np.array(rows, np.int64).reshape(-1, 6).T
-        scores = np.array([delta.score for delta in deltas], np.float64)
-        times = {stream: np.array(found, np.int64) for stream, found in seen.items()}
+        weighted = self._config.weighted
         return Published(
-            kind, time, count, predicted, actual, scores, numbered, list(numbers), times, **marks
+            kind,
+            time,
+            count,
+            predicted,
+            actual,
+            score=np.array([d.score for d in deltas], np.float64),
+            series=numbered,
+            predicted_at=np.array(
+                [NEVER if d.predicted_at is None else d.predicted_at for d in deltas], np.int64
+            ),
+            age=np.array([NEVER if d.age is None else d.age for d in deltas], np.int64),
+            implied=np.array([d.implied for d in deltas], np.bool_),
+            unanswered=np.array([d.unanswered for d in deltas], np.bool_),
+            weight=np.array(
+                [d.weight if weighted and d.weight is not None else 1 for d in deltas], np.float64
+            ),
+            series_keys=list(numbers),
+            event_times={stream: np.array(found, np.int64) for stream, found in seen.items()},
+            **marks,
         )
 
 

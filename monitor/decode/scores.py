@@ -23,7 +23,7 @@ BAD_WEIGHT = f"is not a number from 0 to {MAX_WEIGHT:.0e}, written without thous
 # 1,250 is 1250 or 1.25, and 10% is more likely a chance of being sampled than its inverse.
 _AMBIGUOUS = re.compile(r"\s*\+?[1-9]\d{0,2},\d{3}\s*|[^%]*%\s*")
 
-_ROUNDING = 0.001
+ROUNDING = 0.001
 _MAX_PRINTED_LENGTH = 100_000  # a syntax tree takes far more memory than its text
 _NAME_KEYS = ("label", "labels", "class", "classes", "class_name", "name", "category", "displaynames")
 _SCORE_KEYS = ("score", "scores", "probability", "probabilities", "prob", "confidence", "confidences")
@@ -88,7 +88,7 @@ def as_float(value: Any) -> float:
 
 def within_range(scores: Floats) -> Floats:
     """Takes back what rounding has added past 0 or 1, as in fastText's 1.00001."""
-    return np.where(np.abs(scores - 0.5) <= 0.5 + _ROUNDING, scores.clip(0, 1), scores)
+    return np.where(np.abs(scores - 0.5) <= 0.5 + ROUNDING, scores.clip(0, 1), scores)
 
 
 def complement(scores: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from monitor.config.model import Join
 from monitor.engine.counts.history import Period
 from monitor.events import Ints, Stream
-from monitor.units import MINUTE
+from monitor.units import FOREVER, MINUTE, NEVER
 
 _MOST_OF_A_KIND = 100  # past this, the two that lie nearest become one
 
@@ -44,6 +44,9 @@ class Caveat(NamedTuple):
         kind, cause, outcomes, predictions = stored
         assert isinstance(outcomes, Sequence) and isinstance(predictions, Sequence)
         return Caveat(CaveatKind(str(kind)), str(cause), Period(*outcomes), Period(*predictions))
+
+
+UNDATED = Caveat(CaveatKind.BY_ARRIVAL, "", Period(NEVER, FOREVER), Period(NEVER, FOREVER))
 
 
 def spans_of(times: Ints) -> list[Period]:

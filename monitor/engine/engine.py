@@ -10,7 +10,7 @@ from monitor.config import TaskConfig
 from monitor.config.model import Join
 from monitor.engine.alerts.alerting import Alerting
 from monitor.engine.alerts.completeness import Origin
-from monitor.engine.caveats import Caveat, CaveatKind, spans_of, with_caveats
+from monitor.engine.caveats import UNDATED, Caveat, CaveatKind, spans_of, with_caveats
 from monitor.engine.checkpoint.fingerprint import accept_edit, fingerprint_of
 from monitor.engine.checkpoint.folder import FORMAT, PENDING, SCHEDULED, StateFolder
 from monitor.engine.checkpoint.migration import (
@@ -28,7 +28,7 @@ from monitor.engine.counts.tally import NO_DELTAS, Deltas
 from monitor.engine.join import schedule
 from monitor.engine.join.examples import NO_SAMPLE, Sampler
 from monitor.engine.join.matching import match
-from monitor.engine.join.outcomes import published_deltas
+from monitor.engine.join.outcomes import is_undated, published_deltas
 from monitor.engine.join.rows import (
     ROW,
     WEIGHTED_ROW,
@@ -104,9 +104,6 @@ class Engine:
         self._upgraded_at: int = stored.get("upgraded_at", NEVER)  # until then, history goes by arrival
         self._stored_from: int = stored.get("stored_from", NEVER)  # no row from then on has expired
         self._caveats = tuple(map(Caveat.restored, stored.get("caveats", ())))
-        if config.join.deltas_topic:
-            always = Period(NEVER, FOREVER)
-            self._caveats = with_caveats(self._caveats, [Caveat(CaveatKind.BY_ARRIVAL, "", always, always)])
         self.series = SeriesTable(config.max_series, stored.get("series"))
         self.series.rearrange_segments(edit.segments)
         recounts = stored.get("joined_by_old_rules") or edit.join != config.join
@@ -219,6 +216,7 @@ class Engine:
         self, batch: Sequence[Published], watermark: int, *, caught_up: bool = True
     ) -> None:
         """The same, where another system has done the join."""
+        self.counts.by_arrival |= any(map(is_undated, batch))
         deltas = Deltas.concat(
             published_deltas(each, self.series, self.config.join, self.read_from) for each in batch
         )
@@ -272,7 +270,7 @@ class Engine:
             folded=self.series.folded,
             alerts=self.alerting.view(self.watermark),
             activity=self._activity,
-            caveats=self._caveats,
+            caveats=with_caveats(self._caveats, [UNDATED]) if self.counts.by_arrival else self._caveats,
             doomed_history=self.counts.doomed,
             sample=self.sampler.sample(self.watermark, self.series.parents()) if self.sampler else NO_SAMPLE,
             history=self.counts.history(),
@@ -281,6 +279,7 @@ class Engine:
             losses=self.counts.losses(),
             retired=self.series.retired,
             weighted=self.counts.weighted,
+            by_arrival=self.counts.by_arrival,
         ).on_one_scale()
 
     def checkpoint(self, source_position: Any) -> None:

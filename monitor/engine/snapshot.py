@@ -54,6 +54,7 @@ class Snapshot:
     retired: Mapping[int, Series] = field(default_factory=dict)  # only history still refers to these
     period: Period | None = None  # what the window `period` covers, if there is one
     weighted: bool = False  # whether any outcome may have a weight
+    by_arrival: bool = False  # whether the deltas topic leaves out the predictions' times
     exact_figures: Mapping[Period | str, ExactByCurve] = field(default_factory=dict)  # for `all`, or a period
 
     @property
@@ -113,7 +114,7 @@ class Snapshot:
     @cached_property
     def maturity(self) -> Maturity:
         """How far the labelling of each time's predictions has come."""
-        timed = self.history is not None and not self.config.join.deltas_topic
+        timed = self.history is not None and not self.by_arrival
         return Maturity(
             self.label_ages if timed else None,
             self.watermark,
@@ -134,7 +135,7 @@ class Snapshot:
 
     @cached_property
     def _estimator(self) -> Estimator | None:
-        if self.config.join.deltas_topic or self.only_true_class is not None:
+        if self.by_arrival or self.only_true_class is not None:
             return None
         spans = {name: self.span_of(name) for name in self.windows}
         period = {PERIOD: spans.pop(PERIOD)} if PERIOD in spans else {}

@@ -2,22 +2,24 @@
 
 An entry is a line of fixed-width text, so that sorting an id's entries orders them by time and place:
 
-    L time place class
-    P variant time place class score|series
+    L time place class weight
+    P variant time place class score|weight|series
     Q time variant               (a prediction again, ordered by time, for the search)
-
-A line Q from an older savepoint has no variant.
+    R variant time place         (and again if it has an answer)
 """
 
 from monitor.config import Config
 from monitor.config.classes import canonical
 from monitor.config.streams import LabelStream, PredictionStream, alternatives
+from monitor.decode.categories import NEVER_NAMES
+from monitor.decode.ids import NO_IDS
 from monitor.decode.parsing import HEADER, KEY
-from monitor.decode.values import MAX_ID_LENGTH, MAX_NAME_LENGTH
-from monitor.events import Reason, Stream
-from monitor.flink import sql
+from monitor.decode.scores import ROUNDING
+from monitor.decode.values import MAX_ID_LENGTH, MAX_NAME_LENGTH, NULL_MARKERS
+from monitor.events import MAX_WEIGHT, Reason, Stream
+from monitor.flink import ids, sql
 from monitor.flink.connector import source_options
-from monitor.flink.sql import Computed, options, quote, text, view
+from monitor.flink.sql import computed, options, quote, text, view, when
 from monitor.scores import EDGES
 from monitor.units import EARLIEST_TIME, MAX_AHEAD
 
@@ -25,7 +27,12 @@ TIME_WIDTH, PLACE_WIDTH, VARIANT_WIDTH, CLASS_WIDTH = 14, 22, 16, 3
 _SOURCE_WIDTH = 7  # the part of a place that names the topic and partition
 IDENTITY_WIDTH = 1 + VARIANT_WIDTH
 _AFTER_PLACE = IDENTITY_WIDTH + TIME_WIDTH + PLACE_WIDTH + 1
-TIME_ORIGIN = 2 * EARLIEST_TIME  # keeps every time positive, even less `wait`
+TIME_ORIGIN = 2 * EARLIEST_TIME  # keeps every time positive, even less three waits
+NO_ANSWER = -1  # in place of a score
+_IGNORED = "ignored"  # in place of a reason: the label is read, and neither joined nor rejected
+_OPENS_LIST = r"^([\[{]|[\w.]*\()"
+
+Faults = dict[str, str]  # the first whose condition holds is the reason
 
 
 def padded(number: str, width: int) -> str:
@@ -40,44 +47,67 @@ def time_of(entry: str, start: int) -> str:
     return f"(CAST(SUBSTRING({entry}, {start + 1}, {TIME_WIDTH}) AS BIGINT) - {-TIME_ORIGIN})"
 
 
-def class_of(label: str) -> str:
-    return f"CAST(RIGHT({label}, {CLASS_WIDTH}) AS INT)"
+def label_of(label: str) -> dict[str, str]:
+    after_place = 1 + TIME_WIDTH + PLACE_WIDTH + 1
+    return {
+        "truth": f"CAST(SUBSTRING({label}, {after_place}, {CLASS_WIDTH}) AS INT)",
+        "label_weight": _optional_number(f"SUBSTRING({label}, {after_place + CLASS_WIDTH})"),
+    }
 
 
 def decision_of(prediction: str) -> dict[str, str]:
     after_class = f"SUBSTRING({prediction}, {_AFTER_PLACE + CLASS_WIDTH})"
     return {
         "predicted": f"CAST(SUBSTRING({prediction}, {_AFTER_PLACE}, {CLASS_WIDTH}) AS INT)",
-        "score": f"CAST(NULLIF(SPLIT_INDEX({after_class}, '|', 0), '') AS DOUBLE)",
-        "series": f"SUBSTRING({prediction}, POSITION('|' IN {prediction}) + 1)",
+        "score": _optional_number(f"SPLIT_INDEX({after_class}, '|', 0)"),
+        "weight": _optional_number(f"SPLIT_INDEX({prediction}, '|', 1)"),
+        "series": f"SUBSTRING({prediction}, POSITION('[' IN {prediction}))",
     }
 
 
-def searchable(entry: str) -> str:
-    """The entry, with a line Q after it if it is a prediction."""
+def _optional_number(digits: str) -> str:
+    return f"CAST(NULLIF({digits}, '') AS DOUBLE)"
+
+
+def is_unanswered(prediction: str) -> str:
+    return f"SUBSTRING({prediction}, {_AFTER_PLACE + CLASS_WIDTH}, 1) = '-'"
+
+
+def answer_line(prediction: str) -> str:
+    return f"'R' || SUBSTRING({prediction}, 2, {VARIANT_WIDTH + TIME_WIDTH + PLACE_WIDTH})"
+
+
+def timed_lines(entry: str) -> str:
+    """The lines that the search needs of an entry, each after its time."""
     time = f"SUBSTRING({entry}, {IDENTITY_WIDTH + 1}, {TIME_WIDTH})"
-    by_time = f"CHR(10) || 'Q' || {time} || SUBSTRING({entry}, 2, {VARIANT_WIDTH})"
-    return f"CASE WHEN {entry} > 'P' THEN {entry} || {by_time} ELSE {entry} END"
+    by_time = f"{time} || 'Q' || {time} || SUBSTRING({entry}, 2, {VARIANT_WIDTH})"
+    answer = when(f"NOT {is_unanswered(entry)}", f"{time} || {answer_line(entry)}")
+    return (
+        f"CASE WHEN {entry} > 'P' THEN CONCAT_WS(CHR(10), {time} || {entry}, {by_time}, {answer})\n"
+        f"ELSE SUBSTRING({entry}, 2, {TIME_WIDTH}) || {entry} END"
+    )
 
 
-def stream_statements(config: Config, stream: Stream, computed: Computed) -> list[str]:
+def stream_statements(config: Config, stream: Stream) -> list[str]:
     section = config.predictions if stream == Stream.PREDICTIONS else config.label_sources[0]
     paths = dict(section.fields.paths())
     if stream == Stream.PREDICTIONS:
         paths |= {f"segment_{n}": path for n, path in enumerate(config.segments)}
     texts = {f"{name}_text": sql.trimmed(sql.field(path)) for name, path in paths.items()}
-    texts["id_text"] = f"COALESCE({sql.field(paths['id'])}, '')"
+    texts["id_text"] = f"COALESCE({sql.field(paths['id'], NO_IDS)}, '')"
     decision = "prediction" if stream == Stream.PREDICTIONS else "label"
-    texts[f"{decision}_text"] = f"LOWER({texts[f'{decision}_text']})"
+    given = sql.field(paths[decision], sql.null_markers(config.label_space.indexes))
+    texts[f"{decision}_text"] = f"LOWER({sql.trimmed(given)})"
     if stream == Stream.LABELS and config.label_sources[0].value:
         texts["label_text"] = text(quote(canonical(config.label_sources[0].value)))
-    parsed = {
-        "id": sql.event_id("id_text", paths["id"]),
-        "event_time": f"CASE WHEN time_text = '' THEN arrival ELSE {sql.millis('time_text')} END",
-        "given": sql.class_index(f"{decision}_text", config.label_space),
+    space, untimed = config.label_space, sql.is_marker("time_text", NULL_MARKERS)
+    unlisted = space.other if space.other is not None and config.unknown_classes == "count" else sql.UNKNOWN
+    parsed: dict[str, str] = {
+        **ids.preparations("id_text"),
+        "event_time": f"CASE WHEN {untimed} THEN arrival ELSE {sql.millis('time_text')} END",
+        "given": sql.class_index(f"{decision}_text", space, unlisted),
+        **{name: sql.number(f"{name}_text") for name in ("score", "weight") if name in paths},
     }
-    if stream == Stream.PREDICTIONS:
-        parsed["score"] = sql.score("score_text")
     every_path = [each for path in (*paths.values(), *section.where) for each in alternatives(path)]
     kept = "rowtime, arrival, place, body" + ", record_key" * any(path.startswith(KEY) for path in every_path)
     return [
@@ -98,9 +128,14 @@ def stream_statements(config: Config, stream: Stream, computed: Computed) -> lis
             computed(f"{stream}_texts", ", ".join([kept, *texts]), parsed),
         ),
         view(
+            f"{stream}_events",
+            "The id, in its normal form.",
+            computed(f"{stream}_values", "*", {"id": ids.normal_form("id_text", paths["id"])}),
+        ),
+        view(
             f"{stream}_entries",
             "An entry for each accepted event, or else why not.",
-            _entries(config, stream, paths, computed),
+            _entries(config, stream, paths),
         ),
     ]
 
@@ -133,7 +168,7 @@ def _records(config: Config, stream: Stream, section: PredictionStream | LabelSt
     )
     place = f"CASE topic {rank} END || {partition} || {offset}"
     wanted = [
-        sql.is_one_of(f"LOWER({sql.trimmed(sql.field(path))})", kept)
+        sql.is_one_of(f"LOWER({sql.trimmed(sql.field(path, sql.null_markers(kept)))})", kept)
         + " OR (body IS NOT JSON OBJECT)" * sql.is_in_body(path)  # so that it is counted as malformed
         for path, kept in section.where.items()
     ]
@@ -144,56 +179,91 @@ def _records(config: Config, stream: Stream, section: PredictionStream | LabelSt
     )
 
 
-def _entries(config: Config, stream: Stream, paths: dict[str, str], computed: Computed) -> str:
-    def nested(*fields: str) -> str:
-        return " OR ".join(sql.is_nested(f"{name}_text", paths[name]) for name in fields)
+def _nested(paths: dict[str, str], *fields: str) -> str:
+    return " OR ".join(sql.is_nested(f"{name}_text", paths[name]) for name in fields)
 
-    faults = {
+
+def _weight(paths: dict[str, str]) -> tuple[str, Faults]:
+    if "weight" not in paths:
+        return "''", {}
+    ambiguous = sql.matches("weight_text", "^[+]?[1-9][0-9]{0,2},[0-9]{3}$|%")
+    unsound = f"NOT COALESCE(weight >= 0 AND weight <= {sql.double(MAX_WEIGHT)}, FALSE) OR {ambiguous}"
+    return text("weight"), {Reason.BAD_WEIGHT: unsound}
+
+
+def _label_entry(config: Config, paths: dict[str, str]) -> tuple[str, Faults]:
+    weight, bad_weight = _weight(paths)
+    entry = f"'L' || {padded_time('event_time')} || place || {padded('given', CLASS_WIDTH)} || {weight}"
+    faults: Faults = {}
+    if config.ignore_labels and not config.label_sources[0].value:
+        faults[_IGNORED] = sql.is_one_of("label_text", config.ignore_labels)
+    return entry, faults | {Reason.BAD_LABEL: "given IS NULL OR given < 0"} | bad_weight
+
+
+def _decision(config: Config, paths: dict[str, str]) -> tuple[str, Faults]:
+    """An entry's class and score. A served class stands without its score, and no answer flags nothing."""
+    space = config.label_space
+    in_range = f"COALESCE(ABS(score - 0.5e0) <= {sql.double(0.5 + ROUNDING)}, FALSE)"
+    flagged = f"GREATEST(score, 0e0) >= {sql.double(config.threshold_of(1))}"
+    unanswered = f"given < 0 OR given IS NULL AND NOT {in_range}"
+    decided = f"COALESCE(given, CASE WHEN {flagged} THEN 1 ELSE 0 END)"
+    edge = f"CASE WHEN {in_range} THEN {text(sql.edge_below('score', EDGES.tolist()))} ELSE '' END"
+    decision = (
+        f"CASE WHEN {unanswered} THEN '{space.other or 0:0{CLASS_WIDTH}}{NO_ANSWER}'\n"
+        f"ELSE {padded(decided, CLASS_WIDTH)} || {edge} END"
+    )
+    by_class = f"{_nested(paths, 'score')} OR {sql.matches('score_text', _OPENS_LIST)}"
+    no_field = f"score_text = '' AND NOT {sql.is_present([paths['prediction'], paths['score']])}"
+    undecided = no_field if space.binary else f"{in_range} OR {no_field}"
+    refused = "given < 0" if config.unknown_classes == "reject" else f"given = {sql.STRUCTURE}"
+    nested = _nested(paths, "prediction")
+    return decision, {
+        Reason.BAD_SCORE: f"given IS NULL AND NOT {in_range} AND (score IS NOT NULL OR {by_class})",
+        Reason.BAD_PREDICTION: f"{refused} OR {nested} OR given IS NULL AND ({undecided})",
+    }
+
+
+def _prediction_entry(config: Config, paths: dict[str, str]) -> tuple[str, Faults]:
+    fields = ["model", "version", *(f"segment_{n}" for n in range(len(config.segments)))]
+    names = [
+        f"CASE WHEN {sql.is_marker(f'{field}_text', NEVER_NAMES)} "
+        f"THEN {text(quote(config.name if field == 'model' else ''))} ELSE {field}_text END"
+        for field in fields
+    ]
+    too_long = " OR ".join(f"CHAR_LENGTH({field}_text) > {MAX_NAME_LENGTH}" for field in fields)
+    variant = f"LEFT(MD5(JSON_ARRAY({', '.join(names[:2])})), {VARIANT_WIDTH})"
+    (decision, faults), (weight, bad_weight) = _decision(config, paths), _weight(paths)
+    entry = (
+        f"'P' || {variant} || {padded_time('event_time')} || place\n  || {decision}\n"
+        f"  || '|' || {weight} || '|' || JSON_ARRAY({', '.join(names)})"
+    )
+    return entry, faults | bad_weight | {Reason.BAD_SERIES: f"{too_long} OR {_nested(paths, *fields)}"}
+
+
+def _entries(config: Config, stream: Stream, paths: dict[str, str]) -> str:
+    entry, own = (_label_entry if stream == Stream.LABELS else _prediction_entry)(config, paths)
+    join = config.join
+    faults: Faults = {
         # An id that was found in the body shows that it parses.
         Reason.MALFORMED: "id = '' AND " * sql.is_in_body(paths["id"]) + "(body IS NOT JSON OBJECT)",
-        Reason.BAD_ID: f"id = '' OR CHAR_LENGTH(id) > {MAX_ID_LENGTH}",
+        Reason.BAD_ID: f"id = '' OR CHAR_LENGTH(id_text) > {MAX_ID_LENGTH}",
+        **own,
+        Reason.BAD_TIME: f"event_time IS NULL OR event_time < {EARLIEST_TIME} OR {_nested(paths, 'time')}",
+        Reason.FUTURE: f"event_time > UNIX_TIMESTAMP() * 1000 + {MAX_AHEAD}",
+        # State expires a whole id at a time, so a later event finds all that lies within `wait` of it.
+        Reason.LATE: f"event_time < arrival - {join.retention - join.wait}",
     }
-    when = padded_time("event_time")
-    if stream == Stream.LABELS:
-        faults[Reason.BAD_LABEL] = "given IS NULL OR given < 0"
-        entry = f"'L' || {when} || place || {padded('given', CLASS_WIDTH)}"
-    else:
-        segments = [f"segment_{n}" for n in range(len(config.segments))]
-        names = [
-            f"CASE WHEN model_text = '' THEN {quote(config.name)} ELSE model_text END",
-            "version_text",
-            *(f"{segment}_text" for segment in segments),
-        ]
-        threshold = sql.double(config.threshold_of(1))
-        scored = f"CASE WHEN score >= {threshold} THEN 1 WHEN score >= 0 THEN 0 END"
-        decided = f"COALESCE(given, {scored})" if config.label_space.binary else "given"
-        faults[Reason.BAD_SCORE] = f"NOT (score >= 0 AND score <= 1) OR {nested('score')}"
-        faults[Reason.BAD_PREDICTION] = f"COALESCE({decided}, -1) < 0 OR {nested('prediction')}"
-        too_long = " OR ".join(f"CHAR_LENGTH({name}) > {MAX_NAME_LENGTH}" for name in names)
-        faults[Reason.BAD_SERIES] = f"{too_long} OR {nested('model', 'version', *segments)}"
-        edge = f"CASE WHEN score IS NULL THEN '' ELSE {text(sql.bin_edge('score', EDGES.tolist()))} END"
-        variant = f"LEFT(MD5(JSON_ARRAY({', '.join(names[:2])})), {VARIANT_WIDTH})"
-        entry = (
-            f"'P' || {variant} || {when} || place\n"
-            f"  || {padded(decided, CLASS_WIDTH)}\n  || {edge}\n"
-            f"  || '|' || JSON_ARRAY({', '.join(names)})"
-        )
-        if config.join.flink_state_format == 1:  # it searches every id
-            entry += f" || CHR(10) || 'Q' || {when} || {variant}"
-    faults[Reason.BAD_TIME] = f"event_time IS NULL OR event_time < {EARLIEST_TIME} OR {nested('time')}"
-    faults[Reason.FUTURE] = f"event_time > UNIX_TIMESTAMP() * 1000 + {MAX_AHEAD}"
-    faults[Reason.LATE] = f"event_time < arrival - {config.join.grace}"
     fault = (
         "CASE\n" + "".join(f"  WHEN {test} THEN {text(quote(why))}\n" for why, test in faults.items()) + "END"
     )
     judged = computed(
-        f"{stream}_values", "rowtime, arrival, place, id, event_time", {"fault": fault, "entry": entry}
+        f"{stream}_events", "rowtime, arrival, place, id, event_time", {"fault": fault, "entry": entry}
     )
     return (
         f"SELECT rowtime, arrival, CAST(LEFT(place, {_SOURCE_WIDTH}) AS INT) AS source,\n"
         "  CASE WHEN fault IS NULL THEN id ELSE '' END AS id,\n"
         "  CASE WHEN fault IS NULL THEN entry END AS entry,\n"
-        f"  {text(quote(stream))} AS `stream`, fault,\n"
+        f"  {text(quote(stream))} AS `stream`, NULLIF(fault, '{_IGNORED}') AS fault,\n"
         "  CASE WHEN fault IS NULL THEN event_time ELSE arrival END AS event_time\n"
         f"FROM (\n{judged}\n)"
     )

@@ -1,24 +1,19 @@
 """Puts the job together."""
 
 import math
+from collections.abc import Iterable
 
 from monitor.config import Config
 from monitor.engine.counts.store import SLOTS, waiting_slot
 from monitor.errors import InputError
 from monitor.events import Stream
 from monitor.flink.connector import sink_options
-from monitor.flink.entries import stream_statements
+from monitor.flink.entries import NO_ANSWER, stream_statements
 from monitor.flink.join import join_statements
-from monitor.flink.sql import computed_by_unnest, computed_in_place, options, quote
+from monitor.flink.sql import options, quote
 from monitor.units import DAY, MINUTE, SECOND
 
 DEFAULT_TOPIC = "classifier-deltas"
-UNLISTED_CLASSES = (
-    "This job rejects an event whose class is not in `classes`, where the single process counts it as "
-    "__other__. Such mistakes are then missing from the figures. To accept that, set "
-    "`unknown_classes: reject`."
-)
-CHEAPER_FORMAT = "A job that starts without state costs less CPU with `join.flink_state_format: 2`."
 MAX_DOWNTIME = DAY  # Flink expires state by the wall clock, which runs on while a job is down or behind
 
 # A source that was once idle no longer holds the watermark back, however far behind it then is. So the job
@@ -34,7 +29,8 @@ CREATE TEMPORARY TABLE heartbeat (
 
 _COLUMNS = """\
   v INT, kind STRING, `time` BIGINT, `count` BIGINT, `model` STRING, `version` STRING, segment ARRAY<STRING>,
-  predicted INT, actual INT, score DOUBLE, `stream` STRING, reason STRING"""
+  predicted INT, actual INT, score DOUBLE, `stream` STRING, reason STRING,
+  predicted_at BIGINT, age BIGINT, weight DOUBLE, implied BOOLEAN, unanswered BOOLEAN"""
 
 
 def flink_job(config: Config, max_downtime: int = MAX_DOWNTIME) -> str:
@@ -44,9 +40,6 @@ def flink_job(config: Config, max_downtime: int = MAX_DOWNTIME) -> str:
     """
     refuse_what_cannot_be_honoured(config)
     topic = config.join.deltas_topic or DEFAULT_TOPIC
-    # Flink finds a savepoint's state by the shape of the plan, so each format must keep its operators.
-    first_format = config.join.flink_state_format == 1
-    computed = computed_by_unnest if first_format else computed_in_place
     settings = {
         "pipeline.name": f"classifier-monitor {config.name}",
         "table.local-time-zone": "UTC",
@@ -58,11 +51,9 @@ def flink_job(config: Config, max_downtime: int = MAX_DOWNTIME) -> str:
         "execution.checkpointing.interval": "5 s",
     }
     statements = [
-        f"-- Printed by `monitor flink`. Read its results with `join.deltas_topic: {topic}`."
-        + f"\n-- {CHEAPER_FORMAT}" * first_format,
-        *([f"-- {UNLISTED_CLASSES}"] if drops_unlisted_classes(config) else []),
+        f"-- Printed by `monitor flink`. Read its results with `join.deltas_topic: {topic}`.",
         "\n".join(f"SET {quote(key)} = {quote(value)};" for key, value in settings.items()),
-        *(statement for stream in Stream for statement in stream_statements(config, stream, computed)),
+        *(statement for stream in Stream for statement in stream_statements(config, stream)),
         _HEARTBEAT,
         *join_statements(config),
         f"CREATE TEMPORARY TABLE deltas_topic (\n{_COLUMNS}\n) {options(sink_options(config, topic))};",
@@ -71,26 +62,26 @@ def flink_job(config: Config, max_downtime: int = MAX_DOWNTIME) -> str:
     return "\n\n".join(statements) + "\n"
 
 
-def drops_unlisted_classes(config: Config) -> bool:
-    """Whether the job rejects events that the single process would count."""
-    return config.label_space.other is not None and config.unknown_classes == "count"
+def _common_step(config: Config, windows: Iterable[int]) -> int:
+    return math.gcd(MINUTE, waiting_slot(config), *(length // SLOTS for length in windows))
 
 
-def _step(config: Config) -> str:
-    """How coarsely a time may be rounded. A label for an old prediction matters only to the long windows."""
-    lengths = sorted(config.window_lengths.values())
+def _finest_step(config: Config) -> int:
+    return math.gcd(5 * SECOND, _common_step(config, config.window_lengths.values()))
 
-    def step(reaching: list[int]) -> int:
-        return math.gcd(waiting_slot(config), *(length // SLOTS for length in reaching))
 
-    finest = math.gcd(5 * SECOND, step(lengths))
+def _step(config: Config, time: str) -> str:
+    """How coarsely a time may be rounded. An old one matters only to history and the long windows."""
+    lengths, finest = sorted(config.window_lengths.values()), _finest_step(config)
     coarser = [
-        f"WHEN arrival - at_time > {length + MINUTE} THEN {step(lengths[n + 1 :])}"
+        f"WHEN arrival - {time} > {length + MINUTE} THEN {_common_step(config, lengths[n + 1 :])}"
         for n, length in enumerate(lengths)
     ]
-    return (
-        f"CASE WHEN kind IN ('outcome', 'read') THEN {finest} {' '.join(reversed(coarser))} ELSE {finest} END"
-    )
+    return f"CASE {' '.join(reversed(coarser))} ELSE {finest} END" if coarser else str(finest)
+
+
+def _slot(time: str, step: str) -> str:
+    return f"{time} - MOD(MOD({time}, {step}) + {step}, {step})"
 
 
 def _insert(config: Config) -> str:
@@ -100,16 +91,24 @@ def _insert(config: Config) -> str:
         if segments
         else "CAST(NULL AS ARRAY<STRING>)"
     )
-    groups = "kind, slot, series, predicted, actual, score, `stream`, reason, lane"
+    groups = (
+        "kind, slot, cohort, series, predicted, actual, score, age, weight, implied, `stream`, reason, lane"
+    )
     return f"""\
 CREATE TEMPORARY VIEW slotted AS
-SELECT *, at_time - MOD(MOD(at_time, step) + step, step) AS slot
-FROM (SELECT *, {_step(config)} AS step FROM deltas);
+SELECT *, {_slot("at_time", "step")} AS slot, {_slot("predicted_at", "cohort_step")} AS cohort
+FROM (
+  SELECT *, {_step(config, "predicted_at")} AS cohort_step,
+    CASE WHEN kind IN ('outcome', 'read') THEN {_finest_step(config)}
+      ELSE {_step(config, "at_time")} END AS step
+  FROM deltas
+);
 
 INSERT INTO deltas_topic
 SELECT 1, kind, CASE WHEN kind IN ('progress', 'behind') THEN MAX(progress) ELSE slot END,
   SUM(CAST(sign AS BIGINT)), JSON_VALUE(series, '$[0]'), JSON_VALUE(series, '$[1]'), {segment},
-  predicted, actual, score, `stream`, reason
+  predicted, actual, NULLIF(score, {NO_ANSWER}), `stream`, reason, cohort, age, NULLIF(weight, 1),
+  CASE WHEN implied THEN TRUE END, CASE WHEN score = {NO_ANSWER} AND kind <> 'outcome' THEN TRUE END
 FROM TABLE(TUMBLE(TABLE slotted, DESCRIPTOR(proctime), INTERVAL '5' SECOND))
 GROUP BY window_start, window_end, {groups}
 HAVING CASE kind
@@ -123,19 +122,13 @@ def refuse_what_cannot_be_honoured(config: Config) -> None:
     kafka, predictions, labels = config.kafka, config.predictions, config.label_sources[0]
     shared = set(predictions.topic) & set(labels.topic)
     refusals = {
-        "predictions.fields.weight": (predictions.fields.weight, "sums no weights"),
-        **{
-            f"{config.label_key(number)}.fields.weight": (source.fields.weight, "sums no weights")
-            for number, source in enumerate(config.label_sources)
-        },
         "predictions.fields.id": (len(predictions.fields.id_paths) > 1, "reads an id from one path"),
         "labels.fields.id": (len(labels.fields.id_paths) > 1, "reads an id from one path"),
         "multilabel": (config.multilabel, "reads one class an event"),
-        # Left unset, the key keeps the job that the config always gave, with a warning.
-        "unknown_classes": (
-            drops_unlisted_classes(config) and "unknown_classes" in config.model_fields_set,
-            "cannot `count` a class that is not listed; list every class, and set `reject`",
-        ),
+        **{
+            f"{config.label_key(number)}.role": (source.is_proxy, "reads no proxy's labels")
+            for number, source in enumerate(config.label_sources)
+        },
         "labels": (len(config.label_sources) > 1, "reads one source of labels"),
         "predictions.score_is": (predictions.score_is == "confidence", "reads a score as a probability"),
         "predictions.date_order": (predictions.date_order, "reads only epoch numbers and ISO 8601"),

@@ -1,33 +1,28 @@
 """The job's second half: entries to deltas, as f(old + new) - f(old) for the id of each event.
 
-There are two ways to judge an id's entries. The search works for any id: SQL has no loops, so it finds a
-place in the sorted entries by sorting a probe in among them. State format 1 searches every id. Format 2 takes
-a short way for a pair, an id with at most one prediction and one label, and searches only the crowded ids.
+A pair, an id with at most one prediction and one label, takes a comparison of two times. Any other id is
+crowded, and its entries are searched: SQL has no loops, so a place in them is found by sorting a probe in.
 """
 
 from monitor.config import Config
 from monitor.events import Reason
 from monitor.flink.entries import (
     IDENTITY_WIDTH,
+    NO_ANSWER,
     TIME_WIDTH,
-    class_of,
+    answer_line,
     decision_of,
+    is_unanswered,
+    label_of,
     padded_time,
-    searchable,
     time_of,
+    timed_lines,
 )
-from monitor.flink.sql import (
-    Computed,
-    computed_by_unnest,
-    computed_in_place,
-    epoch_millis,
-    quote,
-    text,
-    view,
-    when,
-)
+from monitor.flink.sql import computed, edge_below, epoch_millis, quote, text, view, when, without
+from monitor.scores import AGE_EDGES
 
-MAX_EVENTS_AN_ID = 100  # each costs the square of their number, so a placeholder id would stall the job
+KEPT_EVENTS = 100  # of one id; each costs the square of those near it, so a placeholder would stall the job
+_REACH = 3  # waits; what an event changes rests on no entry that is further from it
 _LANES = 4  # a busy counter is summed in this many parts, since one subtask could not take all its rows
 
 _EVENT = "arrival, source, lane, progress, `stream`, fault, event_time"
@@ -44,62 +39,98 @@ SELECT *, PROCTIME() AS proctime FROM (
     FROM (SELECT rowtime, CAST(NULL AS STRING) AS blank FROM heartbeat)
 )"""
 
-_ADMITTED = f"""\
-SELECT rowtime, proctime, arrival, source, `stream`, event_time,
-  CASE WHEN nth_event > {MAX_EVENTS_AN_ID} THEN '' ELSE id END AS id,
-  CASE WHEN nth_event <= {MAX_EVENTS_AN_ID} THEN entry END AS entry,
-  CASE WHEN nth_event > {MAX_EVENTS_AN_ID} THEN {text(quote(Reason.BAD_ID))} ELSE fault END AS fault
-FROM (SELECT *, COUNT(entry) {_SO_FAR} AS nth_event FROM events)"""
+_COUNTED = f"""\
+SELECT *,
+  COUNT(CASE WHEN entry > 'P' THEN 1 END) {_SO_FAR} AS predictions,
+  COUNT(CASE WHEN entry < 'P' THEN 1 END) {_SO_FAR} AS labels,
+  FIRST_VALUE(CASE WHEN entry > 'P' THEN entry END) {_SO_FAR} AS first_prediction,
+  FIRST_VALUE(CASE WHEN entry < 'P' THEN entry END) {_SO_FAR} AS first_label,
+  MAX(event_time) {_SO_FAR} AS newest
+FROM events"""
 
-_HISTORIES = f"SELECT *, LISTAGG(entry, U&'\\000A') {_SO_FAR} AS history\nFROM admitted"
+_CROWDED = "(predictions > 1 OR labels > 1)"
+_JUDGED = (
+    f"{_EVENT}, sign, side, own_time, matched, duplicate, labelled_at, truth, label_weight,\n"
+    "  predicted, score, weight, series"
+)
 
 
 def join_statements(config: Config) -> list[str]:
     """The views from both streams' entries to `deltas`."""
-    judging = _searching_every_id if config.join.flink_state_format == 1 else _pair_statements
+    wait = config.join.wait
     return [
         view("events", "The heartbeat moves the watermark on while the topics are idle.", _EVENTS),
-        *judging(config.join.wait),
+        view("counted", "The lasting state of every id: its first entry of each stream.", _COUNTED),
+        *_pair_statements(wait),
+        *_history_statements(wait),
+        *_search_statements(wait),
+        view(
+            "judged",
+            "E is the event itself. A sign of -1 marks what was true before it.",
+            f"SELECT {_JUDGED} FROM judged_pairs\nUNION ALL SELECT {_JUDGED} FROM judged_crowds",
+        ),
         view("deltas", "What each counts for.", _deltas(config)),
     ]
 
 
-def _searching_every_id(wait: int) -> list[str]:
-    return [
-        view("admitted", "An id that comes too often is no id.", _ADMITTED),
-        view(
-            "histories",
-            "The job's lasting state: each id's entries, in the order in which they came.",
-            _HISTORIES,
-        ),
-        *_search_statements("judged", wait, computed_by_unnest),
-    ]
-
-
-_STATES = f"""\
-SELECT arrival, source, `stream`, fault, event_time, sign, ARRAY_SORT(SPLIT(lines, CHR(10))) AS entries,
-  {_LANE} AS lane,
-  {_PROGRESS} AS progress
+def _history_statements(wait: int) -> list[str]:
+    """Views from `counted` to `states`, which has the entries near each event of a crowded id."""
+    reach = _REACH * wait
+    fits = f"COALESCE(forgotten < event_time - {reach}, TRUE)"
+    crowded_now = (
+        "CASE WHEN entry > 'P' THEN predictions = 2 AND labels < 2 ELSE labels = 2 AND predictions < 2 END"
+    )
+    pair = f"CONCAT_WS(CHR(10), {timed_lines('first_prediction')}, {timed_lines('first_label')})"
+    # CHR(1) starts an id's history, since that of an id which has expired may linger.
+    admitted = f"""\
+SELECT proctime, arrival, source, `stream`, event_time,
+  CASE WHEN {fits} THEN id ELSE '' END AS id,
+  {when(f"NOT {fits}", text(quote(Reason.BAD_ID)))} AS fault,
+  {when(fits, timed_lines("entry"))} AS own_lines,
+  CASE WHEN {crowded_now} THEN CHR(1) || {pair} || CHR(10) ELSE '' END AS pair_lines
 FROM (
-  SELECT *,
-    ARRAY[
-      ROW(1, CASE WHEN entry IS NULL THEN {text("'E'")} ELSE 'E' || CHR(10) || history END),
-      ROW(-1, LEFT(history, CHAR_LENGTH(history) - CHAR_LENGTH(entry) - 1))
-    ] AS states
-  FROM histories
+  SELECT *, LAG(newest, {KEPT_EVENTS}) OVER (PARTITION BY id ORDER BY proctime) AS forgotten
+  FROM counted WHERE {_CROWDED}
+)"""
+    histories = f"""\
+SELECT *, LISTAGG(pair_lines || own_lines, U&'\\000A') OVER (
+  PARTITION BY id ORDER BY proctime ROWS BETWEEN {KEPT_EVENTS - 1} PRECEDING AND CURRENT ROW
+) AS history
+FROM admitted"""
+    before = without("LEFT(history, CHAR_LENGTH(history) - CHAR_LENGTH(own_lines))", r"(?s)^.*\x01")
+    start, stop = (f"{padded_time(f'event_time + {offset}')} || CHR(2)" for offset in (-reach, reach + 1))
+    by_time = f"ARRAY_JOIN(ARRAY_SORT(SPLIT({before} || {start} || CHR(10) || {stop}, CHR(10))), CHR(10))"
+    nearby = {"lane": _LANE, "near": when("own_lines IS NOT NULL", f"SPLIT_INDEX({by_time}, CHR(2), 1)")}
+    untimed = without("lines", rf"(?<=\n)[0-9]{{{TIME_WIDTH}}}")
+    states = f"""\
+SELECT {_EVENT}, sign, ARRAY_SORT(SPLIT({untimed}, CHR(10))) AS entries
+FROM (
+  SELECT *, ARRAY[ROW(1, 'E' || COALESCE(near || CHR(10) || own_lines, '')), ROW(-1, near)] AS states
+  FROM nearby
 ) CROSS JOIN UNNEST(states) AS one_state (sign, lines)
 WHERE lines <> ''"""
+    kept = "arrival, source, arrival AS progress, `stream`, fault, event_time, own_lines"
+    return [
+        view("admitted", "An event is refused if it could bear on one that is no longer kept.", admitted),
+        view("histories", "The lasting state of a crowded id: its latest entries, as they came.", histories),
+        view("nearby", "Those that the event can bear on.", computed("histories", kept, nearby)),
+        view("states", "The id with this event, to add, and without it, to subtract.", states),
+    ]
+
 
 # Lines are compared, and not cut, to find their first letter: Flink counts every character before it cuts.
 _LINES = f"""\
 SELECT {_EVENT}, sign, entries, line
 FROM states CROSS JOIN UNNEST(entries) AS item (line)
-WHERE line < 'Q'"""
+WHERE line <> '' AND line < 'Q'"""
 
 
 def _place_of(prefix: str, time: str) -> str:
     """The place of the first entry with this prefix at or after this time, or else of what follows them."""
-    probe = f"{prefix} || {padded_time(time)}"
+    return _sorted_place(f"{prefix} || {padded_time(time)}")
+
+
+def _sorted_place(probe: str) -> str:
     return f"ARRAY_POSITION(ARRAY_SORT(ARRAY_APPEND(entries, {probe})), {probe})"
 
 
@@ -116,11 +147,15 @@ def _time_if_same_variant(entry: str) -> str:
     return when(f"LEFT({entry}, {IDENTITY_WIDTH}) = {_IDENTITY}", time_of(entry, IDENTITY_WIDTH))
 
 
-def _search_statements(name: str, wait: int, computed: Computed) -> list[str]:
-    """Views from `histories`, which has each event with its id's entries so far, to one of this name.
+def _answer_time(place: str) -> str:
+    """NULL unless the entry at this place is an answer of the same variant."""
+    entry = f"entries[{place}]"
+    same_variant = f"LEFT({entry}, {IDENTITY_WIDTH}) = LEFT({answer_line('line')}, {IDENTITY_WIDTH})"
+    return when(same_variant, time_of(entry, IDENTITY_WIDTH))
 
-    Each view is an operator, so with one more or fewer, no savepoint would resume.
-    """
+
+def _search_statements(wait: int) -> list[str]:
+    """Views from `states` to `judged_crowds`."""
     own_time = (
         f"CASE WHEN line > 'P' THEN {time_of('line', IDENTITY_WIDTH)}"
         f" WHEN line > 'L' THEN {time_of('line', 1)} END"
@@ -144,16 +179,11 @@ def _search_statements(name: str, wait: int, computed: Computed) -> list[str]:
     judged = {
         "matched": f"CASE WHEN side = 'L' THEN {_label_scores()} ELSE {labelled} END",
         "labelled_at": when(labelled, first_at),
-        "truth": when(labelled, class_of(f"entries[{past_labels} - 1]")),
+        "last_label": when(f"{_PREDICTION} AND {labelled}", f"entries[{past_labels} - 1]"),
         **{name: when(_PREDICTION, value) for name, value in decision_of("line").items()},
     }
     kept = f"{_EVENT}, sign, side, own_time"
     return [
-        view(
-            "states",
-            "The id with this event, to add, and without it, to subtract. E is the event itself.",
-            _STATES,
-        ),
         view("entry_lines", "One row for each entry of each state.", _LINES),
         view(
             "elements",
@@ -161,27 +191,52 @@ def _search_statements(name: str, wait: int, computed: Computed) -> list[str]:
             computed("entry_lines", f"{_EVENT}, sign, entries, line", elements),
         ),
         view(
+            "attempts",
+            "Which failed attempts an answer replaces.",
+            computed("elements", f"{kept}, entries, line, next_label", _retries(wait)),
+        ),
+        view(
             "searched",
             "Where its partners lie.",
-            computed("elements", f"{kept}, entries, line", searched),
+            computed("attempts", f"{kept}, entries, line", searched),
         ),
-        view(name, "What is true of each.", computed("searched", f"{kept}, duplicate", judged)),
+        view("decided", "What is true of each.", computed("searched", f"{kept}, duplicate", judged)),
+        view("judged_crowds", "And of its label.", computed("decided", "*", label_of("last_label"))),
     ]
+
+
+def _retries(wait: int) -> dict[str, str]:
+    """A prediction with no answer is a duplicate if one follows within `wait`, and before any label.
+
+    The answer then takes the last prediction before those for its previous one.
+    """
+    among_answers = _sorted_place(answer_line("line"))
+    deadline = f"LEAST(own_time + {wait}, COALESCE({_NEXT_LABEL_AT}, own_time + {wait}))"
+    replaces_from = f"GREATEST(own_time - {wait}, COALESCE({_LABEL_BEFORE_AT} + 1, own_time - {wait}))"
+    too_early = _time_if_same_variant(f"entries[{_place_of(_IDENTITY, replaces_from)} - 1]")
+    answered_at = _answer_time(f"{among_answers} - 1")
+    failed = f"{_PREDICTION} AND {is_unanswered('line')}"
+    return {
+        "retried": when(failed, f"{_answer_time(among_answers)} <= {deadline}"),
+        "previous_at": (
+            f"CASE WHEN {is_unanswered('previous')} AND NOT {is_unanswered('line')}\n"
+            f"THEN ARRAY_MAX(ARRAY[{too_early}, {answered_at}]) ELSE {_time_if_same_variant('previous')} END"
+        ),
+    }
 
 
 def _prediction_searches(wait: int) -> dict[str, str]:
     """The rules of `monitor.engine.join.matching`, from a prediction's neighbours alone."""
-    previous_at = _time_if_same_variant("previous")
-    repeats = f"own_time - {previous_at} <= {wait} AND COALESCE({_LABEL_BEFORE_AT} < {previous_at}, TRUE)"
+    repeats = f"own_time - previous_at <= {wait} AND COALESCE({_LABEL_BEFORE_AT} < previous_at, TRUE)"
     reaches = f"{_NEXT_LABEL_AT} <= own_time + {wait}"
-    first_to_reach = f"COALESCE({reaches} AND {_NEXT_LABEL_AT} > {previous_at} + {wait}, FALSE)"
+    first_to_reach = f"COALESCE({reaches} AND {_NEXT_LABEL_AT} > previous_at + {wait}, FALSE)"
     # A label that an earlier prediction could take is not early for this one.
     earliest = f"own_time - {wait}"
-    earliest = f"LEAST(own_time, GREATEST({earliest}, COALESCE({previous_at} + {wait + 1}, {earliest})))"
+    earliest = f"LEAST(own_time, GREATEST({earliest}, COALESCE(previous_at + {wait + 1}, {earliest})))"
     # Repeats up to its next label are duplicates, so the first one after that label takes over.
     successor = _place_of(_IDENTITY, f"{_NEXT_LABEL_AT} + 1")
     return {
-        "duplicate": f"CASE WHEN {repeats} THEN NOT {first_to_reach} ELSE FALSE END",
+        "duplicate": f"CASE WHEN retried THEN TRUE WHEN {repeats} THEN NOT {first_to_reach} ELSE FALSE END",
         "first_scoring": when(_PREDICTION, _place_of("'L'", earliest)),
         "successor": when(f"{_PREDICTION} AND {reaches}", f"entries[{successor}]"),
     }
@@ -234,54 +289,23 @@ def _has_other_variant(lines: str, others: str) -> str:
     return f"REGEXP({lines} || '/' || {others}, '{head}([0-9a-f]*+)[^/]*+/(?!.*{head}\\1(Q|$))')"
 
 
-_COUNTED = f"""\
-SELECT *,
-  COUNT(CASE WHEN entry > 'P' THEN 1 END) {_SO_FAR} AS predictions,
-  COUNT(CASE WHEN entry < 'P' THEN 1 END) {_SO_FAR} AS labels,
-  FIRST_VALUE(CASE WHEN entry > 'P' THEN entry END) {_SO_FAR} AS first_prediction,
-  FIRST_VALUE(CASE WHEN entry < 'P' THEN entry END) {_SO_FAR} AS first_label
-FROM events"""
-
-_WITHIN_LIMIT = f"predictions + labels <= {MAX_EVENTS_AN_ID}"
-_CROWDED = f"(predictions > 1 OR labels > 1) AND {_WITHIN_LIMIT}"
-
-
 def _pair_statements(wait: int) -> list[str]:
-    """Views from `events` to `judged`."""
-    judged = (
-        f"{_EVENT}, sign, side, own_time, matched, duplicate, labelled_at, truth, predicted, score, series"
-    )
-    return [
-        view("counted", "The lasting state of every id: its first entry of each stream.", _COUNTED),
-        *_uncrowded_statements(wait),
-        view("histories", "The lasting state of a crowded id: its entries, as they came.", _histories()),
-        *_search_statements("judged_crowds", wait, computed_in_place),
-        view(
-            "judged",
-            "E is the event itself. A sign of -1 marks what was true before it.",
-            f"SELECT {judged} FROM judged_pairs\nUNION ALL SELECT {judged} FROM judged_crowds",
-        ),
-    ]
-
-
-def _uncrowded_statements(wait: int) -> list[str]:
+    """Views from `counted` to `judged_pairs`."""
     values = {
         "lane": _LANE,
         "progress": _PROGRESS,
-        "is_prediction": when(_WITHIN_LIMIT, "entry > 'P'"),
+        "is_prediction": "entry > 'P'",
         "predicted_at": time_of("first_prediction", IDENTITY_WIDTH),
         "labelled_at": time_of("first_label", 1),
-        "label": class_of("first_label"),
     }
-    decision = decision_of("first_prediction")
-    uncrowded = f"(SELECT * FROM counted WHERE NOT ({_CROWDED}))"
-    fault = f"CASE WHEN {_WITHIN_LIMIT} THEN fault ELSE {text(quote(Reason.BAD_ID))} END AS fault"
+    decision, label = decision_of("first_prediction"), label_of("first_label")
+    uncrowded = f"(SELECT * FROM counted WHERE NOT {_CROWDED})"
     met = f"is_prediction IS NOT NULL AND COALESCE(ABS(predicted_at - labelled_at) <= {wait}, FALSE)"
     # Change 0 is the event, 1 its own entry or the pair that it completes, and 2 its partner while alone.
     judged = f"""\
 SELECT {_EVENT}, sign, side, matched, FALSE AS duplicate,
   CASE side WHEN 'P' THEN predicted_at WHEN 'L' THEN labelled_at END AS own_time,
-  labelled_at, {when("matched", "label")} AS truth,
+  labelled_at, {", ".join(f"{when('matched', name)} AS {name}" for name in label)},
   {", ".join(f"{when(_PREDICTION, name)} AS {name}" for name in decision)}
 FROM (
   SELECT *, CASE nth WHEN 2 THEN -1 ELSE 1 END AS sign, nth = 1 AND met AS matched,
@@ -297,28 +321,11 @@ FROM (
     return [
         view(
             "pairs",
-            "Events whose id is not crowded, and rejected ones. An id that comes too often is no id.",
-            computed_in_place(
-                uncrowded, f"arrival, source, `stream`, event_time, {fault}", values | decision
-            ),
+            "Events whose id is not crowded, and rejected ones.",
+            computed(uncrowded, "arrival, source, `stream`, event_time, fault", values | decision | label),
         ),
         view("judged_pairs", "An event that meets its partner takes back the partner's count.", judged),
     ]
-
-
-def _histories() -> str:
-    crowded_now = (
-        "CASE WHEN entry > 'P' THEN predictions = 2 AND labels < 2 ELSE labels = 2 AND predictions < 2 END"
-    )
-    with_pair = f"CONCAT_WS(CHR(10), {searchable('first_prediction')}, first_label, {searchable('entry')})"
-    return f"""\
-SELECT *, LISTAGG(added, U&'\\000A') {_SO_FAR} AS history
-FROM (
-  SELECT id, rowtime, proctime, arrival, source, `stream`, fault, event_time,
-    {searchable("entry")} AS entry,
-    CASE WHEN {crowded_now} THEN {with_pair} ELSE {searchable("entry")} END AS added
-  FROM counted WHERE {_CROWDED}
-)"""
 
 
 def _deltas(config: Config) -> str:
@@ -336,16 +343,23 @@ def _deltas(config: Config) -> str:
         WHEN matched THEN 'labelled'
         ELSE 'unlabelled'
       END"""
-    unscored = "duplicate" if after_wait else "duplicate OR matched"
+    scored = f"NOT duplicate AND (NOT matched OR score = {NO_ANSWER})"
+    # Ages are rounded up to an edge, which is to round down on the other side of 0.
+    age = edge_below("lead_time", (-AGE_EDGES[::-1]).tolist())
+    outcome = "kind = 'outcome'"
     return f"""\
 SELECT kind, at_time, series, predicted, actual, kept_score AS score, sign, arrival, progress,
+  {when(outcome, "own_time")} AS predicted_at, {outcome} AND NOT matched AS implied,
+  {when(outcome, "COALESCE(weight, 1e0) * COALESCE(label_weight, 1e0)")} AS weight,
+  {when("kind = 'labelled'", f"-CAST({age} AS BIGINT)")} AS age,
   CASE WHEN side = 'E' THEN `stream` END AS `stream`, CASE WHEN kind = 'rejected' THEN fault END AS reason,
   CASE WHEN kind = 'behind' THEN source ELSE lane END AS lane, PROCTIME() AS proctime
 FROM (
-  SELECT *, ARRAY[
+  SELECT *, own_time - labelled_at AS lead_time, ARRAY[
     ROW(
       {kind},
-      COALESCE(own_time, event_time), CAST(NULL AS INT), CASE WHEN NOT ({unscored}) THEN score END
+      COALESCE(own_time, event_time), CASE WHEN NOT duplicate THEN truth END,
+      CASE WHEN {scored} THEN score END
     ),
     ROW(
       CASE

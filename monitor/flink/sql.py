@@ -1,25 +1,21 @@
 """Writing Flink SQL in which users' text stays text, and expressions that read values as the service does."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from textwrap import indent
 from unicodedata import normalize
 
 from monitor.config.classes import LabelSpace, canonical
 from monitor.config.streams import alternatives
-from monitor.decode.ids import NO_IDS
 from monitor.decode.parsing import HEADER, KEY
 from monitor.decode.times import EPOCH_UNITS
+from monitor.decode.values import MAX_NAME_LENGTH, NULL_MARKERS
 
-# Adds columns that are worked out once, to the kept columns of a source. The planner would copy a plain
-# SELECT's expressions into every use.
-Computed = Callable[[str, str, Mapping[str, str]], str]
-
+UNKNOWN, STRUCTURE = -1, -2  # in place of a class
 
 _DECIMAL = r"[+-]?([0-9]+([.][0-9]*)?|[.][0-9]+)"
-_SCORE = f"^{_DECIMAL}([eE][+-]?[0-9]+)?$"
+_FLOAT = f"^{_DECIMAL}([eE][+-]?[0-9]+)?$"
 _NUMBER = f"^{_DECIMAL}([eE][+-]?[0-9][0-9]?)?$"  # a longer exponent would take ages to expand
-_TYPED_ID = r"^(true|false|-?[0-9]+([.][0-9]+|([.][0-9]+)?[eE][+-]?[0-9]{1,2}))$"
 _ISO = (
     "^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[Tt ]([0-9]{2}:[0-9]{2})(:[0-9]{2})?(?:[.,]([0-9]+))?)?"
     " ?(?:[Zz]|UTC|([+-][0-9]{2}):?([0-9]{2})?)?$"
@@ -48,18 +44,11 @@ def view(name: str, comment: str, query: str) -> str:
     return f"-- {comment}\nCREATE TEMPORARY VIEW {name} AS\n{query};"
 
 
-def computed_by_unnest(source: str, kept: str, columns: Mapping[str, str]) -> str:
-    """Costs an operator, and a view above it that is read twice is also run twice."""
-    values = indent(",\n".join(columns.values()), "    ")
-    names = ", ".join(columns)
-    return (
-        f"SELECT {kept}, {names}\nFROM (\n  SELECT *, ARRAY[ROW(\n{values}\n  )] AS computed FROM {source}\n"
-        f") CROSS JOIN UNNEST(computed) AS added ({names})"
-    )
+def computed(source: str, kept: str, columns: Mapping[str, str]) -> str:
+    """Adds columns that are worked out once, to the kept columns of a source.
 
-
-def computed_in_place(source: str, kept: str, columns: Mapping[str, str]) -> str:
-    """The planner never copies an expression that it takes to be random."""
+    The planner would copy a plain expression into every use, but not one that it takes to be random.
+    """
     added = ",\n".join(f"{when('RAND() >= 0', value)} AS {name}" for name, value in columns.items())
     return f"SELECT {kept},\n{indent(added, '  ')}\nFROM {source}"
 
@@ -73,11 +62,29 @@ def text(expression: str) -> str:
     return f"CAST({expression} AS STRING)"
 
 
-def field(path: str) -> str:
-    """The text of the scalar at a path, or NULL."""
-    paths = alternatives(path)
-    if len(paths) > 1:
-        return "COALESCE(" + ", ".join(f"NULLIF({field(each)}, '')" for each in paths) + ")"
+def matches(value: str, pattern: str) -> str:
+    return f"REGEXP({value}, {quote(pattern)})"
+
+
+def without(value: str, pattern: str) -> str:
+    return f"REGEXP_REPLACE({value}, {quote(pattern)}, '')"
+
+
+def is_marker(value: str, markers: Collection[str]) -> str:
+    return f"LOWER({trimmed(value)}) IN ({listed(sorted(markers))})"
+
+
+def null_markers(meant: Iterable[str]) -> set[str]:
+    """Without those that the config gives a meaning."""
+    return NULL_MARKERS - set(map(canonical, meant))
+
+
+def field(path: str, missing: Collection[str] = NULL_MARKERS) -> str:
+    """The text of the scalar at a path, or NULL. In `a | b`, a value of `missing` gives way."""
+    *first, last = alternatives(path)
+    if first:
+        filled = (when(f"NOT {is_marker(field(each), missing)}", field(each)) for each in first)
+        return f"COALESCE({', '.join(filled)}, {field(last)})"
     if path.startswith(HEADER):
         return f"DECODE(headers[{quote(path.removeprefix(HEADER).strip())}], 'UTF-8')"
     found = [f"JSON_VALUE({route})" for route in _routes(path)] or ["record_key"]
@@ -93,19 +100,17 @@ def is_nested(value: str, path: str) -> str:
     return f"({value} = '' AND {_any(f'JSON_QUERY({route}) IS NOT NULL' for route in _routes(path))})"
 
 
-def event_id(value: str, path: str) -> str:
-    """The number 42.0 is the id 42, and a boolean is no id, unless in quotes. Nor is a null marker."""
+def is_unquoted(path: str) -> str:
+    """Whether a field holds a JSON number or boolean."""
     wrapped = (f"JSON_QUERY({route} WITH UNCONDITIONAL ARRAY WRAPPER)" for route in _routes(path))
-    unquoted = _any(f"REGEXP(COALESCE({each}, ''), '^.[-0-9tf]')" for each in wrapped)
-    number = f"TRY_CAST({value} AS DECIMAL(38, 9))"
-    return (
-        f"CASE WHEN REGEXP({value}, '{_TYPED_ID}') AND {unquoted} THEN CASE\n"
-        f"  WHEN {value} IN ('true', 'false') THEN ''\n"
-        f"  WHEN {number} = FLOOR({number}) THEN {text(f'CAST({number} AS DECIMAL(38, 0))')}\n"
-        f"  ELSE {value} END\n"
-        f"WHEN CHAR_LENGTH({value}) <= {max(map(len, NO_IDS))}\n"
-        f"  AND LOWER({value}) IN ({listed(sorted(NO_IDS))}) THEN ''\nELSE {value} END"
-    )
+    return _any(f"REGEXP(COALESCE({each}, ''), '^.[-0-9tf]')" for each in wrapped)
+
+
+def is_present(paths: Sequence[str]) -> str:
+    """Whether a record has any of these fields, even as null, which JSON_EXISTS takes for none."""
+    steps = (step for path in paths for each in alternatives(path) for step in each.split(".") if step)
+    null = matches("body", f'[".]({"|".join(map(re.escape, steps))})"\\s*:\\s*null')
+    return _any([null, *(f"{field(each)} IS NOT NULL" for path in paths for each in alternatives(path))])
 
 
 def _any(conditions: Iterable[str]) -> str:
@@ -153,17 +158,24 @@ def _spellings(given: str) -> list[str]:
     ]
 
 
-def class_index(lowered: str, space: LabelSpace) -> str:
-    """NULL where there is no value, and -1 for an unknown one."""
-    cases = " ".join(f"WHEN {is_one_of(lowered, group)} THEN {n}" for n, group in enumerate(space.spellings))
-    return f"CASE WHEN {lowered} = '' THEN NULL {cases} ELSE -1 END"
+def class_index(lowered: str, space: LabelSpace, unlisted: int) -> str:
+    """NULL where there is no value, and UNKNOWN or STRUCTURE for one that cannot be a class."""
+    flags = [[flag for flag in "tf" if space.index(flag) == index] for index in space.listed]
+    cases = " ".join(
+        f"WHEN {is_one_of(lowered, [*group, *flags[n]])} THEN {n}" for n, group in enumerate(space.spellings)
+    )
+    return (
+        f"CASE {cases}\nWHEN {is_marker(lowered, NULL_MARKERS)} THEN NULL\n"
+        f"WHEN ({lowered} IS JSON OBJECT) OR ({lowered} IS JSON ARRAY) THEN {STRUCTURE}\n"
+        f"WHEN {lowered} = 'nan' OR CHAR_LENGTH({lowered}) > {MAX_NAME_LENGTH} THEN {UNKNOWN}\n"
+        f"ELSE {unlisted} END"
+    )
 
 
-def score(value: str) -> str:
-    """NULL where there is no value, and -1 for one that is no number."""
-    dotted = f"REPLACE({value}, ',', '.')"  # Java alone would also take NaN and 0.9f
-    number = f"CASE WHEN REGEXP({dotted}, '{_SCORE}') THEN TRY_CAST({dotted} AS DOUBLE) END"
-    return f"CASE WHEN {value} <> '' THEN COALESCE({number}, -1) END"
+def number(value: str) -> str:
+    """NULL for what is neither a number nor a percentage."""
+    plain = f"REPLACE(REPLACE(REPLACE({value}, ',', '.'), ' %', '%'), '%', 'e-2')"
+    return when(matches(plain, _FLOAT), f"TRY_CAST({plain} AS DOUBLE)")  # Java alone would take NaN and 0.9f
 
 
 def millis(value: str) -> str:
@@ -202,12 +214,12 @@ def _epoch_seconds(day: str, moment: str) -> str:
     return f"{days} * 86400 + HOUR({moment}) * 3600 + MINUTE({moment}) * 60 + SECOND({moment})"
 
 
-def bin_edge(value: str, edges: Sequence[float]) -> str:
-    """The greatest edge at or under the value, by bisection."""
+def edge_below(value: str, edges: Sequence[float]) -> str:
+    """The greatest edge at or under the value, or else the first, by bisection."""
     if len(edges) == 1:
         return double(edges[0])
     middle = len(edges) // 2
-    low, high = bin_edge(value, edges[:middle]), bin_edge(value, edges[middle:])
+    low, high = edge_below(value, edges[:middle]), edge_below(value, edges[middle:])
     return f"CASE WHEN {value} < {double(edges[middle])} THEN {low} ELSE {high} END"
 
 

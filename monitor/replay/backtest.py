@@ -31,7 +31,7 @@ class Replay:
     """The engine, on a scratch folder, behind a join that takes events in any order."""
 
     def __init__(self, config: TaskConfig, limits: EngineLimits = ENGINE_LIMITS) -> None:
-        # A replay joins the events itself, so it knows the times that the Flink job leaves out.
+        # A replay joins the events itself, whatever the service reads.
         config = config.model_copy(update={"join": config.join.model_copy(update={"deltas_topic": None})})
         self._config, self._scratch = config, TemporaryDirectory(prefix="monitor-replay-")
         endless = config.history.model_copy(update={"by_minute": FOREVER})

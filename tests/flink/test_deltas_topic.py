@@ -7,7 +7,7 @@ import pytest
 from monitor.errors import MonitorError
 from monitor.events import Partition, Records
 from monitor.units import HOUR, MINUTE
-from tests.driver import START, cells, row_of, values_of
+from tests.driver import START, cells, report_of, row_of, values_of
 from tests.harness.reading import FedTask
 
 PARTITION = Partition("deltas", 0)
@@ -15,7 +15,10 @@ PARTITION = Partition("deltas", 0)
 
 @pytest.fixture
 def fed(drive):
-    driver = drive(join={"deltas_topic": "deltas"}, alerts=[{"metric": "precision", "below": 0.9}])
+    return feeding(drive(join={"deltas_topic": "deltas"}, alerts=[{"metric": "precision", "below": 0.9}]))
+
+
+def feeding(driver):
     task = FedTask(driver.engine)
 
     def publish(*deltas, now=START + MINUTE):
@@ -103,3 +106,43 @@ def test_a_rebuild_takes_back_nothing_that_it_never_added(fed):
     fed().engine.read_from = START - 5 * MINUTE
     driver = fed(outcome(1, 1, -1, time=START - 1), outcome(0, 0, 1), progress(START))
     assert cells(driver.row()) == (0, 0, 0, 1)
+
+
+def period(driver, start):
+    report = report_of(driver.engine.snapshot().with_period(start, start + MINUTE))
+    counted = [cells(row) for row in report["series"] if row["window"] == "period" and any(cells(row))]
+    return counted, "dated_by_label" in [warning["code"] for warning in report["warnings"]]
+
+
+def test_a_period_goes_by_the_predictions_time_until_an_outcome_comes_without_one(fed):
+    made, now = START - HOUR, START + MINUTE
+    labelled = {"kind": "labelled", "time": made, "predicted": 1, "actual": 0, "count": 4, "age": HOUR}
+    driver = fed(outcome(1, 0, 4, predicted_at=made), labelled, progress(now))
+    assert (period(driver, made), period(driver, START)) == (([(0, 4, 0, 0)], False), ([], False))
+    assert cells(driver.row("5m")) == (0, 4, 0, 0)
+
+    fed(outcome(1, 1, 3)).restart()
+    assert period(driver, START) == ([(3, 0, 0, 0)], True)
+
+
+def test_an_implied_outcome_enters_its_period_only_after_the_wait(drive):
+    fed = feeding(drive(join={"deltas_topic": "deltas", "wait": "1h", "unlabelled": "negative"}))
+    silent = outcome(1, 0, 5, time=START + HOUR, predicted_at=START, implied=True)
+    assert period(fed(silent, progress(START + MINUTE)), START)[0] == []
+    later = START + HOUR + MINUTE
+    assert period(fed(progress(later), now=later), START)[0] == [(0, 5, 0, 0)]
+
+
+def test_weights_are_summed_and_taken_back(drive):
+    fed = feeding(drive(join={"deltas_topic": "deltas"}, labels={"fields": {"weight": "w"}}))
+    fed(
+        outcome(1, 1, 3, weight=2.5), outcome(1, 0, 2), outcome(1, 0, 4, weight=0.1), progress(START + MINUTE)
+    )
+    driver = fed(outcome(1, 0, -4, weight=0.1))
+    assert driver.row()["precision"] == pytest.approx(7.5 / 9.5)
+
+
+def test_a_prediction_may_have_no_answer(fed):
+    waiting = {"kind": "unlabelled", "predicted": 0, "count": 3}
+    driver = fed(waiting, waiting | {"count": 1, "unanswered": True}, progress(START + MINUTE))
+    assert set(values_of(driver.metrics(), "unanswered_ratio")) == {0.25}

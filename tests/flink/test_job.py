@@ -1,5 +1,6 @@
 """The job on real Flink and Kafka gives the report that the single process gives."""
 
+import json
 import random
 import subprocess
 import time
@@ -12,9 +13,9 @@ from benchmarks import release
 from monitor.config import Config
 from monitor.flink import flink_job
 from monitor.flink.connector import PASSWORD_VARIABLE
-from monitor.flink.join import MAX_EVENTS_AN_ID
+from monitor.flink.join import KEPT_EVENTS
 from monitor.units import MINUTE, SECOND, wall_clock
-from tests.flink.comparison import configs, equal_outcomes, job_keys, send
+from tests.flink.comparison import configs, equal_estimates, equal_outcomes, job_keys, send
 from tests.harness import wait_until
 from tests.harness.flink import Flink
 from tests.harness.monitor import Monitor
@@ -23,9 +24,9 @@ from tests.harness.secured import PASSWORD, USER, SecuredBroker
 pytestmark = [pytest.mark.flink, pytest.mark.timeout(900)]
 
 MODES = {
-    "on_label": {"settle": "on_label"},
+    "on_label": {"settle": "on_label", "weighted": True},
     "after_wait": {"settle": "after_wait"},
-    "negative": {"unlabelled": "negative"},
+    "negative": {"unlabelled": "negative", "weighted": True},
 }
 
 
@@ -74,33 +75,61 @@ def test_the_report_equals_the_single_process_even_after_a_task_manager_dies(
             edited = Config.model_validate(scaled | {"windows": ["1h", "2h", "24h"]})
             stack.enter_context(flink.running(resume + flink_job(edited)))
             assert equal_outcomes(single, fleet) > before + 1200
+            assert equal_estimates(single, fleet)
 
 
 @pytest.mark.parametrize("state_format", [1, 2])
-def test_an_unchanged_config_resumes_from_a_savepoint_of_the_released_job(
-    state_format, flink, broker, topics, tmp_path
-):
+def test_the_service_reads_the_deltas_of_the_released_job(state_format, flink, broker, topics, tmp_path):
     config, scaled = configs(broker, topics)
-    scaled["join"]["flink_state_format"] = state_format
-    rng, then = random.Random(1), wall_clock()
-    waiting = [f"waiting-{n}" for n in range(100)]
-    with Monitor(tmp_path / "single", config) as single, Monitor(tmp_path / "fleet", scaled) as fleet:
-        command = [*release.python(), "-m", "monitor", "flink", "--config", fleet.config_file]
-        send(broker, topics, rng, 500, scored_again=False)  # the released job has another rule for those
-        broker.send(topics[0], [{"id": n, "timestamp": then, "env": "prod", "score": 0.9} for n in waiting])
-        with flink.running(subprocess.check_output(command, text=True)) as job:
-            before = equal_outcomes(single, fleet)
-            resume = f"SET 'execution.state-recovery.path' = '{flink.stop_with_savepoint(job)}';\n"
-        broker.send(topics[1], [{"truth": {"of": [n]}, "timestamp": then, "label": 1} for n in waiting])
-        with flink.running(resume + flink_job(Config.model_validate(scaled))):
-            assert equal_outcomes(single, fleet) == before + len(waiting)
+    old_config = tmp_path / "released.yaml"
+    old_config.write_text(
+        json.dumps(
+            scaled | {"join": scaled["join"] | {"flink_state_format": state_format}}, ensure_ascii=False
+        )
+    )
+    sql = subprocess.check_output(
+        [*release.python(), "-m", "monitor", "flink", "--config", old_config], text=True
+    )
+    send(broker, topics, random.Random(1), 500, as_released=True)
+    with (
+        Monitor(tmp_path / "single", config) as single,
+        Monitor(tmp_path / "fleet", scaled) as fleet,
+        flink.running(sql),
+    ):
+        assert equal_outcomes(single, fleet, dated=False) > 300
+        assert fleet.report()["estimates"] == []
+
+
+UUID = "3f2b8c1e-9a4d-4e6f-b1c2-7d8e9f0a1b2"
+# The JSON of a prediction's id, and a label's id.
+SAME_IDS = [
+    *[("42.0", 42), ("40.0", "40"), ("1e3", 1000), ("7.5", "7.5"), ('"true"', "true"), ('"101.0"', 101)],
+    *[('"102.000000#2"', "102#2"), ('"1.2e+07"', 12_000_000), ('"1.3E7"', 13_000_000), ('"-0.0"', 0)],
+    *[('"\'-x7"', "-x7"), ('"=\\"00101\\""', "00101"), ('"1.2e+12"', 1_200_000_000_000)],
+    *[(f'"{UUID.upper()}C"', f"{UUID}c"), (f'"{{{UUID}d}}"', f"urn:uuid:{UUID}d")],
+    *[
+        ('"PyuMHppNTm+xwn2OnwobLg=="', f"{UUID}e"),
+        ('"12345678901234567890123.00"', "12345678901234567890123"),
+    ],
+]
+OTHER_IDS = [
+    *[('"007"', 7), ("true", "false"), ("[1]", 1), ('"1e5"', 100_000), ('"4E10"', 40_000_000_000)],
+    *[
+        ('"1.10"', "1.1"),
+        ('"ABC"', "abc"),
+        ('"\'x8"', "x8"),
+        ('" NaN "', "nan"),
+        ('"1.23457E+11"', 123457000000),
+    ],
+    *[('"1.79e+18"', 1790000000000000000), ('"9007199254740994.0"', 9007199254740994), ('"1,5e+3"', 1500)],
+]
 
 
 def test_odd_records_are_read_as_the_single_process_reads_them(flink, broker, topics, tmp_path):
     config = {
         "kafka": {"bootstrap_servers": broker.address},
         "predictions": {"topic": topics[0]},
-        "labels": {"topic": topics[1], "where": {"kind": "truth"}},
+        "labels": {"topic": topics[1], "where": {"kind": "truth"}, "fields": {"id": "ref | id"}},
         "positive": ["1", "groß", "é"],
         "negative": "0",
         "windows": ["1h"],
@@ -108,46 +137,86 @@ def test_odd_records_are_read_as_the_single_process_reads_them(flink, broker, to
     scaled = config | {"join": job_keys(topics)}
     broker.create_topic(scaled["join"]["deltas_topic"])
     second = (datetime.now(UTC) - timedelta(minutes=1)).strftime("%Y-%m-%dT%H:%M:%S")
-    odd = {
-        "id": ["42.0", "40.0", "1e3", '"007"', "7.5", "true", '"true"', "[1]", '"1e5"'],
-        "prediction": ["[0]", '{"a": 0}', '"groß"', '"e\\u0301"', '"1,0"', "null", '""'],
-        "score": ["[0.9]", '"NaN"', '"0.9f"', "true", '"0,8"', "1e-400", "1e400"],
-        "version": ["[1]", "1.10", '"e\\u0301"', '"a\\u00a0"', '"a\\nb|"'],
-        "timestamp": [
-            '{"a": 1}',
-            "1e99",
-            *(f'"{second}{tail}"' for tail in (",123z", " +00:00", " UTC")),
-        ],
-    }
-    for field, spellings in odd.items():
-        for n, spelling in enumerate(spellings):
-            name = f'"{field}{n}"'
-            fields = {"id": name, "model": name, "prediction": "1", "score": "0.9"} | {field: spelling}
-            broker.send(topics[0], [("{" + ",".join(f'"{k}":{v}' for k, v in fields.items()) + "}").encode()])
-            broker.send(topics[1], [{"id": f"{field}{n}", "label": 1, "kind": "truth"}])
-    ids = [42, "40", 1000, 7, "7.5", "true", 100000]
+    scores = [
+        '"NaN"',
+        '"0.9f"',
+        "true",
+        '"0,8"',
+        "1e-400",
+        "1e400",
+        "1.0004",
+        "-0.0004",
+        "2",
+        '"85 %"',
+        "null",
+    ]
+    classes = ["[0]", '{"a": 0}', '"groß"', '"e\\u0301"', '"1,0"', "null", '""', '"NULL"', '"f"', '"error"']
+    times = ['{"a": 1}', "1e99", '"NULL"', *(f'"{second}{tail}"' for tail in (",123z", " +00:00", " UTC"))]
+    odd = [
+        *({"prediction": each} for each in classes),
+        *({"score": each, "prediction": served} for each in scores for served in ("0", "null")),
+        *({"version": each} for each in ["[1]", "1.10", '"e\\u0301"', '"a\\u00a0"', '"a\\nb|["', '"NULL"']),
+        *({"timestamp": each} for each in times),
+    ]
+    labels = [{"ref": "nan", "id": f"odd{n}"} for n in range(len(odd))]
+    odd += [{"id": spelling} for spelling, _ in SAME_IDS + OTHER_IDS]
+    labels += [{"id": other} for _, other in SAME_IDS + OTHER_IDS]
+    for n, spellings in enumerate(odd):
+        name = f'"odd{n}"'
+        fields = {"id": name, "model": name, "prediction": "1", "score": "0.9"} | spellings
+        broker.send(topics[0], [("{" + ",".join(f'"{k}":{v}' for k, v in fields.items()) + "}").encode()])
     broker.send(
-        topics[1], [b"{oops", {"kind": "other"}, *({"id": n, "label": 1, "kind": "truth"} for n in ids)]
+        topics[1], [b"{oops", {"kind": "other"}, *(each | {"label": 1, "kind": "truth"} for each in labels)]
     )
     with (
         Monitor(tmp_path / "single", config) as single,
         Monitor(tmp_path / "fleet", scaled) as fleet,
         flink.running(flink_job(Config.model_validate(scaled))),
     ):
-        assert equal_outcomes(single, fleet) == 19
-
-        # Two differences that docs/flink.md states: only the single process reads these spellings.
-        wrapped = {"id": "wrapped", "score": 0.9, "timestamp": {"$date": wall_clock()}}
-        broker.send(topics[0], [{"id": "7.0", "model": "text", "score": 0.9}, wrapped])
-        for monitor, labelled, bad_times in ((single, 1, 2), (fleet, 0, 3)):
-            monitor.wait_for("window_outcomes", [labelled], 60, model="text", window="all", outcome="tp")
-            monitor.wait_for(
-                "rejected_events_total", [bad_times], 60, reason="bad_time", stream="predictions"
-            )
+        equal_outcomes(single, fleet)
+        joined = {row["model"] for row in fleet.report()["series"] if row["tp"]}
+        ids = range(len(odd) - len(SAME_IDS + OTHER_IDS), len(odd))
+        assert [f"odd{n}" in joined for n in ids] == [True] * len(SAME_IDS) + [False] * len(OTHER_IDS)
 
         broker.send(topics[0], [{"id": "unknown", "score": 0.9}] * 5000)
-        rejected = sum(single.values("rejected_events_total", reason="bad_id")) + 5000 - MAX_EVENTS_AN_ID
-        fleet.wait_for("rejected_events_total", [rejected], 60, reason="bad_id", stream="predictions")
+        rejected = sum(single.values("rejected_events_total", reason="bad_id", stream="predictions"))
+        rejected += 5000 - KEPT_EVENTS - 1
+        fleet.wait_for("rejected_events_total", [rejected], 120, reason="bad_id", stream="predictions")
+
+
+def test_nightly_ids_and_unlisted_classes_count_as_in_the_single_process(flink, broker, topics, tmp_path):
+    """A night lasts half a wait, and there are more than an id's history holds."""
+    config = {
+        "kafka": {"bootstrap_servers": broker.address},
+        "predictions": {"topic": topics[0]},
+        "labels": {"topic": topics[1]},
+        "classes": ["cat", "dog"],
+        "aliases": {"LABEL_0": "cat"},
+        "ignore_labels": [-100, "unsure"],
+        "windows": ["1h"],
+        "join": {"wait": "20s", "grace": "1h"},
+    }
+    scaled = config | {"join": config["join"] | job_keys(topics)}
+    broker.create_topic(scaled["join"]["deltas_topic"])
+    rng, start, nights = random.Random(2), wall_clock() - 16 * MINUTE, 80
+
+    def events(field, values, some, delay):
+        times = (start + night * 10 * SECOND + delay for night in some)
+        return [{"id": n, "timestamp": at, field: rng.choice(values)} for at in times for n in range(3)]
+
+    with (
+        Monitor(tmp_path / "single", config) as single,
+        Monitor(tmp_path / "fleet", scaled) as fleet,
+        flink.running(flink_job(Config.model_validate(scaled))),
+    ):
+        for first in range(0, nights, 20):
+            some = range(first, first + 20)
+            broker.send(topics[0], events("prediction", ["cat", "dog", "label_0", "fox", None], some, 0))
+            broker.send(topics[1], events("label", ["cat", "dog", "LABEL_0", "owl"] * 3 + [-100], some, 3000))
+            fleet.wait_for("events_total", [3 * some.stop], 120, stream="labels")
+        assert equal_outcomes(single, fleet) > 2.5 * nights
+        assert sum(fleet.values("rejected_events_total")) == 0
+        assert sum(fleet.values("confusion_outcomes", window="1h", actual="__other__")) > 20
 
 
 def test_a_backlog_behind_idle_topics_shows_as_blind_and_never_pages(flink, broker, topics, tmp_path):
@@ -200,7 +269,7 @@ def test_keys_headers_classes_and_a_secured_cluster(flink, tmp_path):
                 "fields": {"id": "a.ref | ref"},
                 "value": "012",
             },
-            "join": {"deltas_topic": "deltas", "flink_state_format": 2},
+            "join": {"deltas_topic": "deltas"},
         }
         for n, predicted in enumerate(["NULL", "012", " it's ", "12"]):
             broker.send("events", [{"prediction": predicted}], key=b"%d" % n, headers=[("type", b"scored")])
@@ -209,8 +278,7 @@ def test_keys_headers_classes_and_a_secured_cluster(flink, tmp_path):
             Monitor(tmp_path / "fleet", config) as fleet,
             flink.running(flink_job(Config.model_validate(config))),
         ):
-            fleet.wait_for("confusion_outcomes", [1, 1, 1], timeout=90, window="5m", actual="012")
-            fleet.wait_for("rejected_events_total", [1], reason="bad_prediction", stream="predictions")
+            fleet.wait_for("confusion_outcomes", [1, 1, 1, 1], timeout=90, window="5m", actual="012")
             fleet.wait_for("caught_up", [1])
 
 
@@ -223,7 +291,7 @@ def test_an_id_is_forgotten_once_it_has_had_no_event_for_as_long_as_state_is_kep
         "labels": {"topic": topics[1]},
         "join": {"wait": "1s", "grace": "1s"} | job_keys(topics),
     }
-    kept_seconds = 2 * 1 + 1 + 12
+    kept_seconds = 3 * 1 + 1 + 12
     broker.create_topic(config["join"]["deltas_topic"])
     then = wall_clock()  # of every event, so that only expiry can part them
 
@@ -239,8 +307,8 @@ def test_an_id_is_forgotten_once_it_has_had_no_event_for_as_long_as_state_is_kep
         Monitor(tmp_path / "fleet", config) as fleet,
         flink.running(flink_job(Config.model_validate(config), max_downtime=12 * SECOND)) as job,
     ):
-        tasks = [vertex["name"].partition("[")[0] for vertex in flink.api(f"jobs/{job}")["vertices"]]
-        assert tasks.count("OverAggregate") == 2, "the plan keeps some state twice"
+        tasks = " ".join(vertex["name"] for vertex in flink.api(f"jobs/{job}")["vertices"])
+        assert tasks.count("OverAggregate") == 3, "the plan keeps some state twice"
 
         fleet.wait_for("events_total", [3], timeout=120, stream="predictions")
         send_then(topics[0], ["busy"], prediction=1)

@@ -10,7 +10,7 @@ from tests.harness.monitor import Monitor
 
 
 def test_the_job_gives_the_report_of_the_single_process(broker, topics, tmp_path):
-    config, scaled = configs(broker, topics)
+    config, scaled = configs(broker, topics, weighted=True)
     send(broker, topics, random.Random(0), 500)
     with (
         LocalJob(tmp_path / "flink", flink_job(Config.model_validate(scaled))),
@@ -18,3 +18,4 @@ def test_the_job_gives_the_report_of_the_single_process(broker, topics, tmp_path
         Monitor(tmp_path / "fleet", scaled) as fleet,
     ):
         assert equal_outcomes(single, fleet) > 300
+        assert fleet.report()["estimates"]

@@ -24,11 +24,9 @@ def test_the_default_config_gives_an_exactly_once_job_with_bounded_state(capsys)
         ({"labels": {"date_order": "day_first"}}, "labels.date_order"),
         ({"labels": {"topic": "predictions"}}, "labels.topic"),
         ({"schema_registry": {"url": "http://127.0.0.1:1"}}, "schema_registry"),
-        ({"predictions": {"fields": {"weight": "w"}}}, "predictions.fields.weight"),
-        ({"labels": {"fields": {"weight": "w"}}}, "labels.fields.weight"),
+        ({"labels": [{"topic": "a", "role": "proxy"}, {"topic": "b"}]}, r"labels\[0\].role"),
         ({"labels": [{"topic": "a"}, {"topic": "b"}]}, "labels"),
         ({"classes": ["a", "b"], "multilabel": True}, "multilabel"),
-        ({"classes": ["a", "b"], "unknown_classes": "count"}, "unknown_classes"),
         (
             {side: {"fields": {"id": ["a", "b"]}} for side in ("predictions", "labels")},
             "predictions.fields.id",
@@ -47,10 +45,9 @@ def test_a_setting_that_the_job_cannot_honour_is_refused_by_name(settings, key):
         flink_job(Config.model_validate(settings))
 
 
-def test_only_a_job_in_the_first_state_format_names_the_cheaper_one():
-    first, second = (flink_job(Config.model_validate({"join": {"flink_state_format": n}})) for n in (1, 2))
-    assert first == flink_job(Config())
-    assert ["flink_state_format: 2" in job for job in (first, second)] == [True, False]
+def test_the_key_for_state_formats_is_to_be_removed():
+    with pytest.raises(ValueError, match="remove `flink_state_format`"):
+        Config.model_validate({"join": {"flink_state_format": 2}})
 
 
 def test_the_job_may_not_write_into_its_own_input():
@@ -72,22 +69,6 @@ def test_users_text_cannot_end_a_literal_and_secrets_stay_out():
     ]
 
 
-def test_a_multiclass_job_says_that_it_rejects_unlisted_classes_until_the_config_agrees():
-    told, agreed = (
-        flink_job(Config.model_validate({"classes": ["a", "b"]} | more)).split("\n\n")
-        for more in ({}, {"unknown_classes": "reject"})
-    )
-    assert told.pop(1).startswith("-- This job rejects an event whose class is not in `classes`")
-    assert told == agreed
-
-
-@pytest.mark.parametrize(
-    ("settings", "key"),
-    [
-        ({"labels": {"fields": {"weight": "w"}}}, "weight"),
-        ({"classes": ["a"], "multilabel": True}, "multilabel"),
-    ],
-)
-def test_the_deltas_topic_refuses_what_it_cannot_carry(settings, key):
-    with pytest.raises(ValueError, match=f"deltas_topic: .*{key}"):
-        Config.model_validate(settings | {"join": {"deltas_topic": "deltas"}})
+def test_the_deltas_topic_refuses_what_it_cannot_carry():
+    with pytest.raises(ValueError, match=r"deltas_topic: .*multilabel"):
+        Config.model_validate({"classes": ["a"], "multilabel": True, "join": {"deltas_topic": "deltas"}})

@@ -227,7 +227,7 @@ class Alerting:
         watermark = self._counts.watermark
         if self._known is None or self._known.history.watermark != watermark:
             heard = self.completeness.labels_heard()
-            if max(watermark, *heard) >= self._pace_due and not self._config.join.deltas_topic:
+            if max(watermark, *heard) >= self._pace_due and not self._counts.by_arrival:
                 self._fit_pace(max(watermark, *heard))
             self._known = Evidence(self._config, self._counts, self._pace, heard, self._schedule.least_delays)
         return self._known

@@ -153,7 +153,7 @@ class Completeness:
 
     def _cohort_at(self, time: int) -> int:
         """The cohort that can get no more labels after this time."""
-        return time if self._config.join.deltas_topic else time - self._config.join.wait
+        return time if self._counts.by_arrival else time - self._config.join.wait
 
     def _after_gap(self, now: int) -> bool:
         return self.silence_is_a_label and any(now < stop for _, stop in self._gaps)

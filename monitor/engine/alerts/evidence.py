@@ -62,7 +62,7 @@ class Evidence:
         self.silence_is_a_label = config.join.unlabelled != "ignore"
         quietest, busiest = heard
         self.as_of = max(self.history.watermark, busiest)
-        self._corrects = not config.join.deltas_topic
+        self._corrects = not counts.by_arrival
         # How old a cohort must be before it is used.
         self.held = config.join.wait if self._corrects and config.join.settle == "after_wait" else 0
         if self.silence_is_a_label:  # a pause cannot be told from a feed that has died, so time stands still

@@ -52,6 +52,7 @@ def stored_fingerprint(checkpoint: Checkpoint) -> Fingerprint:
     if checkpoint.format >= 3:
         return dict(checkpoint.values["fingerprint"])
     old = dict(checkpoint.values["meaning"])
+    old.pop("join.flink_state_format", None)
     # Format 1 numbered the classes in the config's order, and the topics in that of their names.
     binary = [",".join(old[key]) for key in ("negative", "positive")]
     old["class_names"] = old.get("class_names") or old["classes"] or binary
@@ -105,6 +106,7 @@ def _format_3_from_2(old: Stored, config: TaskConfig) -> Stored:
         "counts": {
             "earliest": old["counts"].get("earliest", FOREVER),
             "weighted": old["counts"].get("weighted", False),
+            "by_arrival": bool(config.join.deltas_topic),
             "loss_causes": [(stream, reason) for stream, reason, _, _ in lost],
             "rollups": stored | rollups,
         },

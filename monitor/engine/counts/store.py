@@ -85,6 +85,7 @@ class CountStore:
         self.watermark, self._segmented = watermark, bool(config.segments)
         self._space, self._join, self._limits = config.label_space, config.join, limits
         self.weighted: bool = stored.get("weighted", False) or config.weighted  # whether any count may be
+        self.by_arrival: bool = stored.get("by_arrival", False)  # a join elsewhere gives no prediction times
         self._earliest: int = stored.get("earliest", FOREVER)
         self._loss_causes = [(Stream(stream), reason) for stream, reason in stored.get("loss_causes", ())]
         blank = {
@@ -244,6 +245,7 @@ class CountStore:
         return {
             "earliest": self._earliest,
             "weighted": self.weighted,
+            "by_arrival": self.by_arrival,
             "loss_causes": self._loss_causes,
             "unscored_before": {
                 name: at for name, at in self._unscored_before.items() if name in self._rollups

@@ -18,7 +18,7 @@ _DIGITS = {1: 3, 2: 2}  # squares only size the bounds, so they need fewer
 
 
 def with_weights(outcomes: Deltas, weight: Floats) -> Deltas:
-    """The outcomes, and the sums that go with them. Each outcome's count is 1 or -1."""
+    """The outcomes, and the sums that go with them. All the outcomes of a row have its weight."""
     parts, rows = [outcomes], np.flatnonzero(weight != 1)
     weighed = outcomes[rows]
     for power, kind in _KINDS.items():

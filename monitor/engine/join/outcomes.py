@@ -215,14 +215,41 @@ def published_deltas(published: Published, series: SeriesTable, join: Join, read
         published.time[owned],
         (published.count * ~is_outcome)[owned],
     )
-    has_class = kind <= Kind.LABELLED
+    has_age = (kind == Kind.LABELLED) & (published.age != NEVER)
     key = pack(
         kind,
         numbers,
-        published.predicted * has_class,
-        published.actual * is_outcome,
-        score_bins(published.score) * (kind <= Kind.UNLABELLED),
+        published.predicted * (kind <= Kind.LABELLED),
+        published.actual * (is_outcome | has_age),
+        np.where(has_age, age_bins(published.age), score_bins(published.score) * (kind <= Kind.UNLABELLED)),
     )
-    deltas = Deltas(published.time, key, published.count)[kept]
-    # The job does not say when an outcome's prediction was made, so history takes its own time.
-    return Deltas.concat([deltas, deltas.only(Kind.OUTCOME).in_family(Kind.COHORT)])
+    deltas = Deltas(published.time, key, published.count)
+    outcomes, others = kept[is_outcome[kept]], kept[~is_outcome[kept]]
+    failed = others[published.unanswered[others] & (kind[others] <= Kind.LABELLED)]
+
+    # Where the join does not say when the prediction was made, history takes the outcome's own time.
+    made = np.where(published.predicted_at == NEVER, published.time, published.predicted_at)
+    # One with a weight has several rows, so they carry its number in place of a time.
+    counted = with_weights(
+        Deltas(outcomes, key[outcomes], published.count[outcomes]), published.weight[outcomes]
+    )
+    row = counted.time
+    cohort_key = np.where(
+        published.implied[row], in_family(counted.key, Kind.IMPLIED), in_family(counted.key, Kind.COHORT)
+    )
+    cohorts = Deltas(made[row], cohort_key, counted.count)
+    return Deltas.concat(
+        [
+            deltas[others],
+            deltas[failed].rekeyed(pack(Kind.UNANSWERED, numbers[failed])),
+            Deltas(published.time[row], counted.key, counted.count),
+            cohorts[cohorts.time - MAX_AHEAD >= read_from],
+        ]
+    )
+
+
+def is_undated(published: Published) -> bool:
+    """Whether it leaves out when an outcome's prediction was made, or how old a label was."""
+    no_time = (published.kind == Kind.OUTCOME) & (published.predicted_at == NEVER)
+    no_age = (published.kind == Kind.LABELLED) & (published.age == NEVER)
+    return bool((no_time | no_age).any())

@@ -91,7 +91,7 @@ def _immature_from(snapshot: Snapshot) -> int:
 
 def _settled_before(snapshot: Snapshot) -> int:
     join, history = snapshot.config.join, snapshot.history
-    waits = join.unlabelled != "ignore" and not join.deltas_topic
+    waits = join.unlabelled != "ignore" and not snapshot.by_arrival
     return history.scores.settled_before if history and waits else FOREVER
 
 

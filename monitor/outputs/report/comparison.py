@@ -191,7 +191,7 @@ class Trial:
 
     def _fully_labelled(self, contest: Contest) -> bool:
         # Outcomes that go by their label's time say nothing of this period's predictions.
-        by_arrival = self._snapshot.config.join.deltas_topic
+        by_arrival = self._snapshot.by_arrival
         return not by_arrival and all(side.fully_labelled for side in self._sides(contest))
 
     def _first_seen(self) -> list[int]:
@@ -200,7 +200,7 @@ class Trial:
     def _mature_part(self, asked: Period) -> Period:
         snapshot, (start, stop) = self._snapshot, asked
         assert snapshot.history
-        if snapshot.config.join.deltas_topic:  # from then on, late labels come for both models alike
+        if snapshot.by_arrival:  # from then on, late labels come for both models alike
             return Period(min(max(start, max(self._first_seen()) + snapshot.wait), stop), stop)
         mature_before = snapshot.maturity.mature_before
         if mature_before < stop:
@@ -301,7 +301,7 @@ class Trial:
 
     def _is_review_sample(self, sides: tuple[Side, Side]) -> bool:
         """One without weights of its own. A segment is one if the whole is, however few labels it has."""
-        if self._snapshot.weighted or self._snapshot.config.join.deltas_topic or self._one_class:
+        if self._snapshot.weighted or self._snapshot.by_arrival or self._one_class:
             return False
         return any(side.uneven for side in (*self._totals, *sides))
 

@@ -154,7 +154,7 @@ def period_warnings(snapshot: Snapshot, period: Period) -> list[Warning]:
     if missing:
         warnings.append(Warning("incomplete_period", f"{describe_missing(missing)} from this period."))
     for caveat in snapshot.caveats_in(period, CaveatKind.BY_ARRIVAL):
-        why = "The Flink job gives no prediction times, so outcomes"
+        why = "The job that writes the deltas topic gives no prediction times, so outcomes"
         if caveat.outcomes.stop != FOREVER:
             why = f"Outcomes from before the upgrade at {format_time(caveat.outcomes.stop - 1)}"
         warnings.append(Warning("dated_by_label", f"{why} go by their label's time, not their prediction's."))
@@ -168,7 +168,7 @@ def _why_immature(snapshot: Snapshot, period: Period) -> str | None:
     join, maturity = snapshot.config.join, snapshot.maturity.of(period)
     if maturity < MATURE:
         return f"About {int(100 * maturity)}% of this period's labels have come"
-    if snapshot.history and join.unlabelled != "ignore" and not join.deltas_topic:
+    if snapshot.history and join.unlabelled != "ignore" and not snapshot.by_arrival:
         settled_before = snapshot.history.scores.settled_before
         if period.stop - settled_before > (1 - MATURE) * (period.stop - period.start):
             wait = format_duration(join.wait)
