@@ -18,6 +18,7 @@ _LONG_FILES = (
     "service/test_paging.py",
     "flink/test_smoke.py",
     "faults/test_process.py",
+    "faults/test_fleet.py",
     "sources/test_kafka_contract.py",
     "faults/test_kafka.py",
     "engine/test_against_oracle.py",

@@ -67,5 +67,7 @@ class Monitor(Server):
             error.add_note(f"it is {self.values(name, **labels)}; the log:\n{self.log.read_text()}")
             raise
 
-    def wait_for_checkpoint(self, after: float) -> None:
-        wait_until(lambda: self.values("checkpoint_timestamp_seconds") > [after], 90, "a checkpoint")
+    def wait_for_checkpoint(self, after: float, **labels: str) -> None:
+        wait_until(
+            lambda: self.values("checkpoint_timestamp_seconds", **labels) > [after], 90, "a checkpoint"
+        )
