@@ -1,37 +1,82 @@
-"""Renders something of each task of a fleet: once for each status, and so that a fault costs one task."""
+"""Renders something of each task of a fleet, so that a slow or faulty task costs only itself."""
 
 import logging
-from collections.abc import Callable, Hashable
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Generic, TypeVar
-from weakref import WeakKeyDictionary
 
-from monitor.outputs.status import Status, StoppedTask
+from monitor.outputs.status import Pipeline, Status, StoppedTask
+from monitor.units import MINUTE, SECOND
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_CPU_A_CALL = SECOND
+_ROUND = 45 * SECOND  # a larger fleet gets the CPU to renew every task in this time, so that none piles up
+_OLDEST = MINUTE  # well under the age at which the alerting rules call a task stalled
+
+
+@dataclass(frozen=True)
+class _Kept(Generic[T]):
+    value: T | StoppedTask
+    status: weakref.ref[Status]  # so that it does not keep old counts alive
+    urgent: object
+    at: float
+    cost: float
+
 
 class EachTask(Generic[T]):
-    """`render` takes a status and any further arguments, and its result must not refer to the status."""
+    """Keeps each task's last rendering. For one thread only; `clock` gives milliseconds.
 
-    def __init__(self, render: Callable[..., T]) -> None:
-        self._render = render
-        self._rendered: WeakKeyDictionary[Status, tuple[tuple[Hashable, ...], T]] = WeakKeyDictionary()
-        self._failing: set[str] = set()
+    An unchanged status is not rendered again, and a change of alerts, health or config is at once. Other
+    changes take turns, the oldest first, where there are too many for one call, and wait a minute at most.
+    """
 
-    def __call__(self, status: Status, *arguments: Hashable) -> T | StoppedTask:
-        kept, config = self._rendered.get(status), status.snapshot.config
-        if kept and kept[0] == arguments:
-            return kept[1]
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._called_at = clock, clock()
+        self._kept: dict[str, _Kept[T]] = {}
+
+    def renew(self, tasks: Mapping[str, Status], render: Callable[[Status], T]) -> dict[str, T | StoppedTask]:
+        """A task for which `render` raises counts as stopped."""
+        now = self._clock()
+        self._kept = {name: kept for name, kept in self._kept.items() if name in tasks}
+        share, self._called_at = (now - self._called_at) / _ROUND, now
+        room = max(_CPU_A_CALL, share * sum(kept.cost for kept in self._kept.values()))
+        waiting = []
+        for name, status in tasks.items():
+            kept = self._kept.get(name)
+            if kept and kept.status() is status and not isinstance(kept.value, StoppedTask):
+                continue
+            if kept and kept.urgent == _urgent(status) and now - kept.at < _OLDEST:
+                waiting.append(name)
+            else:
+                room -= self._render(name, status, render)
+        for name in sorted(waiting, key=lambda name: self._kept[name].at):
+            if self._kept[name].cost <= room:
+                room -= self._render(name, tasks[name], render)
+        return {name: self._kept[name].value for name in tasks}
+
+    def _render(self, name: str, status: Status, render: Callable[[Status], T]) -> float:
+        """Gives the CPU time that it took."""
+        started, last = time.thread_time(), self._kept.get(name)
+        value: T | StoppedTask
         try:
-            rendered = self._render(status, *arguments)
+            value = render(status)
         except Exception as error:
-            if config.name not in self._failing:
-                log.exception("The figures of the task %r cannot be shown.", config.name)
-            self._failing.add(config.name)
             reason = f"Its figures cannot be shown ({type(error).__name__}); the log says why."
-            return StoppedTask(reason, config.alert_labels)
-        self._failing.discard(config.name)
-        self._rendered[status] = arguments, rendered
-        return rendered
+            value = StoppedTask(reason, status.snapshot.config.alert_labels)
+            if not last or last.value != value:
+                log.exception("The figures of the task %r cannot be shown.", name)
+        cost = (time.thread_time() - started) * SECOND
+        self._kept[name] = _Kept(value, weakref.ref(status), _urgent(status), self._clock(), cost)
+        return cost
+
+
+def _urgent(status: Status) -> object:
+    alerts, pipeline = status.snapshot.alerts, status.pipeline or Pipeline()
+    firing = [state.firing.id for state in alerts.states if state.firing]
+    health = (pipeline.connected, pipeline.caught_up, pipeline.stalled, pipeline.reload_succeeded)
+    return status.snapshot.config, firing, alerts.held, health

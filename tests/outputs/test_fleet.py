@@ -12,6 +12,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families 
 
 from monitor.addresses import Address
 from monitor.config import ProcessConfig
+from monitor.outputs import each_task
 from monitor.outputs.prometheus import budget
 from monitor.outputs.status import FleetStatus, Pipeline, Reading, Status, StoppedTask, task_query
 from monitor.outputs.web import WebServer, documents
@@ -65,8 +66,8 @@ def served(fleet):
         yield SimpleNamespace(get=get, publish=server.publish, clock=clock)
 
 
-def scrape(fleet):
-    return documents.FLEET_METRICS.render(fleet, {}, []).decode()
+def scrape(fleet, shown=None):
+    return (shown or documents.FleetDocuments(float)).metrics.render(fleet, {}, []).decode()
 
 
 def of_task(text, task):
@@ -77,7 +78,7 @@ def test_a_scrape_has_each_family_once_and_each_task_as_it_is_alone(fleet):
     text = scrape(fleet)
     headings = re.findall(r"^# TYPE (\S+)", text, re.MULTILINE)
     assert len(headings) == len(set(headings))
-    assert list(parse_openmetrics(documents.FLEET_OPENMETRICS.render(fleet, {}, []).decode()))
+    assert list(parse_openmetrics(documents.FleetDocuments(float).openmetrics.render(fleet, {}, []).decode()))
     for name in ("ads", "topics"):
         assert of_task(text, name) == of_task(
             documents.METRICS.render(fleet.tasks[name], {}, []).decode(), name
@@ -150,14 +151,34 @@ def test_a_flood_of_series_costs_only_its_own_task(fleet, tmp_path):
 
 
 def test_only_a_status_that_changed_is_rendered_again(fleet, monkeypatch):
-    scrape(fleet)
+    shown = documents.FleetDocuments(float)
+    scrape(fleet, shown)
     built, build = [], budget.build_report
     monkeypatch.setattr(
         budget, "build_report", lambda status, **k: built.append(status) or build(status, **k)
     )
     changed = replace(fleet.tasks["ads"])
-    scrape(replace(fleet, tasks={**fleet.tasks, "ads": changed}))
+    scrape(replace(fleet, tasks={**fleet.tasks, "ads": changed}), shown)
     assert built == [changed]
+
+
+def test_costly_tasks_take_turns_but_urgent_news_and_old_figures_do_not_wait(fleet, monkeypatch):
+    clock = SimpleNamespace(now=0, cpu=0)
+    monkeypatch.setattr(each_task, "time", SimpleNamespace(thread_time=lambda: clock.cpu))
+    kept, seconds = each_task.EachTask(lambda: clock.now), {"ads": 0.6, "topics": 0.6, AWKWARD: 1.5}
+
+    def render(status):
+        clock.cpu += seconds[status.snapshot.config.name]
+        return clock.now // 1000
+
+    def rendered_at(second, **changed):
+        clock.now = second * 1000
+        tasks = {name: replace(status) for name, status in fleet.tasks.items()} | changed
+        return list(map(kept.renew(tasks, render).get, seconds))
+
+    assert [rendered_at(second) for second in (0, 15, 30)] == [[0, 0, 0], [15, 0, 0], [15, 30, 0]]
+    assert rendered_at(45, topics=replace(fleet.tasks["topics"], pipeline=Pipeline())) == [15, 45, 0]
+    assert rendered_at(60)[2] == 60
 
 
 def test_a_removed_task_is_marked_for_a_while_and_a_stuck_loop_is_behind(fleet, served):

@@ -41,7 +41,7 @@ _TALLIED = {
 }
 
 
-class _Row(NamedTuple):
+class TaskRow(NamedTuple):
     state: State
     words: str
     figures: Headline | None = None
@@ -49,9 +49,9 @@ class _Row(NamedTuple):
     alerts: int = 0
 
 
-def render_fleet_page(fleet: FleetStatus) -> bytes:
+def render_fleet_page(fleet: FleetStatus, kept: EachTask[TaskRow]) -> bytes:
     """One HTML document that loads nothing, and asks its own address for fresh rows."""
-    found: dict[str, _Row | StoppedTask] = {name: _row_of(status) for name, status in fleet.tasks.items()}
+    found = kept.renew(fleet.tasks, _row_of)
     labels: dict[str, Mapping[str, str]] = {
         name: status.snapshot.config.alert_labels for name, status in fleet.tasks.items()
     }
@@ -59,7 +59,7 @@ def render_fleet_page(fleet: FleetStatus) -> bytes:
     for name, row in {**found, **fleet.stopped}.items():
         if isinstance(row, StoppedTask):
             labels[name] = row.alert_labels
-            row = _Row(State.STOPPED, "Stopped", details=escape(row.reason))
+            row = TaskRow(State.STOPPED, "Stopped", details=escape(row.reason))
         rows[name] = row
     order = sorted(rows, key=lambda name: (rows[name].state, -rows[name].alerts, name))
     style, script = "\n".join(map(read_asset, _STYLES)), read_asset("scripts/fleet.js")
@@ -74,8 +74,7 @@ def render_fleet_page(fleet: FleetStatus) -> bytes:
     return page.encode(errors="replace")
 
 
-@EachTask
-def _row_of(status: Status) -> _Row:
+def _row_of(status: Status) -> TaskRow:
     report = build_report(status, curves=False)
     firing, noticed = firing_first(status.snapshot, report), list(notices(status, report))
     state, words = _verdict(status, report, firing, [title for title, _ in noticed])
@@ -83,7 +82,7 @@ def _row_of(status: Status) -> _Row:
     if len(firing) > _ALERTS_NAMED:
         details.append(f"and {len(firing) - _ALERTS_NAMED:,} more")
     details += [escape(title if firing else text.replace("`", "")) for title, text in noticed[:1]]
-    return _Row(state, words, headline(status, report), "<br>".join(details), len(firing))
+    return TaskRow(state, words, headline(status, report), "<br>".join(details), len(firing))
 
 
 def _verdict(
@@ -107,6 +106,7 @@ def _verdict(
 def _alert_link(task: str, alert: AlertRecord) -> str:
     where = [f"{field}={value}" for field, value in alert.segment.items()]
     text = ", ".join([f"{alert.metric.replace('_', ' ')} of {alert.model} {alert.version}".strip(), *where])
+    text += f": {alert.figure:.3f} when it fired"
     return f'<a href="{task_query(task)}#incident={escape(alert.id)}">{escape(text)}</a>'
 
 
@@ -119,7 +119,7 @@ def _pill(state: State, words: str) -> str:
     return f'<span class="pill {_TONES.get(state, "warn")}">{escape(words)}</span>'
 
 
-def _html(name: str, row: _Row, labels: Mapping[str, str]) -> str:
+def _html(name: str, row: TaskRow, labels: Mapping[str, str]) -> str:
     figures, owners = row.figures, ", ".join(map("=".join, labels.items()))
     ratios = (figures.precision, figures.recall) if figures else (None, None)
     precision, recall = ("&ndash;" if value is None else f"{value:.3f}" for value in ratios)
@@ -128,7 +128,7 @@ def _html(name: str, row: _Row, labels: Mapping[str, str]) -> str:
         f'<td class="words" data-heading="State">{_pill(row.state, row.words)}</td>'
         f'<td class="ratio" data-heading="Precision">{precision}</td>'
         f'<td class="ratio" data-heading="Recall">{recall}</td>'
-        f'<td class="words quiet" data-heading="Of">{escape(_scope(figures)) if figures else ""}</td>'
+        f'<td class="words quiet" data-heading="Model">{escape(_scope(figures)) if figures else ""}</td>'
         f'<td class="words details" data-heading="Alerts and notices">{row.details}</td></tr>'
     )
 

@@ -7,12 +7,17 @@ from monitor.outputs.prometheus.rows import Scrape, Standing
 from monitor.outputs.status import FleetStatus, Status, StoppedTask
 
 
-def render_fleet_metrics(fleet: FleetStatus, content_type: str) -> bytes:
+def render_fleet_metrics(fleet: FleetStatus, kept: EachTask[Samples], content_type: str) -> bytes:
     """Each family once, with the samples of every task. A task that cannot be shown counts as stopped."""
     written, stopped = [], dict(fleet.stopped)
     budgets = shared_budget(fleet.tasks)
-    for name, status in fleet.tasks.items():
-        samples = _samples_of(status, budgets[name])
+
+    def samples_of(status: Status) -> Samples:
+        return write_samples(
+            Scrape(*within_budget(status, budgets[status.snapshot.config.name]), in_fleet=True)
+        )
+
+    for name, samples in kept.renew(fleet.tasks, samples_of).items():
         if isinstance(samples, StoppedTask):
             stopped[name] = samples
         else:
@@ -21,8 +26,3 @@ def render_fleet_metrics(fleet: FleetStatus, content_type: str) -> bytes:
         written.append(write_standing(Standing(name, task.alert_labels, stopped_for=task.reason)))
     written += [write_standing(Standing(name, {}, removed=True)) for name in sorted(fleet.removed)]
     return join_samples(written, content_type)
-
-
-@EachTask
-def _samples_of(status: Status, budget: int) -> Samples:
-    return write_samples(Scrape(*within_budget(status, budget), in_fleet=True))

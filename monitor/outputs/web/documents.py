@@ -7,16 +7,22 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from monitor.outputs.each_task import EachTask
 from monitor.outputs.page import render_page, render_page_data
-from monitor.outputs.page.fleet import render_fleet_page
+from monitor.outputs.page.fleet import TaskRow, render_fleet_page
 from monitor.outputs.page.model import Focus
 from monitor.outputs.prometheus.budget import within_budget
-from monitor.outputs.prometheus.exposition import CONTENT_TYPE, OPENMETRICS_CONTENT_TYPE, render_metrics
+from monitor.outputs.prometheus.exposition import (
+    CONTENT_TYPE,
+    OPENMETRICS_CONTENT_TYPE,
+    Samples,
+    render_metrics,
+)
 from monitor.outputs.prometheus.fleet import render_fleet_metrics
 from monitor.outputs.report import build_report, parse_bounds, report_json, with_period
 from monitor.outputs.report.comparison import Question, compare_counts
@@ -24,10 +30,11 @@ from monitor.outputs.report.mistakes import parse_segment
 from monitor.outputs.report.model import Report, Warning
 from monitor.outputs.report.periods import build_history
 from monitor.outputs.status import FleetStatus, Status
-from monitor.units import SECOND
+from monitor.units import FOREVER, SECOND
 
 _MAX_KEPT = 4
 _MAX_WARNINGS = 10
+_FLEET_REST = 9 * SECOND  # its tasks are paced one by one, and a slow one must not delay another's alerts
 
 Parameters = tuple[tuple[str, str], ...]
 Shown = TypeVar("Shown", Status, FleetStatus)
@@ -39,6 +46,7 @@ class Document(NamedTuple, Generic[Shown]):
     render: Callable[[Shown, dict[str, str], list[Warning]], bytes]
     content_type: str
     parameters: tuple[str, ...] = ()
+    longest_rest: int = FOREVER
 
 
 def _in_period(status: Status, given: dict[str, str]) -> Status:
@@ -104,15 +112,20 @@ OPENMETRICS = _scrape(
 )
 
 
-def _of_fleet(render: Callable[[FleetStatus], bytes], content_type: str) -> Document[FleetStatus]:
-    return Document(lambda fleet, _given, _warnings: render(fleet), content_type)
+class FleetDocuments:
+    """Each server has its own, since they keep what they last rendered of each task."""
 
+    def __init__(self, clock: Callable[[], float]) -> None:
+        rows, samples = EachTask[TaskRow](clock), EachTask[Samples](clock)
 
-FLEET_PAGE = _of_fleet(render_fleet_page, PAGE.content_type)
-FLEET_METRICS, FLEET_OPENMETRICS = (
-    _of_fleet(partial(render_fleet_metrics, content_type=each), each)
-    for each in (CONTENT_TYPE, OPENMETRICS_CONTENT_TYPE)
-)
+        def document(render: Callable[[FleetStatus], bytes], content_type: str) -> Document[FleetStatus]:
+            return Document(lambda fleet, _, __: render(fleet), content_type, longest_rest=_FLEET_REST)
+
+        def scrape(content_type: str) -> Document[FleetStatus]:
+            return document(lambda fleet: render_fleet_metrics(fleet, samples, content_type), content_type)
+
+        self.page = document(lambda fleet: render_fleet_page(fleet, rows), PAGE.content_type)
+        self.metrics, self.openmetrics = scrape(CONTENT_TYPE), scrape(OPENMETRICS_CONTENT_TYPE)
 
 
 @dataclass(frozen=True)
@@ -162,7 +175,7 @@ class Renderer:
         }
         if (document, given) not in self._rendered:
             body = document.render(status, dict(given), _unknown(document, given))
-            rest = pace.rest_factor * (time.thread_time() - started) * SECOND
+            rest = min(pace.rest_factor * (time.thread_time() - started) * SECOND, document.longest_rest)
             self._rested_at = max(self._rested_at, now - pace.rest_factor * pace.burst) + rest
             expires_at = self._clock() + max(pace.min_reuse, rest)
             self._rendered[document, given] = _Rendered(weakref.ref(status), body, expires_at)

@@ -27,9 +27,6 @@ from monitor.outputs.prometheus.exposition import asks_for_openmetrics
 from monitor.outputs.status import FleetStatus, Status
 from monitor.outputs.web.documents import (
     COMPARISON,
-    FLEET_METRICS,
-    FLEET_OPENMETRICS,
-    FLEET_PAGE,
     HISTORY,
     METRICS,
     OPENMETRICS,
@@ -37,6 +34,7 @@ from monitor.outputs.web.documents import (
     PAGE_DATA,
     REPORT,
     Document,
+    FleetDocuments,
     Parameters,
     Renderer,
     RenderPace,
@@ -218,6 +216,7 @@ class _Routes:
         self._access, self._limits = access, limits
         self._for_scrapes = Renderer(limits.rendering, clock)  # a long period must not delay a scrape
         self._for_others = Renderer(limits.rendering, clock)
+        self._of_fleet = FleetDocuments(clock)
         self._published = Published(limits.stale_after, clock)
         self.publish = self._published.publish
         self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -261,14 +260,14 @@ class _Routes:
         """The page's data is at the page's own address, so that it needs no knowledge of a proxy's prefix."""
         status, wants_data = self._published.current(), "data" in request.query
         if isinstance(status, FleetStatus) and "task" not in request.query and not wants_data:
-            return await self._serve(request, self._for_others, FLEET_PAGE, (), status)
+            return await self._serve(request, self._for_others, self._of_fleet.page, (), status)
         return await self._of_task(PAGE_DATA if wants_data else PAGE, request)
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         status = self._published.current()
         openmetrics = asks_for_openmetrics(request.headers.get("Accept", ""))
         if isinstance(status, FleetStatus):
-            document = FLEET_OPENMETRICS if openmetrics else FLEET_METRICS
+            document = self._of_fleet.openmetrics if openmetrics else self._of_fleet.metrics
             return await self._serve(request, self._for_scrapes, document, (), status)
         return await self._serve(
             request, self._for_scrapes, OPENMETRICS if openmetrics else METRICS, (), status
