@@ -158,7 +158,7 @@ def _passes(extremes: Iterable[float], value: float, bounds: tuple[float, float]
 def _describe_rejected(rejected: Counter[LossCause]) -> str:
     parts = (
         f"{count:,} {stream[:-1] if count == 1 else stream} as `{reason}` (check {_SETTINGS[Reason(reason)]})"
-        for (stream, reason), count in rejected.most_common()
+        for (stream, reason), count in sorted(rejected.items(), key=lambda item: (-item[1], item[0]))
     )
     return f"Rejected, and so left out: {'; '.join(parts)}."
 
