@@ -16,8 +16,8 @@ TAKEN_LABELS = frozenset({
     "actual", "alertname", "alertstate", "average", "cause", "class", "client", "code", "description",
     "field", "flagged", "goal", "incident", "instance", "job", "kind", "label", "le", "leading_segment",
     "metric", "model", "outcome", "partition", "predicted", "quantile", "reason", "release", "rule",
-    "segment", "severity", "source", "state", "stream", "task", "threshold", "topic", "url", "value", "version",
-    "window",
+    "segment", "severity", "source", "state", "stream", "task", "threshold", "topic", "url", "value",
+    "version", "window",
 })  # fmt: skip
 
 

@@ -203,7 +203,7 @@ class Examination:
         held = sum(map(len, self._extents[Stream.PREDICTIONS].ranges.values()))
         if (
             overlap
-            and count(overlap.predictions) < held
+            and count(overlap.predictions) + overlap.others < held
             and any(map(delays.ids_recur, (labels, predictions)))
         ):
             # The sample skips an id's other predictions, whose labels would seem slow ones of its own.
@@ -234,11 +234,11 @@ class Examination:
 
     def _rate(self, stream: Stream) -> StreamRate:
         extent = self._extents[stream]
-        sampled = max(count(extent.latest), 1)
+        sampled = max(extent.sampled, 1)
         return StreamRate(
             *self._sampler.rates(extent),
             events_per_record=self._sample.decoded[stream].accepted * self._draft.config.sample / sampled,
-            bytes_per_record=sum(map(value_bytes, extent.latest)) / sampled,
+            bytes_per_record=sum(map(value_bytes, extent.latest)) / max(count(extent.latest), 1),
             history=wall_clock() - extent.oldest,
             trimmed=any(held.start for held in extent.ranges.values()),
         )

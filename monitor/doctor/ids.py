@@ -145,7 +145,7 @@ def explain_no_match(
     predictions, labels = extents[Stream.PREDICTIONS], extents[Stream.LABELS]
     history, wait = predictions.newest - predictions.oldest, draft.config.join.wait
     lost = any(held.start for held in predictions.ranges.values())
-    label_share = min(1, len(theirs) / count(labels.latest))  # `where` may leave out most of a topic
+    label_share = min(1, len(theirs) / max(count(labels.latest), 1))  # `where` may leave out most of a topic
     if not overlap.labels_whole:
         doubt = "There are too many labels to read them all, and the right ones may be among the rest."
     elif overlap.labels_read * label_share * sampled < _ENOUGH * max(overlap.predictions_in_span, 1):

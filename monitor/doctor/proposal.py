@@ -1,11 +1,10 @@
 """What `monitor doctor` prints: a config for one task, or for each of the tasks that share its topics."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Self
 
 from monitor.config import Config, load_task
 from monitor.config.classes import canonical
@@ -15,10 +14,11 @@ from monitor.decode import Intake
 from monitor.doctor import sharing
 from monitor.doctor.examination import Examination
 from monitor.doctor.findings import Draft, Finding, Level, render, tally, without_secrets
-from monitor.doctor.sampling import Extent, Match, Matcher, Overlap, SampleBudget, Sampler, TopicSampler
+from monitor.doctor.resampling import Resampler
+from monitor.doctor.sampling import SampleBudget, Sampler, TopicSampler
 from monitor.doctor.sharing import Division, Filter, Side
 from monitor.doctor.topics import VisibleTopics, visible_topics
-from monitor.events import Partition, Records, Stream
+from monitor.events import Stream
 from monitor.sources.kafka.libraries import open_client
 from monitor.sources.kafka.reader import faults_explained
 from monitor.sources.registry import transcoder_for
@@ -52,14 +52,14 @@ def examine(draft: Draft, budget: SampleBudget) -> list[Finding]:
 def examine_tasks(draft: Draft, topics: VisibleTopics, sampler: Sampler, unframed: Intake) -> list[Finding]:
     """A first pass finds the fields. If its sample mixes tasks, then what it says of classes and delays is
     wrong, so each task is examined afresh under its own `where`. The draft's tree may then have `tasks`."""
-    given, sample = (draft.tree, draft.config), _OneSample(sampler)
+    given, sample = (draft.tree, draft.config), Resampler(sampler)
     first = Examination(draft, topics, sample, unframed)
     findings, config = first.findings(), draft.config
     predictions = Side(config, None, first.sampled(Stream.PREDICTIONS, 0))
     sources = [Side(config, n, first.sampled(Stream.LABELS, n)) for n in range(len(config.label_sources))]
 
-    def afresh(task: Draft) -> list[Finding]:
-        return Examination(task, topics, sample.again(), unframed).findings()
+    def afresh(task: Draft, name: str | None = None) -> list[Finding]:
+        return Examination(task, topics, sample.again(name), unframed).findings()
 
     forgotten = list(sharing.forgotten_filters(config.name, predictions, sources))
     filters = [one for one in forgotten if isinstance(one, Filter)]
@@ -73,6 +73,7 @@ def examine_tasks(draft: Draft, topics: VisibleTopics, sampler: Sampler, unframe
         filters = [one for one in filters if division.paths.get(one.side) != one.path]
         own = [task for task in division.tasks if canonical(task) == canonical(config.name)]
         if not own:
+            sample.divide({side: division.paths.get(side) for side in (predictions, *sources)})
             draft.tree, findings = _fleet(given, division, filters, afresh)
             return doubts + findings
         filters += division.filters(own[0])
@@ -82,40 +83,6 @@ def examine_tasks(draft: Draft, topics: VisibleTopics, sampler: Sampler, unframe
     findings = [_add_filter(task, one) for one in filters] + doubts + afresh(task)
     draft.tree, draft.config = task.tree, task.config
     return findings
-
-
-class _OneSample:
-    """Reads the topics once, however many tasks are examined."""
-
-    def __init__(self, sampler: Sampler) -> None:
-        self._sampler = sampler
-        self._extents: dict[tuple[tuple[Partition, ...], int], Extent] = {}
-        self._overlaps: dict[tuple[tuple[Partition, ...], int], Overlap] = {}
-        self._asked: Counter[tuple[Partition, ...]] = Counter()  # sources of labels may share a topic
-
-    def again(self) -> Self:
-        self._asked.clear()
-        return self
-
-    def extent(self, partitions: Sequence[Partition], times: int = 1) -> Extent:
-        key = tuple(partitions), times
-        if key not in self._extents:
-            self._extents[key] = self._sampler.extent(partitions, times)
-        return self._extents[key]
-
-    def overlap(self, predictions: Extent, labels: Extent, look_back: int, matcher: Matcher) -> Overlap:
-        partitions = tuple(labels.ranges)
-        self._asked[partitions] += 1
-        key = partitions, self._asked[partitions]
-        if key not in self._overlaps:
-            self._overlaps[key] = self._sampler.overlap(predictions, labels, look_back, matcher)
-        return self._overlaps[key]
-
-    def rates(self, extent: Extent) -> tuple[dict[Partition, int], int]:
-        return self._sampler.rates(extent)
-
-    def latest_matching(self, extent: Extent, match: Match) -> list[Records]:
-        return self._sampler.latest_matching(extent, match)
 
 
 def _add_filter(draft: Draft, missing: Filter) -> Finding:
@@ -131,7 +98,7 @@ def _fleet(
     given: tuple[Tree, Config],
     division: Division,
     filters: list[Filter],
-    afresh: Callable[[Draft], list[Finding]],
+    afresh: Callable[[Draft, str], list[Finding]],
 ) -> tuple[Tree, list[Finding]]:
     busiest = [name for name, _ in division.tasks.most_common(MAX_TASKS)]
     drafts = {name: Draft(*given) for name in sorted(busiest)}
@@ -142,7 +109,7 @@ def _fleet(
             _add_filter(draft, missing)
         if name in busiest[:_MOST_EXAMINED]:
             log.info("examining the task %r", name)
-            found[name] = afresh(draft)
+            found[name] = afresh(draft, name)
 
     path, count = next(iter(division.paths.values())), len(division.tasks)
     seen = f"The sampled predictions have {count:,} values of `{path}`: {tally(division.tasks)}."

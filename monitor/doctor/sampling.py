@@ -103,11 +103,16 @@ class Extent:
     latest: list[Records]
     oldest: int
     newest: int
+    others: int = 0  # records that were read with `latest`, and left out as other tasks'
+
+    @property
+    def sampled(self) -> int:
+        return count(self.latest) + self.others
 
     @property
     def all_read(self) -> bool:
         """But for the offsets that transactions' markers take, which may be half of them."""
-        return 2 * count(self.latest) >= _total(self.ranges)
+        return 2 * self.sampled >= _total(self.ranges)
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,7 @@ class Overlap:
     labels_read: int
     labels_whole: bool  # every label since the first sampled prediction was read
     predictions_in_span: int
+    others: int = 0  # predictions that were sampled too, and left out as other tasks'
 
 
 class Sampler(Protocol):

@@ -56,6 +56,7 @@ def test_each_task_is_proposed_with_its_own_filters_and_classes(
         assert config.windows == ("1h",)
     assert [config.positive for config in tasks.values()] == [("fraud",), ("1",), ("1",)]
     assert "Class values not configured (fraud)" in visit.fixed
+    assert "rate is 1,455 predictions" in visit.about("Disk for waiting rows")  # 100 in 99 minutes
     assert precision(tasks["spam"], made, told, tmp_path) == pytest.approx(2 / 3)
 
 
