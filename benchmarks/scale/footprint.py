@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmarks.scale.probe import megabytes
 
+from benchmarks.measure import megabytes
 from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
