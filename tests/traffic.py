@@ -68,16 +68,14 @@ class Traffic(threading.Thread):
     def run(self):
         rng, held, due = random.Random(1), [], time.monotonic()
         while not self._done.wait((due := due + 0.1) - time.monotonic()):
-            events = list(awkward_events(rng, self._rate // 10, wall_clock()))
-            self.made(events)
-            held += events
+            held += self.next_events(rng, self._rate // 10)
             rng.shuffle(held)
             self._send(held[1500:])
             del held[1500:]
         self._send(held)
 
-    def made(self, events):
-        """Called with all the events of some new ids."""
+    def next_events(self, rng, new_ids):
+        return list(awkward_events(rng, new_ids, wall_clock()))
 
     def bodies(self, events):
         """The records for some events of one stream."""
