@@ -29,7 +29,7 @@ IDENTITY_WIDTH = 1 + VARIANT_WIDTH
 _AFTER_PLACE = IDENTITY_WIDTH + TIME_WIDTH + PLACE_WIDTH + 1
 TIME_ORIGIN = 2 * EARLIEST_TIME  # keeps every time positive, even less three waits
 NO_ANSWER = -1  # in place of a score
-_IGNORED = "ignored"  # in place of a reason: the label is read, and neither joined nor rejected
+_IGNORED = "ignored"  # in place of a reason: the label is dropped
 _OPENS_LIST = r"^([\[{]|[\w.]*\()"
 
 Faults = dict[str, str]  # the first whose condition holds is the reason
@@ -263,7 +263,7 @@ def _entries(config: Config, stream: Stream, paths: dict[str, str]) -> str:
         f"SELECT rowtime, arrival, CAST(LEFT(place, {_SOURCE_WIDTH}) AS INT) AS source,\n"
         "  CASE WHEN fault IS NULL THEN id ELSE '' END AS id,\n"
         "  CASE WHEN fault IS NULL THEN entry END AS entry,\n"
-        f"  {text(quote(stream))} AS `stream`, NULLIF(fault, '{_IGNORED}') AS fault,\n"
+        f"  {text(quote(stream))} AS `stream`, fault,\n"
         "  CASE WHEN fault IS NULL THEN event_time ELSE arrival END AS event_time\n"
-        f"FROM (\n{judged}\n)"
+        f"FROM (\n{judged}\n)" + f" WHERE fault IS DISTINCT FROM '{_IGNORED}'" * (_IGNORED in faults)
     )

@@ -1,5 +1,6 @@
 """Expressions that give an id the normal form of `monitor.decode.ids`."""
 
+import re
 from string import ascii_lowercase, ascii_uppercase, digits
 
 from monitor.decode.ids import FORMULA, NO_IDS
@@ -7,7 +8,9 @@ from monitor.flink import sql
 from monitor.flink.sql import matches, quote, text, when, without
 
 _POSITION = r"(#[0-9]+)*\z"
-_SUSPECT = r"[.=+'{:A-F]|^(true|false|-?[0-9]+e-?[0-9]+)\z"  # any other id is in normal form
+_NO_ID = "|".join(map(re.escape, sorted(NO_IDS)))
+# Any other id is in normal form.
+_SUSPECT = rf"^([^.=+'{{:A-F]*+.|(true|false|-?[0-9]+e-?[0-9]+|\s*(?i:{_NO_ID})\s*)\z)"
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _JSON_FLOAT = r"^-?[0-9]+([.][0-9]+|([.][0-9]+)?[eE][+-]?[0-9]{1,3})\z"
 _TEXT_FLOAT = (
@@ -37,8 +40,8 @@ def normal_form(written: str, path: str) -> str:
     is_uuid = matches("id_bare", f"(?i)^(urn:uuid:|[{{])?{_UUID}[}}]?{_POSITION}")
     unquoted = sql.is_unquoted(path)
     return f"""\
-CASE WHEN {sql.is_marker(f"COALESCE(id_bare, {written})", NO_IDS)} THEN ''
-WHEN id_bare IS NULL THEN {written}
+CASE WHEN id_bare IS NULL THEN {written}
+WHEN {sql.is_marker(sql.trimmed("id_bare"), NO_IDS)} THEN ''
 WHEN id_hex IS NOT NULL THEN {dashed} || {position}
 WHEN {is_uuid} THEN LOWER({without("id_bare", "(?i)urn:uuid:|[{}]")})
 WHEN id_bare IN ('true', 'false') AND {unquoted} THEN ''

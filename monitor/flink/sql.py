@@ -16,6 +16,7 @@ UNKNOWN, STRUCTURE = -1, -2  # in place of a class
 _DECIMAL = r"[+-]?([0-9]+([.][0-9]*)?|[.][0-9]+)"
 _FLOAT = f"^{_DECIMAL}([eE][+-]?[0-9]+)?$"
 _NUMBER = f"^{_DECIMAL}([eE][+-]?[0-9][0-9]?)?$"  # a longer exponent would take ages to expand
+_MILLISECONDS = r"^[1-9][0-9]{12}\z"  # the usual time, which needs no decimal arithmetic
 _ISO = (
     "^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[Tt ]([0-9]{2}:[0-9]{2})(:[0-9]{2})?(?:[.,]([0-9]+))?)?"
     " ?(?:[Zz]|UTC|([+-][0-9]{2}):?([0-9]{2})?)?$"
@@ -71,7 +72,9 @@ def without(value: str, pattern: str) -> str:
 
 
 def is_marker(value: str, markers: Collection[str]) -> str:
-    return f"LOWER({trimmed(value)}) IN ({listed(sorted(markers))})"
+    """The value must be trimmed."""
+    is_short = f"CHAR_LENGTH({value}) <= {max(map(len, markers))}"
+    return f"({value} = '' OR {is_short} AND LOWER({value}) IN ({listed(sorted(markers))}))"
 
 
 def null_markers(meant: Iterable[str]) -> set[str]:
@@ -83,7 +86,7 @@ def field(path: str, missing: Collection[str] = NULL_MARKERS) -> str:
     """The text of the scalar at a path, or NULL. In `a | b`, a value of `missing` gives way."""
     *first, last = alternatives(path)
     if first:
-        filled = (when(f"NOT {is_marker(field(each), missing)}", field(each)) for each in first)
+        filled = (when(f"NOT {is_marker(trimmed(field(each)), missing)}", field(each)) for each in first)
         return f"COALESCE({', '.join(filled)}, {field(last)})"
     if path.startswith(HEADER):
         return f"DECODE(headers[{quote(path.removeprefix(HEADER).strip())}], 'UTF-8')"
@@ -175,7 +178,9 @@ def class_index(lowered: str, space: LabelSpace, unlisted: int) -> str:
 def number(value: str) -> str:
     """NULL for what is neither a number nor a percentage."""
     plain = f"REPLACE(REPLACE(REPLACE({value}, ',', '.'), ' %', '%'), '%', 'e-2')"
-    return when(matches(plain, _FLOAT), f"TRY_CAST({plain} AS DOUBLE)")  # Java alone would take NaN and 0.9f
+    # Java alone would also take NaN and 0.9f.
+    cases = (f"WHEN {matches(each, _FLOAT)} THEN TRY_CAST({each} AS DOUBLE)" for each in (value, plain))
+    return f"CASE {' '.join(cases)} END"
 
 
 def millis(value: str) -> str:
@@ -198,7 +203,8 @@ def millis(value: str) -> str:
     offset = f"TRY_CAST({hours} AS INT) * 60 + TRY_CAST(LEFT({hours}, 1) || {minutes} AS INT)"
     fraction = f"TRY_CAST(RPAD({part(4, '0')}, 3, '0') AS INT)"
     return (
-        f"CASE WHEN REGEXP({value}, '{_NUMBER}') THEN CASE {units} END\n"
+        f"CASE WHEN {matches(value, _MILLISECONDS)} THEN CAST({value} AS BIGINT)\n"
+        f"WHEN REGEXP({value}, '{_NUMBER}') THEN CASE {units} END\n"
         f"ELSE ({seconds} - ({offset}) * 60) * 1000 + {fraction} END"
     )
 

@@ -125,14 +125,15 @@ def settled(monitor, period):
     found = {
         part: report[part] for part in ("events", "series", "coverage", "curves", "ranking", "tradeoffs")
     }
-    # Only the single process lists a model whose predictions were all rejected.
-    models = {row["model"] for row in report["coverage"]}
-    found["series"] = [row for row in found["series"] if row["model"] in models]
     if period:
         past = json.loads(monitor.get("/api/v1/report?from={}&to={}".format(*period)))
         found |= {part: report[part] for part in ("confusion", "unanswered")}
         found |= {f"period's {part}": past[part] for part in ("series", "coverage", "curves", "estimates")}
         found["dated by label"] = "dated_by_label" in str(past["warnings"])
+    # Only the single process lists a model whose predictions were all rejected.
+    models = {row["model"] for row in report["coverage"]}
+    for part in found.keys() & {"series", "period's series"}:
+        found[part] = [row for row in found[part] if row["model"] in models]
     return found
 
 

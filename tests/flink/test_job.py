@@ -213,7 +213,7 @@ def test_nightly_ids_and_unlisted_classes_count_as_in_the_single_process(flink, 
             some = range(first, first + 20)
             broker.send(topics[0], events("prediction", ["cat", "dog", "label_0", "fox", None], some, 0))
             broker.send(topics[1], events("label", ["cat", "dog", "LABEL_0", "owl"] * 3 + [-100], some, 3000))
-            fleet.wait_for("events_total", [3 * some.stop], 120, stream="labels")
+            fleet.wait_for("events_total", [3 * some.stop], 120, stream="predictions")
         assert equal_outcomes(single, fleet) > 2.5 * nights
         assert sum(fleet.values("rejected_events_total")) == 0
         assert sum(fleet.values("confusion_outcomes", window="1h", actual="__other__")) > 20
