@@ -23,6 +23,7 @@ from monitor.units import MINUTE, NEVER, SECOND
 OPEN_TRANSACTION = "open_transaction"
 _SCHEMA_WAIT_SECONDS, _SHARED_SCHEMA_WAIT_SECONDS = 1.0, 0.02
 _IDLE_STEP = 10 * SECOND  # by which the watermark of a fleet's task moves while it has no events
+_WORTH_JOINING = 2000  # events, which such a task gathers from a backlog
 
 
 class Task:
@@ -49,6 +50,8 @@ class Task:
         self.budgets = {topic: Budget.of_topic(self.config, topic) for topic in self.config.topics}
         self._process, self._clock, self._piece_bytes, self._in_fleet = process, clock, piece_bytes, in_fleet
         self._was_caught_up = False
+        self._held: list[Events] = []  # decoded but not yet joined
+        self._held_until = engine.watermark  # and the watermark that they bring
         self.intake.keep_lost()
         self._transcoder = transcoder_for(self.config, process.schema_registry, self.intake)
         self._decoder = self._new_decoder()
@@ -102,6 +105,8 @@ class Task:
         self.revision += 1
 
     def checkpoint(self) -> None:
+        if self._held:
+            self._join_held(self._clock.now())
         self.engine.checkpoint(self.position)
         self._checkpointed_at = self._clock.now()
 
@@ -195,6 +200,7 @@ class Task:
                 self._watermark.reached(partition, time)
         now = self._clock.now()
         self._uncommitted = fetch.uncommitted
+        self.lag = {at: lag + len(piece.unread.get(at, ())) for at, lag in fetch.lag.items()}
         lagging = {partition for partition, lag in fetch.lag.items() if lag}
         if lagging and lagging <= fetch.uncommitted.keys() and not piece.unread:
             self._only_uncommitted_at = now
@@ -204,7 +210,6 @@ class Task:
         else:
             self._count_deltas(self._decoder, piece.records, fetch.reached, now, latest)
         self.position = fetch.position(piece.unread)
-        self.lag = {at: lag + len(piece.unread.get(at, ())) for at, lag in fetch.lag.items()}
 
     def _count_events(
         self,
@@ -216,22 +221,33 @@ class Task:
         latest: int,
     ) -> None:
         engine = self.engine
-        events: list[Events] = []
         self._note_rejections(batch, now)  # those of the transcoder
         for records in batch:
             decoded = decoder.decode_records(records, now=latest, shared=shared)
             engine.note_lost(self.intake.take_lost(records.timestamps, now))
             self._watermark.read(records, latest, decoded)
-            events += decoded
-        watermark = max(engine.watermark, min(now, self._watermark.least(partitions)))
-        caught_up = self._is_caught_up(watermark, now)
-        is_idle = not events and caught_up == self._was_caught_up
-        if not (self._in_fleet and is_idle and watermark // _IDLE_STEP == engine.watermark // _IDLE_STEP):
-            for stream, reason, count, id, cause in engine.process(events, watermark, caught_up=caught_up):
-                self.intake.reject(stream, reason, count, f"the id {id!r}", cause)
-            self.revision, self._was_caught_up = self.revision + 1, caught_up
+            self._held += decoded
+        self._held_until = max(engine.watermark, min(now, self._watermark.least(partitions)))
+        if not self._can_wait(now):
+            self._join_held(now, batch)
+
+    def _can_wait(self, now: int) -> bool:
+        """A step of the engine has a fixed cost, which a fleet cannot pay for every task at every fetch."""
+        caught_up = self._is_caught_up(self._held_until, now)
+        if not self._in_fleet or caught_up != self._was_caught_up:
+            return False
+        if not caught_up and any(self.lag.values()):
+            return sum(len(events.time) for events in self._held) < _WORTH_JOINING
+        return not self._held and self._held_until // _IDLE_STEP == self.engine.watermark // _IDLE_STEP
+
+    def _join_held(self, now: int, batch: Sequence[Records] = ()) -> None:
+        engine, events, self._held = self.engine, self._held, []
+        caught_up = self._is_caught_up(self._held_until, now)
+        for stream, reason, count, id, cause in engine.process(events, self._held_until, caught_up=caught_up):
+            self.intake.reject(stream, reason, count, f"the id {id!r}", cause)
         engine.note_unusable(self.intake.take_unusable())
         self._note_rejections(batch, now)
+        self.revision, self._was_caught_up = self.revision + 1, caught_up
 
     def _count_deltas(
         self,
