@@ -137,6 +137,7 @@ class Task:
 
     def _is_caught_up(self, watermark: int, now: int) -> bool:
         only_uncommitted = now - self._only_uncommitted_at <= CAUGHT_UP_WITHIN
+        only_uncommitted &= not self.config.join.deltas_topic  # a job that dies leaves its transaction open
         return is_caught_up(watermark, now, only_uncommitted=only_uncommitted)
 
     def _new_decoder(self) -> Decoder | DeltaDecoder:
