@@ -98,7 +98,8 @@ class KafkaSource:
             self._hand_over(reader.fetch(deadline))
             self._outage.succeeded()
             while reader.behind and monotonic() < deadline and not self._closing.is_set():
-                self._hand_over(reader.fetch(deadline))
+                # With the probe's deadline, the last fetch would be small, and cost each task as much as any.
+                self._hand_over(reader.fetch(monotonic() + self._limits.probe_every))
         except TopicsMissing as missing:
             self._admitted = True
             self._disconnected(missing.topics)
