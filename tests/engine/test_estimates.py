@@ -210,3 +210,12 @@ def test_mistakes_that_are_only_slow_are_no_biased_sample():
     assert row["maturity"] > 0.95
     assert "still to come" in row["reason"]
     assert "biased_labels" not in codes(report)
+
+
+def test_predictions_count_once_when_their_labels_come_in_later_batches(drive):
+    driver, made = drive(), [P(f"p{n}", START + n * 1000, n % 2) for n in range(3000)]
+    driver.feed(made, START + HOUR).report()
+    for part in range(3):
+        late = [L(each.id, START + HOUR, each.value) for each in made[part * 20 : part * 20 + 20]]
+        found = row_of(driver.feed(late, START + HOUR).report(), "estimates", window="24h")
+        assert (found["predictions"], found["labelled"]) == (3000, part * 20 + 20)

@@ -33,7 +33,7 @@ class Agreement(NamedTuple):
 
 
 class Strata(NamedTuple):
-    """A row for each stratum, time and truth. Of the counts from `right` to `implied`, one is not 0."""
+    """Rows by stratum, time and truth, which must be summed, since one may take back what another added."""
 
     block: Ints
     time: Ints
@@ -60,7 +60,7 @@ class Strata(NamedTuple):
                 Deltas(cells.time[first[split.time]], split.key, split.count),
                 block[first[split.time]],
             )
-        kept = keys.of_kind(cells.key, Kind.OUTCOME, Kind.UNLABELLED, Kind.IMPLIED) & (cells.count > 0)
+        kept = keys.of_kind(cells.key, Kind.OUTCOME, Kind.UNLABELLED, Kind.IMPLIED)
         cells = cells[kept]
         verdict, band = np.divmod(keys.score_bin(cells.key), BAND_COUNT)
         is_wrong, kind = keys.predicted(cells.key) != keys.truth(cells.key), keys.kind(cells.key)
