@@ -76,6 +76,23 @@ def test_state_of_format_2_opens_whole(tmp_path):
         assert cells(driver.row(segment={})) == (568, 153, 63, 567)
 
 
+def test_state_of_format_3_opens_whole(tmp_path):
+    """The minutes of format 1, with a judge that always agrees with the model, and sampled ids."""
+    state = shutil.copytree(FORMAT_1.with_name("state-format-3"), tmp_path / "state")
+    sources = [{"topic": "labels"}, {"topic": "judge", "role": "proxy"}]
+    with closing(Driver(state, **CONFIG, labels=sources, page={"show_ids": True})) as driver:
+        report = report_of(driver.engine.snapshot().with_period(START, START + HOUR))
+        assert cells(row_of(report, window="all", segment={})) == (567, 93, 63, 567)
+        assert cells(row_of(report, window="period", segment={"land": "de"})) == (540, 60, 60, 540)
+        assert row_of(report, "proxy", window="period")["agreed"] == 1080
+        assert len(report["mistakes"]) == 120
+        assert [(each["rule"], each["resolved_at"]) for each in report["alerts"]] == [
+            ("precision_drop", None)
+        ]
+        driver.feed([L("waiting", WATERMARK, 1)], WATERMARK + MINUTE)
+        assert driver.row(segment={})["tp"] == 568
+
+
 def opened(state):
     with closing(StateFolder(state)) as locked:
         return json.dumps(report_of(open_engine(Config.model_validate(CONFIG), locked).snapshot()))
