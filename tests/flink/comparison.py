@@ -119,6 +119,11 @@ def send(broker, topics, rng, count, *, as_released=False):
     )
 
 
+def rounded(estimates):
+    """Their last digits depend on the order in which counts are summed."""
+    return json.loads(json.dumps(estimates), parse_float=lambda text: round(float(text), 7))
+
+
 def settled(monitor, period):
     """Without a period, only what goes by the outcome's time."""
     report = monitor.report()
@@ -128,7 +133,8 @@ def settled(monitor, period):
     if period:
         past = json.loads(monitor.get("/api/v1/report?from={}&to={}".format(*period)))
         found |= {part: report[part] for part in ("confusion", "unanswered")}
-        found |= {f"period's {part}": past[part] for part in ("series", "coverage", "curves", "estimates")}
+        found |= {f"period's {part}": past[part] for part in ("series", "coverage", "curves")}
+        found["period's estimates"] = rounded(past["estimates"])
         found["dated by label"] = "dated_by_label" in str(past["warnings"])
     # Only the single process lists a model whose predictions were all rejected.
     models = {row["model"] for row in report["coverage"]}
@@ -142,7 +148,7 @@ def equal_estimates(single, fleet):
 
     def estimates():
         time.sleep(1)
-        return single.report()["estimates"], fleet.report()["estimates"]
+        return rounded(single.report()["estimates"]), rounded(fleet.report()["estimates"])
 
     with suppress(AssertionError):
         wait_until(lambda: operator.eq(*estimates()), 90)
