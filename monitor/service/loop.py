@@ -12,6 +12,7 @@ from monitor.outputs.status import FleetStatus, Status
 from monitor.service.feeds import Feeds, OpenSource
 from monitor.service.fleet import Fleet
 from monitor.service.memory import tidy
+from monitor.service.news import log_news
 from monitor.service.reloading import Reloader
 from monitor.service.task import Task
 from monitor.service.watermark import SteadyClock, is_caught_up
@@ -171,6 +172,7 @@ class Service:
         if is_due:
             status = task.status(health)
             assert status.pipeline is not None
+            log_news(own.status, status)
             pipeline = replace(
                 status.pipeline, reload_succeeded=reload.succeeded, reload_succeeded_at=reload.succeeded_at
             )
