@@ -1,6 +1,6 @@
 global:
-  scrape_interval: 5s  # short, because the simulated incident lasts two minutes
-  evaluation_interval: 5s
+  scrape_interval: 15s  # as in the PodMonitor and Grafana's data source
+  evaluation_interval: 5s  # short, because the simulated incident lasts two minutes
 rule_files: [rules.yaml]
 alerting:
   alertmanagers:

@@ -5,10 +5,16 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import yaml
+
 from config.generate import CONFIG
 
 DASHBOARDS = [json.loads(path.read_text()) for path in sorted(CONFIG.glob("grafana/dashboards/*.json"))]
-RATE_SECONDS = 20
+[_SOURCE] = yaml.safe_load((CONFIG / "grafana/provisioning/datasources/prometheus.yaml").read_text())[
+    "datasources"
+]
+SCRAPE_SECONDS = int(_SOURCE["jsonData"]["timeInterval"].removesuffix("s"))
+RATE_SECONDS = 4 * SCRAPE_SECONDS  # the least that Grafana makes $__rate_interval
 
 
 class Query(NamedTuple):
@@ -23,6 +29,12 @@ def queries(board: Any) -> Iterator[Query]:
     for panel in board["panels"]:
         for target in panel.get("targets", ()):
             yield Query(f"{panel['title']} {target['refId']}", target["expr"], target.get("legendFormat", ""))
+
+
+def overrides(panel: Any, target: str) -> dict[str, Any]:
+    """What a panel sets for one column's heading, or for one query's letter."""
+    own = (each for each in panel["fieldConfig"].get("overrides", ()) if each["matcher"]["options"] == target)
+    return {setting["id"]: setting["value"] for each in own for setting in each["properties"]}
 
 
 def variables(board: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing
 from urllib.parse import urlencode
 
 import pytest
+import yaml
 
 from config.generate import CONFIG
 from config.grafana.source.promql import gauge
@@ -20,10 +21,11 @@ from monitor.events import Partition
 from monitor.outputs.status import Pipeline, Reading, Status
 from monitor.outputs.web import WebServer
 from monitor.units import HOUR, MINUTE, SECOND
-from tests.deploy.grafana import DASHBOARDS, fill, queries, variables
+from tests.deploy.grafana import DASHBOARDS, SCRAPE_SECONDS, fill, overrides, queries, variables
 from tests.driver import START, Driver, confusion, pairs, row_of
 from tests.harness import Prometheus, wait_until
 from tests.oracle import L, P
+from tests.rules.promtool import check_query, life, series
 
 TASK, MODEL = "spam (eu)", r"spam+filter [b|c]\v1.2*"
 [QUALITY] = (board for board in DASHBOARDS if "model" in variables(board))
@@ -96,6 +98,18 @@ class Scraped(Prometheus):
 def window_for(query):
     """The last 5 minutes are immature, so they have no line for a mature estimate."""
     return "all" if query.legend.endswith(" estimated") else "5m"
+
+
+def always_drawn(board):
+    """Not every metric's rule fires here."""
+    return [query for query in queries(board) if not query.legend.endswith("alert firing")]
+
+
+def line_of(title, legend):
+    [query] = (
+        query for query in queries(QUALITY) if query.place[:-2] == title and query.legend.endswith(legend)
+    )
+    return query
 
 
 def query_at(place):
@@ -177,7 +191,7 @@ def scraped(tmp_path_factory, fraud):
 @each_dashboard
 @pytest.mark.system
 def test_every_query_returns_numbers_and_the_labels_that_its_legend_names(scraped, board):
-    for query in queries(board):
+    for query in always_drawn(board):
         answer = scraped.ask(board, query, window=window_for(query))
         assert answer and all(map(math.isfinite, answer.values())), query
         # The model that fires has no version, and only a `*` rule has a segment.
@@ -197,7 +211,7 @@ def test_every_variable_has_options_and_its_default_is_one(scraped, board):
 @pytest.mark.system
 def test_a_model_with_regex_characters_and_no_version_can_be_chosen(scraped):
     assert MODEL in scraped.options(QUALITY, "model")
-    for query in queries(QUALITY):
+    for query in always_drawn(QUALITY):
         answer = scraped.ask(QUALITY, query, model=MODEL, window=window_for(query))
         assert {dict(labels).get("model", MODEL) for labels in answer} == {MODEL}, query
 
@@ -325,7 +339,10 @@ def test_a_second_monitor_doubles_nothing(scraped, board):
         first, second = (ask(query, target) for target in scraped.targets)
         for labels, value in ask(query, "$__all").items():
             assert "instance" not in dict(labels), query
-            assert value == pytest.approx(first[labels]) == second[labels], query
+            if "rate(" in query.text:  # each monitor is scraped at its own moments
+                assert value == pytest.approx(max(first[labels], second[labels]), rel=0.1), query
+            else:
+                assert value == pytest.approx(first[labels]) == second[labels], query
 
 
 @each_dashboard
@@ -344,3 +361,106 @@ def test_every_panel_is_described_and_follows_the_variables(board):
         assert panel["datasource"]["uid"] == "${datasource}"
         for target in panel["targets"]:
             assert 'job=~"$job", instance=~"$instance"' in target["expr"], panel["title"]
+
+
+@each_dashboard
+def test_a_tables_labels_stay_text_and_each_figure_has_its_own_unit(board):
+    for panel in (panel for panel in board["panels"] if panel["type"] == "table"):
+        assert panel["fieldConfig"]["defaults"]["unit"] == "string", panel["title"]
+        for heading in panel["transformations"][1]["options"]["renameByName"].values():
+            assert overrides(panel, heading)["unit"] != "string", heading
+
+
+@each_dashboard
+@pytest.mark.system
+def test_every_column_is_in_view_at_1600_pixels(scraped, board):
+    beside_the_menu = 1250
+    for panel in (panel for panel in board["panels"] if panel["type"] == "table"):
+        tidy = panel["transformations"][1]["options"]
+        own = (query for query in queries(board) if query.place[:-2] == panel["title"])
+        labels = {name for query in own for row in scraped.ask(board, query) for name, _ in row}
+        columns = (labels - tidy["excludeByName"].keys()) | {*tidy["renameByName"].values()}
+        least = panel["fieldConfig"]["defaults"].get("custom", {}).get("minWidth", 150)
+        needed = sum(overrides(panel, column).get("custom.width", least) for column in columns)
+        assert needed <= beside_the_menu * panel["gridPos"]["w"] / 24, panel["title"]
+
+
+@each_dashboard
+def test_a_legend_names_at_most_four_kinds_of_line(board):
+    for panel in (panel for panel in board["panels"] if panel["type"] == "timeseries"):
+        hidden = [overrides(panel, target["refId"]).get("custom.hideFrom", {}) for target in panel["targets"]]
+        assert sum(not each.get("legend") for each in hidden) <= 4, panel["title"]
+
+
+@each_dashboard
+def test_panels_use_plain_words(board):
+    texts = [panel["title"] + " " + panel.get("description", "") for panel in board["panels"]]
+    for text in (*texts, *(query.legend for query in queries(board))):
+        assert not re.search(r"(?i)baseline|floor|ceiling|outcomes", text), text
+
+
+@pytest.mark.parametrize("figure", ["Precision", "Recall", "F1"])
+@pytest.mark.system
+def test_the_first_line_of_panels_gives_the_reports_figures(scraped, figure):
+    title = f"{figure} over $window"
+    assert title in [panel["title"] for panel in QUALITY["panels"][1:4] if panel["type"] == "stat"]
+    shown = {
+        dict(labels)["model"]: value for labels, value in scraped.ask(QUALITY, query_at(f"{title} A")).items()
+    }
+    rows = {model: row_of(scraped.report, model=model, window="5m", segment={}) for model in (MODEL, "rival")}
+    assert shown == {model: row[figure.lower()] for model, row in rows.items()}
+
+
+@pytest.mark.system
+def test_only_a_figure_whose_alert_fires_is_red(scraped):
+    [counted] = scraped.ask(QUALITY, query_at("Precision A"), model=MODEL).items()
+    assert scraped.ask(QUALITY, line_of("Precision", "alert firing")) == dict([counted])
+    assert scraped.ask(QUALITY, line_of("Recall", "alert firing")) == {}
+    for panel in (panel for panel in QUALITY["panels"] if panel["type"] == "timeseries"):
+        for target in panel["targets"]:
+            red = overrides(panel, target["refId"]).get("color", {}).get("fixedColor") == "red"
+            assert red == target["legendFormat"].endswith("alert firing")
+
+
+@pytest.mark.parametrize(
+    ("legend", "limit", "edge", "values", "expected"),
+    [
+        ("}} alert limit", "floor", "lower", "0.125 0.375 stale 0.125", [0.125, 0.25, 0.25, 0.25]),
+        ("upper alert limit", "ceiling", "upper", "0.375 0.125 stale 0.375", [0.375, 0.25, 0.25, 0.25]),
+    ],
+)
+@pytest.mark.system
+def test_no_usual_figure_is_past_the_alert_limit(tmp_path, legend, limit, edge, values, expected):
+    """By minute: a wide usual range, a narrow one, none, and a wide one while the rule fires."""
+    rule = {"rule": "flags", "metric": "flag_rate", "model": "m"}
+    inputs = [
+        series(f"alert_{limit}_ratio", "0.25x3", **rule),
+        series(f"alert_expected_{edge}_ratio", values, **rule),
+        series("alert_firing", "0 0 0 1", severity="warning", **rule),
+    ]
+    text = fill(QUALITY, line_of("Flag rate", legend).text, {"task": "mail"})
+    check_query(tmp_path, f"sum({text})", inputs, dict(enumerate(expected)))
+
+
+def test_the_data_source_expects_the_podmonitors_scrape_interval():
+    [endpoint] = yaml.safe_load((CONFIG / "kubernetes/podmonitor.yaml").read_text())["spec"][
+        "podMetricsEndpoints"
+    ]
+    assert endpoint["interval"] == f"{SCRAPE_SECONDS}s"
+
+
+@pytest.mark.system
+def test_a_young_monitors_first_scrape_draws_no_spike(tmp_path):
+    """It has read one event a second for ten minutes."""
+    inputs = [
+        series("process_start_time_seconds", life(0, 10, 20), task=""),
+        series("build_info", life(1, 10, 20)),
+        series("events_total", life("600+60", 10, 20), stream="labels"),
+    ]
+    [(board, query)] = [(b, q) for b in DASHBOARDS for q in queries(b) if q.place == "Events read A"]
+    text = fill(
+        board,
+        query.text.replace("$__rate_interval_ms", "240000").replace("$__rate_interval", "4m"),
+        {"task": "mail"},
+    )
+    check_query(tmp_path, f"max(max_over_time(({text})[20m:1m]))", inputs, {20: 1})

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from config.grafana.source.promql import per_second
 from monitor.outputs.prometheus.catalogue import PREFIX
 from monitor.outputs.prometheus.rules.syntax import growth
 from tests.deploy.grafana import DASHBOARDS, fill, queries
@@ -14,19 +15,21 @@ SHIPPED = {
     **{name: "\n".join([rule["expr"], *rule["annotations"].values()]) for name, rule in ALERTS.items()},
     **{f"{board['uid']}: {query.place}": query.text for board in DASHBOARDS for query in queries(board)},
 }
-SECONDS = {"15m": 900, "1h": 3600, "$__rate_interval": "($__rate_interval_ms / 1000)"}
+SECONDS = {"15m": 900, "1h": 3600}
 
 
 def squeezed(text):
     return "".join(text.split())
 
 
-def test_every_shipped_query_reads_counters_through_growth():
+def test_every_shipped_query_reads_counters_through_growth_or_per_second():
     uses = 0
     for place, text in SHIPPED.items():
         rest = squeezed(text)
         for counter, window in set(re.findall(r"increase\((\w+(?:{.*?})?)\[([^\]]+)\]\)", rest)):
             rest, uses = rest.replace(squeezed(growth(counter, window, SECONDS[window])), " "), uses + 1
+        for counter in set(re.findall(r"rate\((\w+{.*?})\[", rest)):
+            rest, uses = rest.replace(squeezed(per_second(counter)), " "), uses + 1
         assert not re.search(r"(increase|rate|resets|changes|deriv)\(|delta\(\w+_total", rest), place
     assert uses > 10
 
@@ -58,6 +61,6 @@ def test_growth(monitor, values, expected, tmp_path):
 @pytest.mark.system
 def test_the_dashboard_shows_a_new_models_first_outcomes(tmp_path):
     [(board, query)] = [(b, q) for b in DASHBOARDS for q in queries(b) if f"{PREFIX}outcomes_total" in q.text]
-    outcomes = series("outcomes_total", life(40, 20, 60), model="new", outcome="tp")
+    outcomes = series("outcomes_total", life(120, 20, 60), model="new", outcome="tp")
     text = f"sum({fill(board, query.text, {'task': 'mail'})})"
     check_query(tmp_path, text, [*process("-9000x60"), outcomes], {20: 2})

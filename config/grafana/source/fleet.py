@@ -52,7 +52,6 @@ def now() -> Row:
     tasks = listing(
         "Tasks, worst first",
         "Precision and recall are those of the model and class that fire, or else of the best model.",
-        "none",
         {
             "State": (STATE, "none"),
             "Precision": (each_task("task_precision_ratio"), "percentunit"),

@@ -1,5 +1,6 @@
 """The kinds of panel. Each has a title, a description and a unit."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 from grafana_foundation_sdk.builders import common as options
@@ -9,17 +10,20 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
+NARROWEST_COLUMN = 90  # in pixels
 
 Panel = timeseries.Panel | stat.Panel | table.Panel
 P = TypeVar("P", timeseries.Panel, stat.Panel, table.Panel)
 
 
 class Line(NamedTuple):
-    """A `colour` also makes it a dashed guide."""
+    """A `colour` also makes it a dashed guide, unless it is `bold`. The tooltip names every line."""
 
     query: str
     legend: str
     colour: str | None = None
+    bold: bool = False
+    in_legend: bool = True
 
 
 def _described(panel: P, title: str, description: str, unit: str) -> P:
@@ -28,6 +32,16 @@ def _described(panel: P, title: str, description: str, unit: str) -> P:
 
 def _set(key: str, value: object) -> model.DynamicConfigValue:
     return model.DynamicConfigValue(id_val=key, value=value)
+
+
+def _style(line: Line) -> Iterator[model.DynamicConfigValue]:
+    if line.colour:
+        yield _set("color", {"mode": "fixed", "fixedColor": line.colour})
+        yield _set("custom.lineWidth", 4 if line.bold else 1)
+    if line.colour and not line.bold:
+        yield _set("custom.lineStyle", {"fill": "dash", "dash": [6, 6]})
+    if not line.in_legend:
+        yield _set("custom.hideFrom", {"legend": True, "tooltip": False, "viz": False})
 
 
 def graph(title: str, description: str, unit: str, *lines: Line) -> timeseries.Panel:
@@ -44,13 +58,8 @@ def graph(title: str, description: str, unit: str, *lines: Line) -> timeseries.P
     for number, line in enumerate(lines):
         ref = chr(ord("A") + number)
         panel.with_target(prometheus.Dataquery().ref_id(ref).expr(line.query).legend_format(line.legend))
-        if line.colour:
-            guide = [
-                _set("color", {"mode": "fixed", "fixedColor": line.colour}),
-                _set("custom.lineStyle", {"fill": "dash", "dash": [6, 6]}),
-                _set("custom.lineWidth", 1),
-            ]
-            panel.override_by_query(ref, guide)
+        if style := list(_style(line)):
+            panel.override_by_query(ref, style)
     return panel
 
 
@@ -97,20 +106,19 @@ def status(
 def listing(
     title: str,
     description: str,
-    unit: str,
     columns: dict[str, tuple[str, str]],
     hidden: tuple[str, ...] = ("Time", "task", "window"),
 ) -> table.Panel:
     """`columns` maps a heading to a query and its unit. Results with the same labels share a row."""
-    panel = _described(table.Panel(), title, description, unit).height(7)
+    # Under any other default unit, Grafana reads labels as numbers: version 1.10 would show as 1.1.
+    panel = _described(table.Panel(), title, description, "string").height(7).min_width(NARROWEST_COLUMN)
     headings = {}
-    for number, (heading, (query, own_unit)) in enumerate(columns.items()):
+    for number, (heading, (query, unit)) in enumerate(columns.items()):
         ref = chr(ord("A") + number)
         headings["Value" if len(columns) == 1 else f"Value #{ref}"] = heading
         target = prometheus.Dataquery().ref_id(ref).expr(query).instant()
         panel.with_target(target.format(PromQueryFormat.TABLE))
-        if own_unit != unit:
-            panel.override_by_name(heading, [_set("unit", own_unit)])
+        panel.override_by_name(heading, [_set("unit", unit)])
     tidy = {"excludeByName": dict.fromkeys(hidden, True), "renameByName": headings}
     return panel.transformations(
         [

@@ -2,7 +2,6 @@
 
 from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
 from monitor.outputs.prometheus.rows import SEGMENT_LABELS
-from monitor.outputs.prometheus.rules.syntax import growth
 
 # Grafana escapes regex characters only in multi-select variables, so those take =~ and the others take =.
 TARGET = 'job=~"$job", instance=~"$instance"'
@@ -39,8 +38,13 @@ def gauge(name: str, **equal: str) -> str:
 
 
 def per_second(counter: str) -> str:
-    seconds = "($__rate_interval_ms / 1000)"
-    return f"{growth(counter, '$__rate_interval', seconds)} / {seconds}"
+    """A series that is new on a monitor that was already scraped counts from 0, which `rate` cannot see.
+
+    What a monitor had counted by its first scrape took an unknown time, so it is not drawn.
+    """
+    earlier = "offset $__rate_interval"
+    new = f"({counter} unless {counter} {earlier}) and on (job, instance) {PREFIX}build_info {earlier}"
+    return f"(({new}) / ($__rate_interval_ms / 1000) or rate({counter}[$__rate_interval]))"
 
 
 def rate(name: str, **equal: str) -> str:

@@ -1,6 +1,7 @@
 """The model quality dashboard."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from config.grafana.source.frame import Annotation, Row, any_of, one_of, render
 from config.grafana.source.panels import Line, Panel, graph, listing, number, shaded, status, widened
@@ -16,33 +17,41 @@ MEANINGS = {
 SERIES = "{{version}} class {{class}}"
 MODEL = "{{model}} {{version}}"
 KINDS = (
-    "Counted: from the outcomes that became known in the window. "
+    "Counted: from the predictions whose labels came in the window. "
     "Estimated: for all the predictions made in it, labelled or not."
 )
-WHY_ESTIMATE = "The labels so far are no fair sample of these predictions, so go by the estimate."
+WHY_ESTIMATE = "The labels are no fair sample, so go by the estimate."
 
 ALERT = ("rule", "metric", "model", "version", "class", "segment")
 GUIDES = (
-    "Red: a rule's limits. Blue: its baseline. Purple: the usual range at this hour, "
-    "shaded while one version, class and rule is shown."
+    "The line turns red while its alert fires. That takes a figure clearly past the alert limit, "
+    "so a short dip or one with few labels stays quiet. Blue: the usual level. "
+    "Purple: the usual range at this hour, while one version, class and rule is shown."
 )
+HEADLINES = 4  # as many numbers as stay legible in one panel
+EACH_LINE = "model, version, class"
 
 
-def guides(metric: str, *limits: str) -> list[Line]:
+def of_rules(name: str, metric: str) -> str:
     """Those of `*` rules are left out, since the graphs show whole models."""
-    kinds = [
-        *((limit, limit, "red") for limit in limits),
-        ("baseline", "baseline", "blue"),
-        ("expected_lower", "usual low", "purple"),
-        ("expected_upper", "usual high", "purple"),
-    ]
+    return gauge(f"alert_{name}", metric=metric, segment="")
+
+
+def alert_limit(metric: str, side: Literal["lower", "upper"]) -> str:
+    """A usual figure raises no alert, so the limit lies outside the usual range until its rule fires."""
+    name, past, nearest = ("floor", "<", "max") if side == "lower" else ("ceiling", ">", "min")
+    limit, usual = of_rules(f"{name}_ratio", metric), of_rules(f"expected_{side}_ratio", metric)
+    crossed = f"{limit} and ignoring (severity) {of_rules('firing', metric)} == 1"
+    return f"{nearest} by ({EACH_LINE}) ({crossed} or {usual} {past} {limit} or {limit})"
+
+
+def guides(metric: str, figure: str) -> list[Line]:
+    firing = f"({figure}) and on ({EACH_LINE}) {of_rules('firing', metric)} == 1"
+    usual = of_rules("baseline_ratio", metric)
     return [
-        Line(
-            gauge(f"alert_{name}_ratio", metric=metric, segment=""),
-            f"{SERIES} {title} of {{{{rule}}}}",
-            colour,
-        )
-        for name, title, colour in kinds
+        Line(usual, SERIES + " usual level of {{rule}}", "blue", in_legend=False),
+        Line(alert_limit(metric, "lower"), f"{SERIES} alert limit", "text"),
+        Line(firing, f"{SERIES} alert firing", "red", bold=True),
     ]
 
 
@@ -50,7 +59,7 @@ def with_band(metric: str, panel: Panel) -> Panel:
     """One band around several versions or classes would be the usual range of none of them."""
 
     def edge(side: str) -> Line:
-        usual = gauge(f"alert_expected_{side}_ratio", metric=metric, segment="")
+        usual = of_rules(f"expected_{side}_ratio", metric)
         serving = f"{usual} and on (model, version) {gauge('window_predictions')}"
         return Line(f"max by (model) ({serving}) and count by (model) ({serving}) == 1", f"band {side}")
 
@@ -64,7 +73,7 @@ def estimate_lines(name: str) -> list[Line]:
     immature = f"{gauge('label_maturity_ratio')} < {MATURE}"
     return [
         Line(f"{own} unless {immature}", f"{SERIES} estimated"),
-        Line(f"{own} and {immature}", f"{SERIES} estimated, immature", "orange"),
+        Line(f"{own} and {immature}", f"{SERIES} estimated, labels still due", "orange", in_legend=False),
     ]
 
 
@@ -76,9 +85,9 @@ def figure(name: str) -> Panel:
         "percentunit",
         Line(gauge(f"{name}_ratio"), f"{SERIES} counted"),
         *estimate_lines(name),
-        Line(gauge(f"{name}_lower_ratio"), f"{SERIES} lower", "gray"),
-        Line(gauge(f"{name}_upper_ratio"), f"{SERIES} upper", "gray"),
-        *guides(name, "floor"),
+        Line(gauge(f"{name}_lower_ratio"), f"{SERIES} at least", "gray", in_legend=False),
+        Line(gauge(f"{name}_upper_ratio"), f"{SERIES} at most", "gray", in_legend=False),
+        *guides(name, gauge(f"{name}_ratio")),
     )
     return with_band(name, panel)
 
@@ -94,12 +103,14 @@ def flag_rate() -> Panel:
     by_class = f'label_replace({predictions}, "class", "$1", "predicted", "(?s)(.*)")'
     # A count of zero has no series, so `window_outcomes` lends its list of flagged classes.
     flags = f"({by_class} and {same} {cell('tp')} or {same} 0 * {cell('tp')})"
+    share = f"{flags} / on (model, version) group_left () {predictions_made()}"
     panel = graph(
         "Flag rate",
         f"The share of the window's predictions that are of this class. It needs no labels. {GUIDES}",
         "percentunit",
-        Line(f"{flags} / on (model, version) group_left () {predictions_made()}", SERIES),
-        *guides("flag_rate", "floor", "ceiling"),
+        Line(share, SERIES),
+        *guides("flag_rate", share),
+        Line(alert_limit("flag_rate", "upper"), f"{SERIES} upper alert limit", "text", in_legend=False),
     )
     return with_band("flag_rate", panel)
 
@@ -121,7 +132,6 @@ def leading_estimates() -> Panel:
     panel = listing(
         "Where the estimate leads",
         f"Empty unless a counted figure lies outside the 95% bounds of its estimate. {KINDS}",
-        "percentunit",
         {
             "Estimated": column(lambda name: gauge(f"estimated_{name}_ratio")),
             "At least": column(lambda name: gauge(f"estimated_{name}_lower_ratio")),
@@ -130,7 +140,18 @@ def leading_estimates() -> Panel:
             "Maturity": column(lambda _: gauge("label_maturity_ratio")),
         },
     )
-    return widened(panel, "why", 560)
+    return widened(panel, "why", 400)
+
+
+def headline(name: str) -> Panel:
+    return number(
+        f"{FIGURES[name]} over $window",
+        f"{MEANINGS[name]} Counted from the labels that have come. "
+        f"Of many models, versions and classes, the {HEADLINES} lowest are shown.",
+        "percentunit",
+        f"sort(bottomk({HEADLINES}, {gauge(f'{name}_ratio')}))",
+        MODEL + " class {{class}}",
+    ).decimals(1)
 
 
 def now() -> Row:
@@ -148,8 +169,8 @@ def now() -> Row:
         good=0,
     )
     learning = number(
-        "Baselines learning",
-        "Baselines that know under two days of their stream. Until then, only a large change fires.",
+        "Rules learning",
+        "Rules with under two days to learn the usual level from. Until then, only a large change fires.",
         "none",
         total("task", gauge("alert_learning")),
     )
@@ -164,20 +185,19 @@ def now() -> Row:
     evidence = listing(
         "Firing rules",
         "The figure over the look-back that raised each alert, and when that began. Empty when none fires.",
-        "percentunit",
         {
-            "Figure": (observed, "percentunit"),
-            "Limit crossed": (crossed, "percentunit"),
+            "When it fired": (observed, "percentunit"),
+            "Alert limit": (crossed, "percentunit"),
             "Since": (f"1000 * {gauge('alert_onset_timestamp_seconds')}", "dateTimeFromNow"),
         },
     )
-    return Row("Now", [[firing, held, learning, age], [evidence.height(5)], [leading_estimates().height(5)]])
+    return Row("Now", [[*map(headline, MEANINGS)], [firing, held, learning, age], [evidence.height(5)]])
 
 
 def each_model() -> Row:
     counts = graph(
         "Confusion counts",
-        "Outcomes in the window: true and false positives and negatives.",
+        "Labelled predictions in the window: true and false positives and negatives.",
         "short",
         Line(gauge("window_outcomes"), SERIES + " {{outcome}}"),
     )
@@ -196,7 +216,6 @@ def side_by_side() -> Row:
     table = listing(
         "Models and versions",
         "Counted figures and confusion counts in the window. An empty cell is undefined.",
-        "percentunit",
         {title: (gauge(f"{name}_ratio"), "percentunit") for name, title in FIGURES.items()}
         | {outcome.upper(): (cell(outcome), "locale") for outcome in ("tp", "fp", "fn", "tn")},
     )
@@ -209,7 +228,7 @@ def side_by_side() -> Row:
         )
         for name, meaning in MEANINGS.items()
     ]
-    return Row("Versions side by side", [[table], compared])
+    return Row("Versions side by side", [[table], [leading_estimates().height(5)], compared])
 
 
 def labels() -> Row:
@@ -228,8 +247,8 @@ def labels() -> Row:
         Line(f"{predictions} / on (model, version) group_left () {predictions_made()}", by_class),
     )
     outcomes = graph(
-        "Outcomes",
-        "Predictions scored each second, corrections included. Rules need these as evidence.",
+        "Labelled predictions",
+        "Predictions that get a label each second, corrections included. Rules need these as evidence.",
         "cps",
         Line(f"max by (model, version) ({total('model, version, class', rate('outcomes_total'))})", MODEL),
     )
@@ -239,8 +258,8 @@ def labels() -> Row:
 def trade_off() -> Row:
     ranking = listing(
         "Ranking",
-        "Place by F1. Where Separated is No, the data cannot tell the model from the next.",
-        "percentunit",
+        "Place by F1 at the threshold that each model served. "
+        "Where Separated is No, the data cannot tell the model from the next.",
         {
             "Rank": (gauge("rank"), "none"),
             "Separated": (gauge("rank_separated"), "bool_yes_no"),
@@ -250,7 +269,6 @@ def trade_off() -> Row:
     advice = listing(
         "Threshold advice",
         "The threshold that best meets each goal in the window, and the figures that it would have given.",
-        "percentunit",
         {"Threshold": (gauge("advice_threshold_ratio"), "none")}
         | {FIGURES[name]: (gauge(f"advice_{name}_ratio"), "percentunit") for name in MEANINGS},
     )
@@ -268,14 +286,13 @@ def trade_off() -> Row:
         Line(gauge("calibration_error_ratio"), f"{MODEL} calibration error"),
         Line(gauge("brier_score_ratio"), f"{MODEL} Brier score"),
     )
-    return Row("The trade-off", [[ranking, advice], [areas, calibration]])
+    return Row("The trade-off", [[ranking], [advice], [areas, calibration]])
 
 
 def segments() -> Row:
     table = listing(
         "Segments",
         "Sort by an upper bound to find those that are surely worst. Empty without `segments`.",
-        "percentunit",
         {
             f"{FIGURES[name]}{title}": (gauge(f"segment_{name}{side}_ratio"), "percentunit")
             for name in MEANINGS
@@ -306,7 +323,7 @@ def breakdowns() -> Row:
         for name, query in queries.items()
     ]
     traffic = graph(
-        "Outcomes by segment",
+        "Labelled predictions by segment",
         f"If each segment holds its figure while the whole falls, look here for traffic that moved. {summed}",
         "short",
         Line(" + ".join(counts), legend),
@@ -323,9 +340,8 @@ def classes() -> Row:
     )
     confusion = listing(
         "Confusion between classes",
-        "Outcomes by predicted and actual class. Empty for a binary task.",
-        "locale",
-        {"Outcomes": (gauge("confusion_outcomes"), "locale")},
+        "Labelled predictions by predicted and actual class. Empty for a binary task.",
+        {"Predictions": (gauge("confusion_outcomes"), "locale")},
     )
     return Row("Multiclass", [[averages, confusion.height(9)]])
 
@@ -362,7 +378,7 @@ def dashboard() -> str:
     return render(
         "classifier-quality",
         "Classifier / Model quality",
-        "Rolling precision, recall, F1 and flag rate, against the limits of their rules.",
+        "Rolling precision, recall, F1 and flag rate, against their alert limits.",
         [
             one_of("window", outcomes, default="5m"),
             any_of("model", outcomes),

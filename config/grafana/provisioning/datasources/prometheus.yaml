@@ -7,4 +7,4 @@ datasources:
     url: http://prometheus:9090
     isDefault: true
     jsonData:
-      timeInterval: 5s  # the scrape interval, which $__rate_interval is derived from
+      timeInterval: 15s  # no less than the scrape interval, or graphs of rates are blank
