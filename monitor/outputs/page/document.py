@@ -30,7 +30,7 @@ MAX_ALERTS = 50
 MAX_INCIDENTS = 40  # in a file
 _STYLES = ("vendor/uPlot.min.css", "assets/base.css", "assets/parts.css", "assets/media.css")
 _SCRIPTS = (  # they share one scope, in this order
-    "dom statistics formats choice periods charts alerts controls "
+    "dom statistics formats typed choice periods charts touch alerts controls "
     "headline incident tables threshold calibration csv mistakes main"
 )
 
@@ -96,6 +96,8 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         build=_digest(_script()),
         task=report.task,
         live=live,
+        connected=status.pipeline is None or status.pipeline.connected,
+        caught_up=status.pipeline is None or status.pipeline.caught_up,
         as_of=report.as_of,
         sources=status.sources,
         covers=report.covers,
@@ -160,7 +162,11 @@ def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
     slots = slots_with_maturity(snapshot, slots_of(snapshot, name)[0], span.stop)
     ranking = [rank for rank in report.ranking if rank.window == name]
     period = span if name == PERIOD else Period(max(span.start, NEVER), FOREVER)
-    partial_until = since if since > period.start else None
+    partial_until = None
+    if since > period.start:
+        # A first run looks back weeks, to before its topics may have existed.
+        first_count = snapshot.history.earliest if snapshot.history else NEVER
+        partial_until = max(since, min(first_count, snapshot.watermark))
     return WindowPage(name, period, slots, partial_until, ranking[: selection.MAX_RANKS], len(ranking))
 
 

@@ -198,6 +198,8 @@ class Page(Struct):
     build: str
     task: str
     live: bool
+    connected: bool
+    caught_up: bool
     as_of: str | None
     sources: tuple[str, ...]
     covers: PeriodBounds | None

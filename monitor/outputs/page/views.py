@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from monitor.engine.arrays import NO_INTS
 from monitor.engine.counts.tally import Deltas
@@ -227,10 +226,9 @@ def _place(row: Any) -> tuple[str, str, str, str]:
 
 
 def _worst(rows: Sequence[SeriesFigures]) -> list[SeriesFigures]:
-    """One with only true negatives has no F1, and comes last. Only F1's bounds are shown, so the rest go."""
+    """One with only true negatives has no F1, and comes last."""
 
     def badness(row: SeriesFigures) -> tuple[bool, float]:
         return row.tp + row.fp + row.fn < ENOUGH_TRIALS, row.bounds["f1"][1] if "f1" in row.bounds else 2
 
-    worst = sorted(rows, key=badness)[:MAX_SEGMENTS]
-    return [replace(row, bounds={"f1": row.bounds["f1"]} if "f1" in row.bounds else {}) for row in worst]
+    return sorted(rows, key=badness)[:MAX_SEGMENTS]

@@ -39,6 +39,7 @@ from monitor.units import (
 
 MAX_POINTS = 250_000
 _USUAL_STEPS = 300
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _LOST_PLUS = re.compile(r"(T[\d:.]+) (\d\d:?\d\d)$")  # in a URL, the + of an offset reads as a space
 
 
@@ -69,6 +70,8 @@ def parse_bounds(start: str | None, stop: str | None, prefix: str = "") -> Bound
         name = "from"
         bounds = bounds if start is None else bounds._replace(start=_bound(start))
         name = "to"
+        if stop and stop == start and _DATE.fullmatch(stop):  # that whole day
+            return bounds._replace(stop=Bound(bounds.start.time + DAY))
         return bounds if stop is None else bounds._replace(stop=_bound(stop))
     except ValueError as error:
         raise InputError(

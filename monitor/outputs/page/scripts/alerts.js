@@ -12,8 +12,8 @@ function drawStatus(page, silentSince) {
   document.title = `${words} · ${page.task}`;
   fill("task", page.task);
   fill("verdict", h(`span.pill.${tone}`, words));
-  const source = !page.live ? "Replay" : silentSince ? "Stale" : "Live";
-  fill("as-of", silentSince ? h("strong.warn", source) : source, page.as_of && ` · as of ${moment(page.as_of)} UTC`);
+  const source = !page.live ? "Replay" : silentSince || !page.connected ? "Stale" : page.caught_up ? "Live" : "Behind";
+  fill("as-of", page.live && source !== "Live" ? h("strong.warn", source) : source, page.as_of && ` · as of ${moment(page.as_of)} UTC`);
   fill("notices", notices.map(([title, text]) => h("p.notice", h("strong", `${title}. `), withCode(text))));
   fill("sources", page.sources.join(", "), page.sources.length > 0 && page.covers?.from && " · ",
     !page.live && page.covers?.from && `${between([page.covers.from, page.covers.to])} UTC`);

@@ -56,14 +56,29 @@ function resolve(page) {
   const ownPage = { ...page, ...page.pairs[model.classes[index]] };
   const ofClass = view.classes[index];
   const target = chosenTarget(ownPage, ofClass.curve);
-  return {
-    page: ownPage, incident, model, span, view, ofClass, target,
+  const shown = {
+    page: ownPage, incident, span, view, ofClass, target,
+    model: { ...model, rules: model.rules.map((rule) => ({ ...rule, firing: rule.firing && !beganAfter(page, rule, span) })) },
     problem: picked.problem,
     className: model.classes[index],
     outcomes: totalOf(ofClass.row),
     edge: target?.edge ?? nearestEdge(ownPage, choice.threshold),
     tried: "threshold" in choice || target?.edge !== undefined,
   };
+  return { ...shown, inSegment: inChosenSegment(shown) };
+}
+
+// Whether the rule's alert has nothing to do with a period, which was over before the fall.
+function beganAfter(page, rule, span) {
+  const alerts = page.firing.filter(isModel(rule)).filter((alert) => alert.rule === rule.rule && alert.class === rule.class);
+  return span.name === PERIOD && alerts.length > 0 && alerts.every((alert) => Date.parse(alert.began_at) >= span.period[1]);
+}
+
+// The view of the chosen segment, if the page has its counts. The whole model's rules and charts do not apply to it.
+function inChosenSegment(shown) {
+  const { segments, breakdowns } = shown.ofClass;
+  const row = [...segments, ...breakdowns].find(({ segment }) => isChosenSegment(segment));
+  return row && { ...shown, model: { ...shown.model, rules: [] }, ofClass: { row, points: [] }, outcomes: totalOf(row) };
 }
 
 function nearestEdge(page, threshold) {

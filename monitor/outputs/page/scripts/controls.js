@@ -2,7 +2,9 @@
 
 function drawControls(shown) {
   const { page, incident, model, span, className } = shown;
-  const key = (of) => JSON.stringify({ incident: null, model: of.model, version: of.version });
+  // Another model has no such incident, so it is shown over the same time.
+  const sameTime = incident && { from: minute(span.period[0]), to: incident.alert.resolved_at ? minute(span.period[1]) : null };
+  const key = (of) => JSON.stringify({ incident: null, ...sameTime, model: of.model, version: of.version });
   const listed = page.listed.map(([name, version]) => ({ model: name, version }));
   const models = listed.some(isModel(model)) ? listed : [model, ...listed];
   fill("model", models.map((each) => h("option", { value: key(each) }, modelName(each))));
@@ -18,10 +20,25 @@ function drawControls(shown) {
   setField("from", incident ? minute(span.period[0]) : choice.from ?? "");
   setField("to", incident ? minute(span.period[1]) : choice.to ?? "");
   drawScope(shown);
+  drawChosenSegment(shown);
+}
+
+function drawChosenSegment({ page, incident, inSegment }) {
+  const name = segmentName(choice.segment);
+  const parts = present([inSegment && !incident && "precision, recall and F1", inSegment && page.paired && "the matrix", "the mistakes"]);
+  fill("segment", name && [
+    h("strong", `Only ${name}`), inSegment && ` (${counted(inSegment.outcomes, "outcome")})`,
+    `: ${parts.join("; ")}. The rest covers every segment. `, chooser({ segment: {} }, "Clear the segment"),
+  ]);
+}
+
+function periodText([start, stop]) {
+  if (!Number.isFinite(start)) return `before ${minute(stop)}`;
+  return Number.isFinite(stop) ? `from ${between([start, stop])}` : `from ${minute(start)} on`;
 }
 
 function drawScope({ page, incident, model, span, view, ofClass, outcomes, problem }) {
-  const stretch = span.name === PERIOD ? `from ${between(span.period)}` : span.name === "all" ? "yet" : `in the last ${span.name}`;
+  const stretch = span.name === PERIOD ? periodText(span.period) : span.name === "all" ? "yet" : `in the last ${span.name}`;
   fill("scope", counted(outcomes, "outcome"), page.weighted && ` of weight ${weight(totalOf(weightsOf(ofClass.row)))}`, span.name === PERIOD && ` ${stretch}`,
     view.predictions > 0 && ` · ${percent(view.labelled / view.predictions)} of ${counted(view.predictions, "prediction")} labelled`,
     span.complete_since !== null && ` · complete since ${when(span.complete_since, page)}`);

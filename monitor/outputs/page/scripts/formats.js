@@ -31,10 +31,9 @@ function ratioBeside(value, limits) {
   return value.toFixed([3, 4, 5, 6, 7].find((digits) => !passesFor(digits)) ?? 8);
 }
 
-// How times are written and read. All are UTC.
+// How times are written. All are UTC.
 
 const UNITS = [["d", 864e5], ["h", 36e5], ["min", 6e4], ["s", 1e3], ["ms", 1]];
-const TYPED_UNITS = { s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 7 * 864e5 };
 
 const moment = (time) => (time === null ? "–" : new Date(time).toISOString().slice(0, 19).replace("T", " "));
 const minute = (time) => moment(time).slice(0, 16);
@@ -50,13 +49,4 @@ const between = ([start, stop]) => `${minute(start)} to ${minute(stop).slice(min
 function duration(ms) {
   const [unit, length] = UNITS.find(([, n]) => ms >= n) ?? UNITS[2];
   return `${count(Math.round((10 * ms) / length) / 10)} ${unit}`;
-}
-
-// A date, a date and time, or a duration before the watermark. NaN for anything else.
-function readTime(text, watermark) {
-  const ago = /^-(\d{1,5}(?:\.\d+)?) ?([smhdw])$/.exec(text);
-  if (ago) return Math.max(0, Math.round(watermark - ago[1] * TYPED_UNITS[ago[2]]));
-  const [, date, time = "00:00", zone = "Z"] = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:\d\d)?)?$/.exec(text) ?? [];
-  // A browser would take 30 February for a day in March.
-  return date && new Date(date).toJSON()?.startsWith(date) ? Date.parse(`${date}T${time}${zone}`) : NaN;
 }

@@ -22,9 +22,9 @@ function answers(page) {
 async function fetchPage(page, asked) {
   const address = new URL(location.href);
   address.searchParams.set("data", "");
+  const times = readBounds(asked, Date.parse(page.as_of));
   for (const [name, value] of Object.entries(asked).filter(([, given]) => given !== undefined)) {
-    const isTime = name === "from" || name === "to";
-    address.searchParams.set(name, isTime ? new Date(readTime(value, Date.parse(page.as_of))).toISOString() : value);
+    address.searchParams.set(name, name in times ? new Date(times[name]).toISOString() : value);
   }
   try {
     const response = await fetch(address, { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
@@ -67,6 +67,7 @@ const SECTIONS = [
   drawControls, drawMaturity, drawUnanswered, drawDoubt, drawIncident, drawHeadline, drawConfusion, drawSegments,
   drawThreshold, drawCalibration, drawRanking, drawMistakes,
 ];
+const BY_SEGMENT = [drawMaturity, drawDoubt, drawHeadline];
 
 let page = JSON.parse(byId("data").textContent);
 let silentSince;
@@ -76,10 +77,12 @@ function drawPage() {
   const waiting = !answers(page);
   byId("main").setAttribute("aria-busy", waiting);
   fill("missing", waiting ? !byId("main").offsetHeight && "Loading…" : missingIncident(page));
-  if (waiting || !show("main", page.opening)) return;
-  const shown = resolve(page);
-  holdChoice(shown);
-  for (const section of SECTIONS) section(shown);
+  if (!waiting && show("main", page.opening)) {
+    const shown = resolve(page);
+    holdChoice(shown);
+    for (const section of SECTIONS) section(BY_SEGMENT.includes(section) ? shown.inSegment ?? shown : shown);
+  }
+  markCutLists();
 }
 
 function follow() {
@@ -94,7 +97,7 @@ function choose(change) {
   follow();
   saveChoice();
   if (change.incident) byId("main").scrollIntoView();
-  if (change.segment && segmentName(change.segment)) byId("mistakes").scrollIntoView({ block: "nearest" });
+  if (change.segment && segmentName(change.segment)) byId(byId("figures").hidden ? "mistakes" : "segment").scrollIntoView({ block: "nearest" });
 }
 
 function onFresh(fresh) {
@@ -115,7 +118,10 @@ const listen = (id, type, listener) => byId(id).addEventListener(type, listener)
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-choose]") ?? target.closest("tr")?.querySelector("[data-choose]");
-  if (button) choose(JSON.parse(button.dataset.choose));
+  if (!button) return;
+  const [change, fromAfar] = [JSON.parse(button.dataset.choose), !byId("tradeoff").contains(button)];
+  choose(change);
+  if (fromAfar && (change.threshold ?? change.precision ?? change.recall) != null) byId("what-if").parentElement.scrollIntoView();
 });
 for (const id of ["model", "class"]) listen(id, "change", ({ target }) => choose(JSON.parse(target.value)));
 listen("period", "submit", (event) => {

@@ -5,7 +5,7 @@ const MAX_POINTS = 60;
 // {start, stop}, each undefined where it was left out, or {problem}.
 function pickedBounds(page) {
   if (!page.as_of) return { problem: "A period cannot be picked, since there are no times in the data." };
-  const [start, stop] = [choice.from, choice.to].map((text) => (text === undefined ? text : readTime(text, Date.parse(page.as_of))));
+  const { from: start, to: stop } = readBounds(choice, Date.parse(page.as_of));
   const unread = Number.isNaN(start) ? choice.from : Number.isNaN(stop) ? choice.to : undefined;
   if (unread !== undefined) return { problem: `“${unread}” is not a time. Give one such as ${minute(page.as_of)}, or a duration before now such as -6h.` };
   return start >= stop ? { problem: "The period must start before it ends." } : { start, stop };
@@ -15,7 +15,7 @@ function pickedBounds(page) {
 function pickedPeriod(page, model) {
   const { start = -Infinity, stop = Infinity, problem } = pickedBounds(page);
   if (problem) return { problem };
-  if (page.live) return page.refusal ? { problem: page.refusal } : { span: page.windows.find(({ name }) => name === PERIOD) };
+  if (page.live) return page.refusal ? { problem: page.refusal } : { span: servedPeriod(page, [start, stop]) };
   if (!page.steps) return { problem: "This file has too many counts to hold them by time. Run the replay again with --from and --to." };
   const { starts, maturity, unsettled } = page.steps.slots;
   const edges = [...starts, page.steps.stop];
@@ -31,6 +31,12 @@ function pickedPeriod(page, model) {
   const period = [edges[steps[0]], edges[steps.at(-1) + 1]];
   const span = { name: PERIOD, period, slots, complete_since: null, ranking: [], ranked: 0, step: page.steps.length };
   return { span, view: summedView(page, model, steps, size) };
+}
+
+// The service narrows a period to what it has stored. Where nothing is left, the reader's own times stand.
+function servedPeriod(page, asked) {
+  const span = page.windows.find(({ name }) => name === PERIOD);
+  return span && span.period[0] === span.period[1] ? { ...span, period: asked, complete_since: null } : span;
 }
 
 // A view as the service would give it, less the ranking, the averages and the estimate.

@@ -3,12 +3,13 @@
 const UNLISTED = "(unlisted)";
 
 function drawConfusion(shown) {
-  const { page, model, view, ofClass, outcomes } = shown;
+  const { page, model, view, outcomes } = shown;
+  const { ofClass } = shown.inSegment ?? shown;
   if (show("classes-card", outcomes && !page.binary)) drawClasses(shown);
   if (!show("confusion-card", outcomes)) return;
   byId("confusion-card").classList.toggle("wide", !page.paired);
   byId("confusion-card").classList.toggle("full", !page.paired && model.classes.length > 12);
-  fill("confusion", page.paired ? binaryMatrix(shown) : classMatrix(shown));
+  fill("confusion", page.paired ? binaryMatrix(shown.inSegment ?? shown) : classMatrix(shown));
   const [accuracy, majority] = page.paired
     ? [ofClass.row.accuracy, majorityAccuracy(weightsOf(ofClass.row))]
     : [view.rank?.accuracy, view.rank?.majority_accuracy];
@@ -71,7 +72,7 @@ function drawClasses({ page, incident, model, view, className }) {
   fill("classes-doubts", doubtNotes([...view.classes.map(({ row }) => row), ...view.averages]));
 }
 
-// The worst segments, and the worst values of each field. Choosing one narrows the list of mistakes.
+// The worst segments, and the worst values of each field. Choosing one narrows the figures and the mistakes.
 
 const SEGMENTS_LISTED = 8;
 const ENOUGH_TRIALS = 20;
@@ -109,7 +110,7 @@ function drawSegments({ page, incident, ofClass: { segments, segment_count: tota
   fill("segments", worstTable(page.segment_fields.join(" · "), segments, true));
   fill("segments-doubts", doubtNotes([...segments, ...breakdowns]));
   fill("segments-note", total > SEGMENTS_LISTED && `The worst ${SEGMENTS_LISTED} of ${count(total)}. `,
-    "Ranked by the upper bound of F1, so that bad luck in a small segment does not top the list. Choose one to see its mistakes.");
+    "Ranked by the upper bound of F1, so that bad luck in a small segment does not top the list. Choose one to see its figures and mistakes.");
 }
 
 // The ranking of models.
