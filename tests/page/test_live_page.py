@@ -257,7 +257,7 @@ def test_many_models_and_classes_are_capped(tab, live, drive, server, classes):
     outcomes = [(n, n) for n in range(classes)] + [(1, 0)]
     events = [e for n in range(100) for e in pairs(outcomes, prefix=f"{n}-", model=f"m{n}", score=0.5)]
     live(drive(alerts=[], **task).feed(events))
-    expect(tab.locator("#caps")).to_contain_text("of 100 models")
+    expect(tab.locator("#model option")).to_have_count(100)
     assert len(tab.content()) < 1_000_000
     if task:
         expect(tab.locator("#caps")).to_contain_text("24 of 30 classes")

@@ -12,6 +12,7 @@ import msgspec
 
 from monitor.engine.alerts.records import CAUSE_TEXT
 from monitor.engine.counts.history import Period
+from monitor.engine.metrics.comparison import MIN_TO_RANK
 from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.outputs.page import selection
@@ -30,7 +31,7 @@ MAX_ALERTS = 50
 MAX_INCIDENTS = 40  # in a file
 _STYLES = ("vendor/uPlot.min.css", "assets/base.css", "assets/parts.css", "assets/media.css")
 _SCRIPTS = (  # they share one scope, in this order
-    "dom statistics formats typed choice periods charts touch alerts controls "
+    "dom statistics formats standings typed choice periods charts touch alerts controls "
     "headline incident tables threshold calibration csv mistakes main"
 )
 
@@ -84,8 +85,11 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
     resolved = [record for alert, record in reversed(alerts.values()) if alert.resolved_at is not None]
     firing = selection.firing_first(snapshot, report)
     opening = selection.opening(status, report, firing)
-    shown = selection.shown_models(snapshot, report, opening, firing, focus)
-    models = model_pages(snapshot, report, selection.shown_classes(snapshot, report, shown, firing))
+    ordered = selection.ordered_models(snapshot, report, opening, firing, focus)
+    most_models, most_classes = selection.room(snapshot, len(ordered), live=live)
+    shown = ordered[:most_models]
+    classes = selection.shown_classes(snapshot, report, shown, firing, most_classes, focus.class_name)
+    models = model_pages(snapshot, report, classes)
     if live:
         models = _within(models, limits.live_bytes)
         opened = [focus.incident] if focus.incident in alerts else []
@@ -118,6 +122,8 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         paired=space.paired,
         weighted=snapshot.weighted,
         class_count=len(space.reported),
+        class_names=[space.names[index] for index in space.reported],
+        min_to_rank=MIN_TO_RANK,
         pairs={
             space.names[index]: BinaryClass(space.names[index - 1], config.threshold_of(index))
             for index in (space.reported if space.paired else ())
@@ -130,7 +136,7 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         mature=MATURE,
         windows=[_window_page(snapshot, report, name) for name in snapshot.windows],
         steps=None if live else add_stored_counts(snapshot, models, limits.stored_counts),
-        listed=sorted(shown),
+        listed=sorted(ordered[: selection.MAX_LISTED] if live else shown),
         models=models,
         model_count=len({(row.model, row.version) for row in report.series}),
         opening=opening,

@@ -35,6 +35,7 @@ class Focus(NamedTuple):
     model: str | None = None
     version: str | None = None
     incident: str | None = None
+    class_name: str | None = None
 
 
 class Notice(NamedTuple):
@@ -220,6 +221,8 @@ class Page(Struct):
     paired: bool
     weighted: bool
     class_count: int  # of those that have metrics
+    class_names: list[str]  # a live page asks for those that a model lacks
+    min_to_rank: int
     pairs: dict[str, BinaryClass]  # by class
     segment_fields: tuple[str, ...]
     show_ids: bool

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import PERIOD, Snapshot
@@ -12,11 +13,31 @@ from monitor.outputs.report.model import AlertRecord, Report
 from monitor.outputs.status import Status
 from monitor.units import SECOND
 
-MAX_MODELS = 40
-MAX_CLASSES = 24
-MAX_RANKS = 12
-_MAX_CLASS_VIEWS = 1200  # models times windows times classes; each takes 1 to 3 kB without segments
+MAX_RANKS = 100
+MAX_LISTED = 500  # the models that a live page offers
+_LEADING_RANKS = 12  # the page lists these until it is asked for more
+_USUAL_CLASSES = 24
 _STEADY_OUTCOMES = 1000  # metrics from a window with fewer jump about
+
+
+class _Limits(NamedTuple):
+    models: int
+    classes: int
+    class_views: int  # models times windows times classes; each takes 1 to 3 kB without segments
+
+
+_LIVE = _Limits(40, _USUAL_CLASSES, 1200)  # it asks for any other model or class
+_FILE = _Limits(MAX_RANKS, 100, 3000)
+
+
+def room(snapshot: Snapshot, models: int, *, live: bool) -> tuple[int, int]:
+    """How many models the page holds, and how many classes of each."""
+    limits = _LIVE if live else _FILE
+    per_window = limits.class_views // len(snapshot.windows)
+    fewest_models = max(1, min(models, _LEADING_RANKS + 1))
+    classes = min(limits.classes, max(_USUAL_CLASSES, per_window // fewest_models))
+    classes = min(classes, len(snapshot.config.label_space.reported))
+    return min(limits.models, max(fewest_models, per_window // classes)), classes
 
 
 def firing_first(snapshot: Snapshot, report: Report) -> list[AlertRecord]:
@@ -43,33 +64,32 @@ def opening(status: Status, report: Report, firing: Sequence[AlertRecord]) -> Op
     return Opening(best, window, None)
 
 
-def shown_models(
+def ordered_models(
     snapshot: Snapshot, report: Report, start: Opening | None, firing: Sequence[AlertRecord], focus: Focus
 ) -> list[ModelKey]:
-    """The one asked for, those that fire, the best-ranked, then the busiest of late, in that order."""
+    """The one asked for, those that fire, the leaders of any window, the rest by rank, then the busiest."""
     if start is None:
         return []
-    classes = min(len(snapshot.config.label_space.reported), MAX_CLASSES)
-    most = min(MAX_MODELS, max(MAX_RANKS + 1, _MAX_CLASS_VIEWS // (classes * len(snapshot.windows))))
     fires = {(alert.model, alert.version) for alert in firing}
     outcomes = {(rank.model, rank.version, rank.window): rank.outcomes for rank in report.ranking}
     windows = (start.window, *reversed(_rolling(snapshot)), ALL)
 
-    listed = {(rank.model, rank.version, rank.window) for rank in report.ranking if rank.rank <= MAX_RANKS}
+    places = {(rank.model, rank.version, rank.window): rank.rank for rank in report.ranking}
 
-    def claim(key: ModelKey) -> tuple[int, ...]:
+    def claim(key: ModelKey) -> tuple[float, ...]:
         asked = key[0] == focus.model and focus.version in (None, key[1])
-        ranked = ((*key, window) in listed for window in windows)
+        ranked = (places.get((*key, window), math.inf) <= _LEADING_RANKS for window in windows)
         return (
             key == start.model,
             asked,
             key in fires,
             *ranked,
+            -places.get((*key, start.window), math.inf),
             *(outcomes.get((*key, w), 0) for w in windows),
         )
 
     known = sorted({(row.model, row.version) for row in report.series})
-    return sorted(known, key=claim, reverse=True)[:most]
+    return sorted(known, key=claim, reverse=True)
 
 
 def shown_classes(
@@ -77,9 +97,10 @@ def shown_classes(
     report: Report,
     models: Sequence[ModelKey],
     firing: Sequence[AlertRecord],
-    most: int = MAX_CLASSES,
+    most: int,
+    asked: str | None = None,
 ) -> dict[ModelKey, list[int]]:
-    """For each model, the classes that fire, then the worst in any window, in the config's order."""
+    """By model, in the config's order: the class asked for, those that fire, and the worst anywhere."""
     space = snapshot.config.label_space
     fires = {(alert.model, alert.version, alert.class_) for alert in firing}
     at_best: defaultdict[tuple[str, str, str], float] = defaultdict(lambda: math.inf)
@@ -90,7 +111,8 @@ def shown_classes(
 
     def chosen(key: ModelKey) -> list[int]:
         scopes = {index: (*key, space.names[index]) for index in space.reported}
-        return sorted(sorted(scopes, key=lambda i: (scopes[i] not in fires, at_best[scopes[i]]))[:most])
+        claims = {i: (scope[2] != asked, scope not in fires, at_best[scope]) for i, scope in scopes.items()}
+        return sorted(sorted(claims, key=claims.__getitem__)[:most])
 
     return {key: chosen(key) for key in models}
 

@@ -2,7 +2,7 @@
 
 const PERIOD = "period";
 const SEGMENT = "segment.";
-const KEYS = ["incident", "model", "version", "class", "window", "from", "to", "threshold", "precision", "recall", "mistakes", "sort"];
+const KEYS = ["incident", "model", "version", "class", "window", "from", "to", "threshold", "precision", "recall", "ranking", "mistakes", "sort"];
 // Choosing one of a group drops the others.
 const ALTERNATIVES = [[["window"], ["from", "to"], ["incident"]], [["threshold"], ["precision"], ["recall"]]];
 

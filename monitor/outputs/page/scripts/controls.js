@@ -10,7 +10,7 @@ function drawControls(shown) {
   fill("model", models.map((each) => h("option", { value: key(each) }, modelName(each))));
   byId("model").value = key(model);
   show("class-control", !page.binary && !incident);
-  fill("class", model.classes.map((name) => h("option", { value: JSON.stringify({ class: name }) }, name)));
+  fill("class", (page.live && !incident ? page.class_names : model.classes).map((name) => h("option", { value: JSON.stringify({ class: name }) }, name)));
   byId("class").value = JSON.stringify({ class: className });
   const picked = Boolean(incident) || (picksPeriod() && span.name === PERIOD);
   const button = ({ name }) =>
@@ -25,10 +25,10 @@ function drawControls(shown) {
 
 function drawChosenSegment({ page, incident, inSegment }) {
   const name = segmentName(choice.segment);
-  const parts = present([inSegment && !incident && "precision, recall and F1", inSegment && page.paired && "the matrix", "the mistakes"]);
+  const parts = present([inSegment && !incident && Object.values(METRICS), inSegment && page.paired && "the matrix", "the mistakes"]);
   fill("segment", name && [
     h("strong", `Only ${name}`), inSegment && ` (${counted(inSegment.outcomes, "outcome")})`,
-    `: ${parts.join("; ")}. The rest covers every segment. `, chooser({ segment: {} }, "Clear the segment"),
+    ` counts in ${new Intl.ListFormat("en-GB").format(parts)}. The rest covers every segment. `, chooser({ segment: {} }, "Clear the segment"),
   ]);
 }
 
@@ -49,9 +49,11 @@ function drawScope({ page, incident, model, span, view, ofClass, outcomes, probl
     span.step && `This file holds counts in steps of ${duration(span.step)}, so a period widens to whole steps. `,
     span.step && !page.steps.segmented && "It has no room for segments by time. ",
     !incident && page.listed.length < page.model_count &&
-      `Showing ${page.listed.length} of ${count(page.model_count)} models: those that fire, the best-ranked, then the busiest. `,
+      `Showing ${page.listed.length} of ${count(page.model_count)} models: those that fire, then the best-ranked. `,
     !page.binary && model.classes.length < page.class_count &&
-      `Showing ${model.classes.length} of ${count(page.class_count)} classes: those that fire, then the worst.`);
+      `Showing ${model.classes.length} of ${count(page.class_count)} classes: those that fire, then the worst.`,
+    !holdsEveryClass(page, model) && page.live && !incident && " Choose any other under Class.",
+    !holdsEveryClass(page, model) && span.step && " So a period has no averages or ranking.");
   show("drained", !outcomes);
   fill("drained", `${modelName(model)} has no outcomes ${stretch}.`);
 }

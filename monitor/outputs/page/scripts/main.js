@@ -4,18 +4,20 @@ const REFRESH_MS = 5000;
 const OVERDUE_MS = 10000;
 const PATIENCE_MS = 60000; // a page of very many series can take longer than OVERDUE_MS every time
 
-// The choices that the service must be told. A page that holds every model need not name one.
+// The choices that the service must be told. A page that holds every model need not name one, and so with classes.
 function question(page) {
   if ("incident" in choice) return { incident: choice.incident };
   const model = page.models.length < page.model_count ? { model: choice.model, version: choice.version } : {};
-  return { ...model, ...(picksPeriod() && !pickedBounds(page).problem ? { from: choice.from, to: choice.to } : {}) };
+  const className = page.models.every((each) => holdsEveryClass(page, each)) ? {} : { class_name: choice.class };
+  return { ...model, ...className, ...(picksPeriod() && !pickedBounds(page).problem ? { from: choice.from, to: choice.to } : {}) };
 }
 
 // Whether the page's data is enough for what is chosen now.
 function answers(page) {
-  const [{ incident, from, to, model }, asked] = [question(page), page.asked ?? {}];
+  const [{ incident, from, to, model, class_name: className }, asked] = [question(page), page.asked ?? {}];
   const hasModel = model === undefined || chosenModel(page) || (asked.model === model && asked.version === choice.version);
-  return !page.live || (incident === asked.incident && from === asked.from && to === asked.to && hasModel);
+  const hasClass = className === undefined || chosenModel(page)?.classes.includes(className) || asked.class_name === className;
+  return !page.live || (incident === asked.incident && from === asked.from && to === asked.to && hasModel && hasClass);
 }
 
 // Asks the page's own address, which works behind any path prefix. Gives null if there is no answer.

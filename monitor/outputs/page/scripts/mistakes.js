@@ -87,7 +87,7 @@ function mistakeCounts({ page, incident, ofClass, edge }, moved) {
 function mistakesTable(page, mistakes, { other: [otherName, other] }) {
   const columns = [
     ["Id", ({ id }) => (id ? h("span.id", id) : quiet("not kept"))],
-    !page.paired && [otherName, (mistake) => (mistake[other] === "__other__" ? UNLISTED : mistake[other])],
+    !page.paired && [otherName, (mistake) => (mistake[other] === "__other__" ? UNLISTED : wrappable(mistake[other]))],
     page.segment_fields.length > 0 && ["Segment", ({ segment }) => Object.values(segment).map(valueName).join(" · ")],
     mistakes.some(({ bin }) => bin) && ["Score from", ({ bin }) => (bin ? score(page.edges[bin - 1]) : "–")],
     page.as_of && ["Time", ({ time }) => when(time, page)],

@@ -29,8 +29,22 @@ function pickedPeriod(page, model) {
     unsettled: points.map((own) => own.some((step) => unsettled[step])),
   };
   const period = [edges[steps[0]], edges[steps.at(-1) + 1]];
-  const span = { name: PERIOD, period, slots, complete_since: null, ranking: [], ranked: 0, step: page.steps.length };
-  return { span, view: summedView(page, model, steps, size) };
+  const ranking = summedRanking(page, steps);
+  const span = { name: PERIOD, period, slots, complete_since: null, ranking, ranked: ranking.length, step: page.steps.length };
+  return { span, view: { ...summedView(page, model, steps, size), rank: ranking.find(isModel(model)) } };
+}
+
+const holdsEveryClass = (page, model) => model.classes.length === page.class_count;
+const rankings = new Map(); // by the first and last step, since each move of the slider draws the page again
+
+function summedRanking(page, steps) {
+  const key = `${steps[0]} ${steps.at(-1)}`;
+  if (rankings.has(key)) return rankings.get(key);
+  const standings = page.models.filter((model) => holdsEveryClass(page, model)).map((model) => {
+    const standing = standingOf(page, summedGroups(page, model, steps, steps.length));
+    return standing && { model: model.model, version: model.version, ...standing };
+  });
+  return rankings.set(key, rankingOf(present(standings))).get(key);
 }
 
 // The service narrows a period to what it has stored. Where nothing is left, the reader's own times stand.
@@ -39,11 +53,16 @@ function servedPeriod(page, asked) {
   return span && span.period[0] === span.period[1] ? { ...span, period: asked, complete_since: null } : span;
 }
 
-// A view as the service would give it, less the ranking, the averages and the estimate.
+// A view as the service would give it, less its rank and the estimate.
 function summedView(page, model, steps, size) {
+  const groups = summedGroups(page, model, steps, size);
+  const averages = holdsEveryClass(page, model) ? averagesOf(groups.flatMap((group) => group.rows)) : [];
+  return { classes: groups.flatMap((group) => group.classes), confusion: groups[0].confusion, predictions: 0, averages };
+}
+
+function summedGroups(page, model, steps, size) {
   const namesOf = (group) => (page.paired ? [model.classes[group]] : model.classes);
-  const groups = model.stored.map((stored, group) => summedGroup(page, stored, namesOf(group), steps, size));
-  return { classes: groups.flatMap((group) => group.classes), confusion: groups[0].confusion, predictions: 0, averages: [], rank: null };
+  return model.stored.map((stored, group) => summedGroup(page, stored, namesOf(group), steps, size));
 }
 
 // A table has a grid of numbers for each layer of a matrix. The grids of classes are by true class, then predicted.
@@ -88,13 +107,13 @@ function summedGroup(page, stored, names, steps, size) {
   });
   const confusion = whole.counts.flatMap((line, truth) =>
     line.map((n, predicted) => ({ predicted: names[predicted], actual: names[truth], count: n, weight: whole.sums?.[truth][predicted] })));
-  return { classes, confusion };
+  return { classes, confusion, whole, rows: classes.map(({ row }) => row) };
 }
 
 // By sums alone, since a difference of weights leaves a residue where there should be 0.
 function oneAgainstRest(grid, index) {
   const [own, others] = [grid[index], grid.toSpliced(index, 1)];
-  const elsewhere = (line) => sum(line.toSpliced(index, 1));
+  const elsewhere = (line) => line.reduce((total, n, column) => (column === index ? total : total + n), 0);
   return { tp: own[index], fp: sum(others.map((line) => line[index])), fn: elsewhere(own), tn: sum(others.map(elsewhere)) };
 }
 

@@ -1,6 +1,12 @@
 // The confusion matrix, and the table of classes in a task that has several.
 
 const UNLISTED = "(unlisted)";
+const MATRIX_CLASSES = 24;
+const SHORT_NAME = 10; // characters that fit over a column
+
+const hasLongNames = (names) => names.some((name) => name.length > SHORT_NAME);
+// Lets a name such as card_payment_fee wrap between its words.
+const wrappable = (name) => name.split(/(?<=[_/.])/).map((word) => [word, h("wbr")]);
 
 function drawConfusion(shown) {
   const { page, model, view, outcomes } = shown;
@@ -8,14 +14,14 @@ function drawConfusion(shown) {
   if (show("classes-card", outcomes && !page.binary)) drawClasses(shown);
   if (!show("confusion-card", outcomes)) return;
   byId("confusion-card").classList.toggle("wide", !page.paired);
-  byId("confusion-card").classList.toggle("full", !page.paired && model.classes.length > 12);
+  byId("confusion-card").classList.toggle("full", !page.paired && (model.classes.length > 12 || hasLongNames(model.classes)));
   fill("confusion", page.paired ? binaryMatrix(shown.inSegment ?? shown) : classMatrix(shown));
   const [accuracy, majority] = page.paired
     ? [ofClass.row.accuracy, majorityAccuracy(weightsOf(ofClass.row))]
     : [view.rank?.accuracy, view.rank?.majority_accuracy];
   fill("accuracy", accuracy !== undefined && `${page.weighted ? "Weighted accuracy" : "Accuracy"} is ${ratio(accuracy)}`,
     accuracy !== undefined && [doubtMark(page.paired ? ofClass.row : view.rank, "accuracy"), `; always guessing the commonest class would score ${ratio(majority)}.`],
-    accuracy !== undefined && !page.paired && model.classes.length === page.class_count && gridOf(shown, "count").at(-1).at(-1) > 0 && " An unlisted class is never a hit.");
+    accuracy !== undefined && !page.paired && matrixClasses(shown).length === page.class_count && gridOf(shown, "count").at(-1).at(-1) > 0 && " An unlisted class is never a hit.");
 }
 
 // Shaded by the share of the true class; the root keeps a rare mistake visible.
@@ -32,21 +38,29 @@ function binaryMatrix({ page, className, ofClass: { row } }) {
     h("tr", h("th", `truly ${page.negative}`), cell(false, "fp", fp + tn, "false positives"), cell(true, "tn", fp + tn, "true negatives")));
 }
 
+// The chosen class and the worst, in the config's order.
+function matrixClasses({ model: { classes }, view, className }) {
+  const badness = (name) => (name === className ? -1 : f1AtBest(view.classes[classes.indexOf(name)].row));
+  const kept = classes.toSorted((a, b) => badness(a) - badness(b)).slice(0, MATRIX_CLASSES);
+  return classes.filter((name) => kept.includes(name));
+}
+
 // The cells' counts or weights, by true class and then predicted.
-function gridOf({ model: { classes }, view }, key) {
+function gridOf(shown, key) {
+  const [classes, { view }] = [matrixClasses(shown), shown];
   const grid = Array.from({ length: classes.length + 1 }, () => Array(classes.length + 1).fill(0));
   const place = (name) => (classes.includes(name) ? classes.indexOf(name) : classes.length);
-  for (const cell of view.confusion) grid[place(cell.actual)][place(cell.predicted)] = cell[key];
+  for (const cell of view.confusion) grid[place(cell.actual)][place(cell.predicted)] += cell[key];
   return grid;
 }
 
 // The last row and column hold the classes that are not shown or not listed. Between two of those, right and wrong are not told apart.
 function classMatrix(shown) {
-  const { page, model } = shown;
+  const [{ page }, classes] = [shown, matrixClasses(shown)];
   const [counts, weights] = [gridOf(shown, "count"), gridOf(shown, page.weighted ? "weight" : "count")];
-  const rest = model.classes.length;
+  const rest = classes.length;
   const unlisted = sum(counts[rest]) + sum(counts.map((row) => row[rest])) > 0 ? [UNLISTED] : [];
-  const names = [...model.classes, ...(rest < page.class_count ? ["(others)"] : unlisted)];
+  const names = [...classes, ...(rest < page.class_count ? ["(others)"] : unlisted)];
   const cell = (truth, predicted) => {
     const [n, w] = [counts[truth][predicted], weights[truth][predicted]];
     const content = n ? [count(n), page.weighted && h("small.weight", ` weight ${weight(w)}`)] : quiet("·");
@@ -54,10 +68,11 @@ function classMatrix(shown) {
       ? h("td.mixed", { title: "right and wrong together" }, content)
       : heat(predicted === truth, w, sum(weights[truth]), content);
   };
-  const row = (name, truth) => h("tr", h("th", name), names.map((_, predicted) => cell(truth, predicted)));
-  return h(names.length > 6 ? "table.matrix.many" : "table.matrix",
+  const numbered = hasLongNames(names); // so that a column is only as wide as its counts
+  const row = (name, truth) => h("tr", h("th", wrappable(name), numbered && h("b", `\u00a0${truth + 1}`)), names.map((_, predicted) => cell(truth, predicted)));
+  return h(`table.matrix.${names.length > 6 ? "many" : ""}.${numbered ? "numbered" : ""}`,
     h("tr", h("th", { rowspan: 2 }, "true"), h("th", { colspan: names.length }, "predicted")),
-    h("tr", names.map((name) => h("th.column", h("span", name)))),
+    h("tr", names.map((name, i) => h("th.column", numbered ? h("b", { title: name }, i + 1) : h("span", name)))),
     names.map(row));
 }
 
@@ -65,7 +80,7 @@ function drawClasses({ page, incident, model, view, className }) {
   const atBest = (i) => f1AtBest(view.classes[i].row);
   const classes = [...model.classes.entries()].sort(([a], [b]) => atBest(a) - atBest(b)).map(([i, name]) => {
     const { row } = view.classes[i];
-    return { chosen: name === className, cells: [incident ? name : chooser({ class: name }, name), amount(row, ({ tp, fn }) => tp + fn), ...ratios(row)] };
+    return { chosen: name === className, cells: [incident ? wrappable(name) : chooser({ class: name }, wrappable(name)), amount(row, ({ tp, fn }) => tp + fn), ...ratios(row)] };
   });
   const averages = view.averages.map((mean) => [quiet(page.weighted && mean.average === "weighted" ? "weighted by support" : mean.average), "", ...ratios(mean)]);
   fill("classes", table(["Class", "Cases", ...Object.values(METRICS)], [...classes, ...averages]));
@@ -115,10 +130,12 @@ function drawSegments({ page, incident, ofClass: { segments, segment_count: tota
 
 // The ranking of models.
 
+const RANKS_LISTED = 12;
+
 function drawRanking({ page, model, span, view }) {
   if (!show("ranking-card", span.ranked)) return;
-  const below = view.rank && !span.ranking.some(isModel(model));
-  const ranks = below ? [...span.ranking, view.rank] : span.ranking;
+  const best = choice.ranking === "all" ? span.ranking : span.ranking.slice(0, RANKS_LISTED);
+  const ranks = view.rank && !best.some(isModel(model)) ? [...best, view.rank] : best;
   const [scale, bar] = rangeBars(ranks.map((rank) => rank.f1_bounds[0]));
   const name = (rank) =>
     page.live || page.models.some(isModel(rank)) ? chooser({ model: rank.model, version: rank.version }, modelName(rank)) : modelName(rank);
@@ -131,8 +148,12 @@ function drawRanking({ page, model, span, view }) {
     ],
   }));
   fill("ranking", table(["Model", page.binary ? "F1" : "Macro F1", scale, "Outcomes", "Accuracy", "Guessing"], rows));
-  fill("ranking-note", doubtNotes(ranks.filter((rank) => doubtMark(rank, "f1"))), ties(span.ranking.filter((rank) => rank.enough)).map((text) => h("p.warn", text)),
-    h("p", span.ranked > span.ranking.length && `The best ${span.ranking.length} of ${count(span.ranked)}. `,
+  fill("ranking-note", doubtNotes(ranks.filter((rank) => doubtMark(rank, "f1"))), ties(best.filter((rank) => rank.enough)).map((text) => h("p.warn", text)),
+    h("p", span.ranked > best.length && `The best ${best.length} of ${count(span.ranked)}. `,
+      span.ranking.length > RANKS_LISTED && [best.length > RANKS_LISTED
+        ? chooser({ ranking: null }, `Show only ${RANKS_LISTED}`)
+        : chooser({ ranking: "all" }, `Show ${span.ranked > span.ranking.length ? "" : "all "}${span.ranking.length}`), ". "],
+      span.step && page.models.length < page.model_count && "Only the models in this file are ranked. ",
       "Guessing is the accuracy of always guessing the commonest class.", page.paired && !page.binary && " Both are means over the classes."));
 }
 
