@@ -24,7 +24,8 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 SCALAR = ["string", "number", "boolean"]
 RULE_HEAD = """\
 # Written by `make generated` from the default output of `monitor rules`, which covers every task.
-# Add the labels that your Prometheus' ruleSelector asks for.
+# Add the labels that your Prometheus' ruleSelector asks for. Alerts take `namespace` from their monitor, so
+# set it by hand on ClassifierMonitorAbsent, which has none.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

@@ -236,7 +236,7 @@ def _add_send_flags(send: ArgumentParser) -> None:
 
 
 def _add_rules_flags(rules: ArgumentParser) -> None:
-    rules.add_argument("--runbook-url", default="", metavar="URL", help="put before docs/runbook.md in links")
+    rules.add_argument("--runbook-url", default="", metavar="URL", help="link alerts to URL/docs/runbook.md")
     rules.add_argument(
         "--ignore-task", action="append", default=[], metavar="NAME", help="leave out a retired task"
     )

@@ -33,10 +33,9 @@ receivers:
         send_resolved: true
         severity: critical
         description: "{{ .CommonAnnotations.description }}"
-        links:  # left out when it is empty
+        links:  # each is left out when it is empty
           - {text: Open the incident, href: "{{ .CommonAnnotations.incident_url }}"}
-        details:
-          runbook: "{{ .CommonAnnotations.runbook_url }}"
+          - {text: Open the runbook, href: "{{ .CommonAnnotations.runbook_url }}"}
   - name: slack
     slack_configs:
       - api_url_file: /etc/alertmanager/secrets/slack-webhook-url
@@ -45,5 +44,7 @@ receivers:
         # Names come from events, and Slack would read <!channel> in one as a mention.
         text: |-
           {{ .CommonAnnotations.description | reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;" }}
-          {{ with .CommonAnnotations.incident_url }}Incident: {{ . }}
-          {{ end }}Runbook: {{ .CommonAnnotations.runbook_url }}
+          {{- with .CommonAnnotations.incident_url }}
+          Incident: {{ . }}{{ end }}
+          {{- with .CommonAnnotations.runbook_url }}
+          Runbook: {{ . }}{{ end }}

@@ -1,5 +1,6 @@
 # Written by `make generated` from the default output of `monitor rules`, which covers every task.
-# Add the labels that your Prometheus' ruleSelector asks for.
+# Add the labels that your Prometheus' ruleSelector asks for. Alerts take `namespace` from their monitor, so
+# set it by hand on ClassifierMonitorAbsent, which has none.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -11,7 +12,9 @@ spec:
     - record: task:alert_label:last
       expr: |-
         max by (task, label, value) (classifier_alert_label_info)
-        or
+        or on (task, label)
+        max by (task, label, value) (label_replace(label_replace(classifier_build_info{namespace!=""}, "value", "$1", "namespace", "(.*)"), "label", "namespace", "", ""))
+        or on (task, label)
         (
           task:alert_label:last
           unless on (task) (classifier_alert_label_info or classifier_task_running == 1)
@@ -31,10 +34,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier has got worse.
         description: '{{ $own := printf "task=%+q,rule=%+q,metric=%+q,model=%+q,version=%+q,class=%+q,segment=%+q" $labels.task $labels.rule $labels.metric $labels.model $labels.version $labels.class $labels.segment }}Model {{ $labels.model }}{{ with $labels.version }}, version {{ . }}{{ end }}, class {{ $labels.class }}{{ with $labels.segment }}, segment {{ . }}{{ end }} (task {{ $labels.task }}, rule {{ $labels.rule }}): {{ with printf `topk(1, timestamp(classifier_alert_description_info{%[1]s}) and on (instance) bottomk(1, classifier_alert_onset_timestamp_seconds{%[1]s}))` $own | query }}{{ first . | label "description" }}{{ else }}{{ $labels.metric }} was too low at the last check. The alert stays open until the monitor can check again.{{ end }}'
-        runbook_url: docs/runbook.md#classifierqualitylow
         incident_url: '{{ $own := printf "task=%+q,rule=%+q,metric=%+q,model=%+q,version=%+q,class=%+q,segment=%+q" $labels.task $labels.rule $labels.metric $labels.model $labels.version $labels.class $labels.segment }}{{ with printf `topk(1, timestamp(classifier_alert_incident_info{%[1]s}) and on (instance) bottomk(1, classifier_alert_onset_timestamp_seconds{%[1]s}))` $own | query }}{{ first . | label "url" }}{{ else }}{{ end }}'
     - alert: ClassifierFlagRateChanged
       expr: |-
@@ -50,10 +53,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's flag rate has changed.
         description: '{{ $own := printf "task=%+q,rule=%+q,metric=%+q,model=%+q,version=%+q,class=%+q,segment=%+q" $labels.task $labels.rule $labels.metric $labels.model $labels.version $labels.class $labels.segment }}Model {{ $labels.model }}{{ with $labels.version }}, version {{ . }}{{ end }}, class {{ $labels.class }}{{ with $labels.segment }}, segment {{ . }}{{ end }} (task {{ $labels.task }}, rule {{ $labels.rule }}): {{ with printf `topk(1, timestamp(classifier_alert_description_info{%[1]s}) and on (instance) bottomk(1, classifier_alert_onset_timestamp_seconds{%[1]s}))` $own | query }}{{ first . | label "description" }}{{ else }}the flag rate was outside its limits at the last check. The alert stays open until the monitor can check again.{{ end }}'
-        runbook_url: docs/runbook.md#classifierflagratechanged
         incident_url: '{{ $own := printf "task=%+q,rule=%+q,metric=%+q,model=%+q,version=%+q,class=%+q,segment=%+q" $labels.task $labels.rule $labels.metric $labels.model $labels.version $labels.class $labels.segment }}{{ with printf `topk(1, timestamp(classifier_alert_incident_info{%[1]s}) and on (instance) bottomk(1, classifier_alert_onset_timestamp_seconds{%[1]s}))` $own | query }}{{ first . | label "url" }}{{ else }}{{ end }}'
     - alert: ClassifierStoppedFlagging
       expr: |-
@@ -71,10 +74,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier has stopped flagging.
         description: 'Model {{ $labels.model }}{{ with $labels.version }}, version {{ . }}{{ end }}, class {{ $labels.class }} (task {{ $labels.task }}): the model has stopped predicting this class.{{ if ge $value 50.0 }} Its usual share would have given about {{ printf "%.0f" $value }} flags, and there are none.{{ end }}'
-        runbook_url: docs/runbook.md#classifierstoppedflagging
     - alert: ClassifierMonitorDown
       expr: |-
         (
@@ -91,10 +94,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's monitor is down.
         description: 'Task {{ $labels.task }}: no monitor answers scrapes, so a fall in quality would go unseen.'
-        runbook_url: docs/runbook.md#classifiermonitordown
     - alert: ClassifierMonitorAbsent
       expr: |-
         absent(classifier_build_info)
@@ -105,10 +108,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: Prometheus has found no classifier monitor.
         description: These rules are loaded, but no monitor{{ with $labels.task }} of task {{ . }}{{ end }} is scraped.
-        runbook_url: docs/runbook.md#classifiermonitorabsent
     - alert: ClassifierTaskStopped
       expr: |-
         max by (task) (min_over_time(classifier_task_running[1m])) == 0
@@ -122,10 +125,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier is not being monitored.
         description: '{{ $own := printf "task=%+q" $labels.task }}Task {{ $labels.task }} is stopped, so a fall in quality would go unseen.{{ range $n, $_ := printf `max by (reason) (classifier_task_stopped_info{%s})` $own | query | sortByLabel "reason" }}{{ if $n }}{{ end }} {{ .Labels.reason }}{{ end }}'
-        runbook_url: docs/runbook.md#classifiertaskstopped
     - alert: ClassifierPartitionStalled
       expr: max by (task, topic, partition) (last_over_time(classifier_kafka_stalled_offset[2m]))
       for: 2m
@@ -134,10 +137,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's monitor is stuck at a record that Kafka cannot serve.
         description: 'Task {{ $labels.task }}: Kafka cannot serve topic {{ $labels.topic }}, partition {{ $labels.partition }}, offset {{ printf "%.0f" $value }}. Reading is stuck there, so quality rules are held.'
-        runbook_url: docs/runbook.md#classifierpartitionstalled
     - alert: ClassifierClockStalled
       expr: |-
         (
@@ -155,10 +158,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's figures are out of date.
         description: '{{ $own := printf "task=%+q" $labels.task }}Task {{ $labels.task }}: the monitor has not caught up with Kafka, so quality rules are held.{{ with printf `max(classifier_clock_timestamp_seconds{%s}) > 0` $own | query }} Its figures stand at {{ first . | value | humanizeTimestamp }}.{{ end }}{{ with printf `max(sum by (instance) (classifier_kafka_lag_records{%s})) > 0` $own | query }} It has {{ first . | value | printf "%.0f" }} records to read.{{ end }}{{ if printf `max(classifier_kafka_connected{%s}) == 0` $own | query }} The brokers do not answer, or a topic is missing.{{ end }}'
-        runbook_url: docs/runbook.md#classifierclockstalled
     - alert: ClassifierEventsLost
       expr: |-
         (
@@ -172,10 +175,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's feed is losing events, which skews its figures.
         description: '{{ $own := printf "task=%+q,stream=%+q,reason=%+q" $labels.task $labels.stream $labels.reason }}Task {{ $labels.task }}: enough {{ $labels.stream }} were rejected or lost, as {{ $labels.reason }}, to explain a change in the model''s figures, so the rules that they affect are held. Mend the feed.{{ with printf `max(classifier_feed_hold_until_timestamp_seconds{%s})` $own | query }} If no more are lost, the hold ends by {{ first . | value | humanizeTimestamp }}.{{ end }}'
-        runbook_url: docs/runbook.md#classifiereventslost
     - alert: ClassifierPredictionsSilent
       expr: |-
         (
@@ -194,10 +197,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's predictions have stopped.
         description: '{{ $own := printf "task=%+q" $labels.task }}Task {{ $labels.task }}: no predictions have been accepted{{ with printf `max(classifier_last_event_timestamp_seconds{%s,stream="predictions"})` $own | query }} since {{ first . | value | humanizeTimestamp }}{{ end }}{{ with printf `max(classifier_max_silence_seconds{%s,stream="predictions"})` $own | query }}; predictions.max_silence is {{ first . | value | humanizeDuration }}{{ end }}.'
-        runbook_url: docs/runbook.md#classifierpredictionssilent
     - alert: ClassifierLabelsSilent
       expr: |-
         (
@@ -216,10 +219,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's labels have stopped.
         description: '{{ $own := printf "task=%+q" $labels.task }}Task {{ $labels.task }}: no labels have been accepted{{ with printf `max(classifier_last_event_timestamp_seconds{%s,stream="labels"})` $own | query }} since {{ first . | value | humanizeTimestamp }}{{ end }}{{ with printf `max(classifier_max_silence_seconds{%s,stream="labels"})` $own | query }}; labels.max_silence is {{ first . | value | humanizeDuration }}{{ end }}.{{ if printf `max by (source) (classifier_label_source_silent{%s}) == 1` $own | query }} Silent sources: {{ range $n, $_ := printf `max by (source) (classifier_label_source_silent{%s}) == 1` $own | query | sortByLabel "source" }}{{ if $n }}, {{ end }}{{ .Labels.source }}{{ end }}.{{ end }}'
-        runbook_url: docs/runbook.md#classifierlabelssilent
     - alert: ClassifierRejectsHigh
       expr: |-
         max by (task, stream) (
@@ -257,10 +260,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: Many of a classifier's events cannot be used.
         description: '{{ $own := printf "task=%+q,stream=%+q" $labels.task $labels.stream }}Task {{ $labels.task }}: {{ $value | humanizePercentage }} of {{ $labels.stream }} were rejected in the last 15 minutes, as {{ range $n, $_ := printf `max by (reason) ( ( classifier_rejected_events_total{%[1]s} and on (job, instance) ( time() - process_start_time_seconds < 900 + 900 unless process_start_time_seconds == process_start_time_seconds offset 15m ) or (classifier_rejected_events_total{%[1]s} unless classifier_rejected_events_total{%[1]s} offset 15m) and on (job, instance) classifier_build_info offset 15m ) unless increase(classifier_rejected_events_total{%[1]s}[15m]) > classifier_rejected_events_total{%[1]s} or increase(classifier_rejected_events_total{%[1]s}[15m]) ) > 0` $own | query | sortByLabel "reason" }}{{ if $n }}, {{ end }}{{ .Labels.reason }}{{ end }}.'
-        runbook_url: docs/runbook.md#classifierrejectshigh
     - alert: ClassifierLabelsUnmatched
       expr: |-
         max by (task) (
@@ -304,10 +307,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: Many of a classifier's labels match no prediction.
         description: 'Task {{ $labels.task }}: {{ if gt $value 0.0 }}{{ $value | humanizePercentage }} of the last hour''s{{ else }}most recent{{ end }} labels match no prediction.'
-        runbook_url: docs/runbook.md#classifierlabelsunmatched
     - alert: ClassifierLabelsBiased
       expr: |-
         (
@@ -322,10 +325,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's labels are a biased sample.
         description: 'Task {{ $labels.task }}: the labelled predictions are no fair sample, so the counted metrics are off. The monitor''s page has the estimates, and says what to do.'
-        runbook_url: docs/runbook.md#classifierlabelsbiased
     - alert: ClassifierSeriesOverflow
       expr: |-
         max by (task) (
@@ -346,10 +349,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier has too many series.
         description: 'Task {{ $labels.task }}: there are more models, versions and segments than max_series. About {{ printf "%.0f" $value }} predictions of the last hour were counted under __other__.'
-        runbook_url: docs/runbook.md#classifierseriesoverflow
     - alert: ClassifierMetricsLeftOut
       expr: max by (task) (classifier_series_left_out) > 0
       for: 15m
@@ -358,10 +361,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's monitor leaves series out of its metrics.
         description: 'Task {{ $labels.task }}: there are too many series to export, so dashboards lack some. The monitor''s page has all.'
-        runbook_url: docs/runbook.md#classifiermetricsleftout
     - alert: ClassifierKafkaGap
       expr: |-
         max by (task, cause) (
@@ -382,10 +385,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's monitor missed records.
         description: 'Task {{ $labels.task }}: records were gone from Kafka before they were read ({{ $labels.cause }}). The figures leave them out.'
-        runbook_url: docs/runbook.md#classifierkafkagap
     - alert: ClassifierRuleMatchesNothing
       expr: |-
         (
@@ -401,10 +404,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's alert rule matches nothing.
         description: 'Task {{ $labels.task }}: rule {{ $labels.rule }} matches no series, so it cannot fire. Compare its model, version, class and segment with the traffic.'
-        runbook_url: docs/runbook.md#classifierrulematchesnothing
     - alert: ClassifierBaselineSlid
       expr: |-
         (
@@ -419,10 +422,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier has slowly got worse.
         description: 'Task {{ $labels.task }}: the usual {{ $labels.metric }} of {{ $labels.model }} was {{ $value | printf "%.3f" }}, and has fallen too slowly for rule {{ $labels.rule }} to fire.'
-        runbook_url: docs/runbook.md#classifierbaselineslid
     - alert: ClassifierReloadFailed
       expr: min by (task) (classifier_config_last_reload_successful) == 0
       for: 5m
@@ -431,10 +434,10 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's monitor refused its new config.
         description: 'Task {{ $labels.task }}: the old config is still in use, and a restart would fail. The log says why.'
-        runbook_url: docs/runbook.md#classifierreloadfailed
     - alert: ClassifierStateDamaged
       expr: max by (task) (classifier_damaged_states) > 0
       labels:
@@ -442,19 +445,19 @@ spec:
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's monitor found its state damaged.
         description: 'Task {{ $labels.task }}: damaged state was set aside. The log says what may be missing.'
-        runbook_url: docs/runbook.md#classifierstatedamaged
     - alert: ClassifierAlertLabelDropped
-      expr: max by (task, label) (classifier_alert_label_info{label!~"team|owner|service"})
+      expr: max by (task, label) (classifier_alert_label_info{label!~"team|owner|service|namespace"})
       for: 5m
       labels:
         severity: warning
         team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: A classifier's alerts lack one of its labels.
         description: 'Task {{ $labels.task }}: the rules do not know the label {{ $labels.label }}, so its alerts may be routed wrongly. Print them again with `monitor rules --config`.'
-        runbook_url: docs/runbook.md#classifieralertlabeldropped

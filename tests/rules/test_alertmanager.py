@@ -99,8 +99,10 @@ def test_a_mute_delays_a_new_page_and_neither_resolves_nor_repeats_an_old_one(tm
         assert heard()[2:] == [("new", "firing"), ("old", "resolved")]
 
 
-@pytest.mark.parametrize("link", ["https://ml.example/spam/#incident=a1", ""])
-def test_the_receivers_read_their_secrets_and_say_what_happened(link, tmp_path, webhook):
+@pytest.mark.parametrize(
+    "links", [{"incident": "https://ml.example/spam/#incident=a1", "runbook": "https://docs.example/#a"}, {}]
+)
+def test_the_receivers_read_their_secrets_and_say_what_happened(links, tmp_path, webhook):
     (tmp_path / "key").write_text("a-test-key")
     (tmp_path / "url").write_text(f"{webhook.url}/slack")
     pagerduty, slack = yaml.safe_load(SHIPPED.read_text())["receivers"]
@@ -112,15 +114,16 @@ def test_the_receivers_read_their_secrets_and_say_what_happened(link, tmp_path, 
         {"name": "pagerduty", "pagerduty_configs": [to_pagerduty]},
         {"name": "slack", "slack_configs": [to_slack]},
     ]
-    notes = {"summary": "Worse.", "description": "Model <!channel> fell.", "runbook_url": "docs/runbook.md"}
+    notes = {"summary": "Worse.", "description": "Model <!channel> fell."}
+    notes |= {f"{name}_url": url for name, url in links.items()}
     with alertmanager:
-        alertmanager.post(alert(QUALITY) | {"annotations": notes | {"incident_url": link}})
+        alertmanager.post(alert(QUALITY) | {"annotations": notes})
         wait_until(lambda: len(webhook.posts) == 2)
         page, [message] = dict(webhook.posts)["/pagerduty"], dict(webhook.posts)["/slack"]["attachments"]
         assert (page["routing_key"], page["payload"]["summary"]) == ("a-test-key", notes["description"])
-        assert page.get("links", []) == ([{"text": "Open the incident", "href": link}] if link else [])
-        incident = f"Incident: {link}\n" if link else ""
-        assert message["text"] == f"Model &lt;!channel&gt; fell.\n{incident}Runbook: docs/runbook.md"
+        assert page.get("links", []) == [{"text": f"Open the {name}", "href": links[name]} for name in links]
+        lines = [f"{name.title()}: {url}" for name, url in links.items()]
+        assert message["text"].split("\n") == ["Model &lt;!channel&gt; fell.", *lines]
         alertmanager.post(ended(alert(QUALITY)))
         wait_until(lambda: len(webhook.posts) == 4)
     assert dict(webhook.posts)["/pagerduty"]["event_action"] == "resolve"

@@ -8,9 +8,10 @@ import yaml
 
 from monitor.cli import main
 from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
-from tests.rules.fleet_cases import FLEET
+from monitor.outputs.prometheus.rules import RUNBOOK
+from tests.rules.fleet_cases import FLEET, labelled
 from tests.rules.pipeline_cases import DOWN, PIPELINE, absent, down
-from tests.rules.promtool import check, firing, healthy
+from tests.rules.promtool import check, firing, healthy, series
 from tests.rules.quality_cases import FLAG_RATE, FLAGGING, LINK, LOW, QUALITY, RULE, quality, verdict
 
 ROOT = Path(__file__).parents[2]
@@ -40,8 +41,7 @@ def test_shipped_rules(case, tmp_path):
 def test_every_alert_has_cases_and_a_runbook_entry(name):
     outcomes = {bool(alerts) for case in CASES if case.alert == name for alerts in case.expected.values()}
     assert outcomes == {True, False}
-    page, anchor = ALERTS[name]["annotations"]["runbook_url"].split("#")
-    assert f"\n### {anchor}\n" in (ROOT / page).read_text().lower()
+    assert f"\n### {name}\n" in (ROOT / RUNBOOK).read_text()
 
 
 def test_rules_read_only_metrics_that_exist():
@@ -88,7 +88,45 @@ def test_a_name_that_prometheus_cannot_match_is_refused(capsys):
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("prefix", ["https://docs.example/monitor", "https://docs.example/{{ 1 }}/"])
+@pytest.mark.parametrize("prefix", ["https://docs.example/monitor", "https://docs.example/{{1}}/"])
 def test_the_runbook_url_takes_a_prefix(prefix, printed, tmp_path):
     link = f"{prefix.rstrip('/')}/docs/runbook.md#classifiermonitordown"
     check(tmp_path, printed("--runbook-url", prefix), down("", healthy(0, 2), {10: DOWN}), runbook_url=link)
+
+
+def test_no_runbook_is_linked_until_its_address_is_known():
+    assert "runbook_url" not in SHIPPED
+
+
+@pytest.mark.parametrize("url", ["docs", "/wiki", "wiki.example/monitor", "https://wiki.example/?page=1"])
+def test_a_runbook_url_that_would_not_open_is_refused(url, capsys):
+    assert main(["rules", "--runbook-url", url]) == 2
+    assert "--runbook-url: expected" in capsys.readouterr().err
+
+
+def scraped_in(namespace, case):
+    """The case as the Prometheus Operator would scrape it."""
+    added = f'{{namespace="{namespace}",'
+    inputs = [each | {"series": each["series"].replace("{", added, 1)} for each in case.series]
+    expected = {
+        minute: [alert._replace(labels={"namespace": namespace} | alert.labels) for alert in alerts]
+        for minute, alerts in case.expected.items()
+    }
+    return case._replace(series=inputs, expected=expected)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("name", sorted(ALERTS.keys() - {"ClassifierMonitorAbsent"}))
+def test_an_alert_carries_its_monitors_namespace(name, tmp_path):
+    case = next(case for case in CASES if case.alert == name and any(case.expected.values()))
+    if not any("build_info" in each["series"] for each in case.series):
+        case = case._replace(series=[*case.series, series("build_info", "1x200")])
+    check(tmp_path, SHIPPED, scraped_in("ml", case), alone=True)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("chosen", [None, "trust"])
+def test_the_namespace_outlasts_the_monitor_and_a_task_may_choose_its_own(chosen, tmp_path):
+    inputs = [*healthy(0, 2), *(labelled(0, 2, chosen, "namespace") if chosen else [])]
+    alerts = [alert._replace(labels=alert.labels | {"namespace": chosen or "ml"}) for alert in DOWN]
+    check(tmp_path, SHIPPED, scraped_in("ml", down("", inputs, {10: alerts, 40: alerts})))

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from monitor.config.fleet import FleetConfig
+from monitor.config.secrets import http_url
 from monitor.errors import InputError
 from monitor.outputs.prometheus.rules.alerts import alerting_rules
 from monitor.outputs.prometheus.rules.routing import (
@@ -17,7 +18,8 @@ from monitor.outputs.prometheus.rules.routing import (
 )
 from monitor.outputs.prometheus.rules.syntax import TaskSelector, quoted
 
-_HEADER = "# Printed by `monitor rules`. Every alert has an entry in docs/runbook.md.\n"
+RUNBOOK = "docs/runbook.md"
+_HEADER = f"# Printed by `monitor rules`. Every alert has an entry in {RUNBOOK}.\n"
 
 
 def rule_groups(
@@ -25,7 +27,7 @@ def rule_groups(
 ) -> list[dict[str, Any]]:
     """The value of `groups:`. A config that sets `name` gets rules for that task alone.
 
-    Raises `InputError` for a task's name that Prometheus cannot match.
+    Raises `InputError` for a task's name that Prometheus cannot match, or a URL that no one could open.
     """
     named = (
         []
@@ -37,11 +39,21 @@ def rule_groups(
         raise InputError("a task's name holds U+FFFD, which Prometheus cannot match in a rule")
     only = [f"task={quoted(task)}" for task in named]
     tasks = TaskSelector((*only, *(f"task!={quoted(task)}" for task in ignored_tasks)))
-    prefix = runbook_url.rstrip("/") + "/" if runbook_url else ""
+    runbook = _runbook_under(runbook_url) if runbook_url else None
     labels = _label_names(fleet)
     alerts = [*alerting_rules(tasks), label_dropped(tasks, labels)]
-    rules = [remembered_labels(tasks), *(rule.as_rule(prefix, label_templates(labels)) for rule in alerts)]
+    rules = [remembered_labels(tasks), *(rule.as_rule(runbook, label_templates(labels)) for rule in alerts)]
     return [{"name": "-".join(["classifier-monitor", *named]), "rules": rules}]
+
+
+def _runbook_under(url: str) -> str:
+    try:
+        http_url(url)
+    except ValueError as error:
+        raise InputError(f"--runbook-url: {error}") from None
+    if "?" in url or "#" in url:
+        raise InputError(f"--runbook-url: expected no query (?) or fragment (#), since {RUNBOOK} is added")
+    return f"{url.rstrip('/')}/{RUNBOOK}"
 
 
 def _label_names(fleet: FleetConfig) -> list[str]:

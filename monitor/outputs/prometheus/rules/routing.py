@@ -1,4 +1,4 @@
-"""Gives each alert its task's `alert_labels`.
+"""Gives each alert its task's `alert_labels`, and the namespace in which its monitor is scraped.
 
 Their values come from the monitor's metrics, so a reload can change them. Their names are in the rules, since
 neither PromQL nor a template can add a label that it does not name.
@@ -11,16 +11,20 @@ from monitor.outputs.prometheus.catalogue import PREFIX
 from monitor.outputs.prometheus.rules.alerts import DOWN
 from monitor.outputs.prometheus.rules.syntax import AlertingRule, TaskSelector
 
-USUAL_LABELS = ("team", "owner", "service")
+NAMESPACE = "namespace"  # the Prometheus Operator routes by it, and its scrapes add it
+USUAL_LABELS = ("team", "owner", "service", NAMESPACE)
 REMEMBERED = "task:alert_label:last"
 
 
 def remembered_labels(tasks: TaskSelector) -> dict[str, Any]:
     """A recording rule. The labels outlast their monitor, so that its outage still pages the right team."""
     exported = tasks.metric("alert_label_info")
+    scraped = _scraped_namespace(tasks.metric("build_info", f'{NAMESPACE}!=""'))
     expr = f"""\
 max by (task, label, value) ({exported})
-or
+or on (task, label)
+max by (task, label, value) (label_replace({scraped}, "label", "{NAMESPACE}", "", ""))
+or on (task, label)
 (
   {tasks.select(REMEMBERED)}
   unless on (task) ({exported} or {tasks.metric("task_running")} == 1)
@@ -34,11 +38,19 @@ def label_templates(names: Sequence[str]) -> dict[str, str]:
     templates = {}
     for name in names:
         own = f'{{task=%+[1]q,label="{name}"}}'
-        found = f"printf `{PREFIX}alert_label_info{own} or on () {REMEMBERED}{own}` $labels.task | query"
+        sources = [f"{PREFIX}alert_label_info{own}", f"{REMEMBERED}{own}"]
+        if name == NAMESPACE:
+            sources.append(_scraped_namespace(f"{PREFIX}build_info{{task=%+[1]q}}"))
+        found = f"printf `{' or on () '.join(sources)}` $labels.task | query"
         templates[name] = (
             "{{ with " + found + ' }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
         )
     return templates
+
+
+def _scraped_namespace(series: str) -> str:
+    """Puts it in `value`, where an alert label's value is."""
+    return f'label_replace({series}, "value", "$1", "{NAMESPACE}", "(.*)")'
 
 
 def label_dropped(tasks: TaskSelector, names: Sequence[str]) -> AlertingRule:

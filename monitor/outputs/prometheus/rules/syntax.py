@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from monitor.outputs.prometheus.catalogue import PREFIX
 from monitor.units import MINUTE, SECOND
 
-RUNBOOK = "docs/runbook.md"
 _STARTED = "process_start_time_seconds"
 _SLOWEST_START = 15 * MINUTE  # from a process's start to its first scrape
 
@@ -24,7 +23,7 @@ class AlertingRule(NamedTuple):
     wait: str | None = None
     incident_url: str | None = None
 
-    def as_rule(self, runbook_prefix: str, labels: Mapping[str, str]) -> dict[str, Any]:
+    def as_rule(self, runbook: str | None, labels: Mapping[str, str]) -> dict[str, Any]:
         return {
             "alert": self.name,
             "expr": self.expr,
@@ -33,7 +32,7 @@ class AlertingRule(NamedTuple):
             "annotations": {
                 "summary": self.summary,
                 "description": self.description,
-                "runbook_url": f"{literal(runbook_prefix)}{RUNBOOK}#{self.name.lower()}",
+                **({"runbook_url": f"{literal(runbook)}#{self.name.lower()}"} if runbook else {}),
                 **({"incident_url": self.incident_url} if self.incident_url else {}),
             },
         }
