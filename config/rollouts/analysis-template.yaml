@@ -5,8 +5,9 @@ metadata:
   name: classifier-monitor-compare
 spec:
   args:
+    # Such as http://classifier-monitor.NAMESPACE.svc:10470. Argo's controller asks from its own namespace,
+    # where the Service's name alone does not resolve.
     - name: url
-      value: http://classifier-monitor:10470
     # Each is MODEL or MODEL:VERSION, with characters such as + and & percent-encoded.
     - name: baseline
     - name: candidate
@@ -27,7 +28,7 @@ spec:
       consecutiveSuccessLimit: 1 # the first `pass` promotes
       failureLimit: 0 # the first `worse` aborts
       inconclusiveLimit: 40319 # nothing but `inconclusive` in that time pauses the rollout
-      consecutiveErrorLimit: 10
+      consecutiveErrorLimit: 180 # 30 minutes, as an error is retried every 10 s; a restart may take 10
       provider:
         web:
           url: "{{args.url}}/api/v1/compare?baseline={{args.baseline}}&candidate={{args.candidate}}&metric={{args.metric}}&margin={{args.margin}}{{args.more}}"
