@@ -78,3 +78,6 @@ def test_the_tutorial_ends_in_a_firing_alert(broker, tmp_path, monkeypatch):
             else:
                 output = run(commands)
                 assert not missing(expected, output), output
+            if number == 0:  # before any traffic, for which this broker would create them itself
+                wait_until(lambda: {"mail-scores", "mail-reviews"} <= set(broker.admin.list_topics()))
+    assert (tmp_path / "prometheus-data/wal").is_dir()  # Debian's default is the system service's folder
