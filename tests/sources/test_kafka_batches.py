@@ -2,10 +2,11 @@
 
 import random
 from functools import partial
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
-from kafka import TopicPartition, codec, errors
+from kafka import TopicPartition, codec
 from kafka.consumer.fetcher import Fetcher
 from kafka.protocol.consumer import IsolationLevel
 from kafka.record import MemoryRecords
@@ -195,11 +196,21 @@ def test_a_damaged_abort_marker_does_not_hide_the_next_transaction() -> None:
     assert fetching.fetch(rest).values == [b"committed"]
 
 
-def test_a_missing_codec_is_not_damage(monkeypatch: pytest.MonkeyPatch) -> None:
-    batch = plain(0, bytes(500), codec=4)
-    monkeypatch.setattr(codec, "has_zstd", lambda: False)
-    with pytest.raises(errors.UnsupportedCodecError):
-        Fetching().fetch(batch)
+@pytest.mark.parametrize(("magic", "compression"), [*product((0, 1), (1, 2, 3)), *product([2], (1, 2, 3, 4))])
+def test_every_codec_is_read_without_kafka_pythons_libraries(magic, compression, monkeypatch) -> None:
+    value = b"spam " * 30_000  # several blocks of snappy and of lz4
+    if magic == 2:
+        data = plain(0, value, codec=compression)
+    else:
+        builder = LegacyRecordBatchBuilder(magic, compression, 1 << 20)
+        builder.append(0, 5, None, value)
+        data = bytes(builder.build())
+    assert len(data) < len(value)
+    for library in ("gzip", "snappy", "lz4", "zstd"):
+        monkeypatch.setattr(codec, f"has_{library}", lambda: False)
+    assert Fetching().fetch(data).values == [value]
+    limited = Fetching(max_batch_bytes=len(value) - 1).fetch(data, times=ATTEMPTS)
+    assert ["decompresses to more" in lost.fault for lost in limited.lost] == [True]
 
 
 @pytest.mark.parametrize("compression", range(1, 5))

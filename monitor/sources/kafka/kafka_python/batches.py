@@ -3,30 +3,20 @@
 The library still frames and checks the batches, and moves the position.
 """
 
-import gzip
-import io
-import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from itertools import groupby
 from typing import Any
 
-import cramjam
-import lz4.frame
-import zstandard
-from kafka import errors
-
 from monitor.events import Partition, Records
 from monitor.sources.kafka.client import ATTEMPTS, CorruptBatch
+from monitor.sources.kafka.kafka_python import codecs
 from monitor.sources.kafka.kafka_python.record_parser import RawBatch, parse, record_bounds
 
 UNIT = 1024  # decompressed bytes that count as one against `max_poll_records`
 MAX_BATCH_BYTES = 64 << 20
 MAX_BATCH_RECORDS = 1_000_000
-_CHUNK = 1 << 18
-_XERIAL_MAGIC, _XERIAL_HEADER_BYTES = b"\x82SNAPPY\x00", 16
-_KNOWN_CODECS = range(5)
 
 
 class FailedFetches:
@@ -127,9 +117,7 @@ class PartitionBatches:
             if not batch.validate_crc():
                 raise ValueError("its checksum is wrong")
             content, end = self._read(batch) if batch.magic >= 2 else self._read_legacy(batch)
-        except Exception as error:  # each codec has errors of its own
-            if isinstance(error, errors.UnsupportedCodecError) and batch.compression_type in _KNOWN_CODECS:
-                raise  # the batch is sound, and a library is missing
+        except Exception as error:  # damage can fail any step, each with an error of its own
             return self._give_way(batch, str(error) or repr(error))
         if end <= self.next_fetch_offset:
             return None
@@ -151,6 +139,8 @@ class PartitionBatches:
         return RawBatch(data, bounds, batch.base_offset, time, by_broker), batch.next_offset
 
     def _read_legacy(self, batch: Any) -> tuple[Records, int]:
+        if batch.compression_type:
+            _decompress_legacy(batch, self._max_batch_bytes)
         every = list(batch)
         if not all(record.validate_crc() for record in every):
             raise ValueError("a record's checksum is wrong")
@@ -198,10 +188,7 @@ def _next_sound_offset(batches: Any) -> int | None:
 
 
 def _decompressed(batch: Any, max_bytes: int) -> bytes:
-    """The bytes of a version 2 batch's records. Raises `ValueError`, or a codec's own error.
-
-    The library's own functions would decompress without a limit.
-    """
+    """The bytes of a version 2 batch's records. Raises `ValueError`, or a codec's own error."""
     if batch.records_count > MAX_BATCH_RECORDS:
         raise ValueError(
             f"it has more than {MAX_BATCH_RECORDS:,} records; make the producer's batches smaller"
@@ -209,58 +196,13 @@ def _decompressed(batch: Any, max_bytes: int) -> bytes:
     body = bytes(memoryview(batch._buffer)[batch._pos :])
     if batch.compression_type == batch.CODEC_NONE:
         return body
-    batch._assert_has_codec(batch.compression_type)
-    whole = io.BytesIO()
-    for chunk in _CODECS[batch.compression_type](body, max_bytes):
-        whole.write(chunk)
-        _check_size(whole.tell(), max_bytes)
-    return whole.getvalue()
+    return codecs.decompress(batch.compression_type, body, max_bytes)
 
 
-def _check_size(size: int, max_bytes: int) -> None:
-    if size > max_bytes:
-        raise ValueError(
-            f"it decompresses to more than {max_bytes >> 20} MiB; make the producer's batches smaller"
-        )
-
-
-def _chunks(stream: Any) -> Iterator[bytes]:
-    with stream:
-        while chunk := stream.read(_CHUNK):
-            yield chunk
-
-
-def _gzip(body: bytes, _: int) -> Iterator[bytes]:
-    return _chunks(gzip.GzipFile(fileobj=io.BytesIO(body)))
-
-
-def _snappy(body: bytes, max_bytes: int) -> Iterator[Any]:
-    for block in _xerial_blocks(body) if body.startswith(_XERIAL_MAGIC) else [body]:
-        _check_size(cramjam.snappy.decompress_raw_len(block), max_bytes)  # a block comes out whole
-        yield cramjam.snappy.decompress_raw(block)
-
-
-def _xerial_blocks(body: bytes) -> Iterator[bytes]:
-    """Java's producer puts each block after its length."""
-    at = _XERIAL_HEADER_BYTES
-    while at < len(body):
-        (size,) = struct.unpack_from(">I", body, at)
-        yield body[at + 4 : at + 4 + size]
-        at += 4 + size
-
-
-def _lz4(body: bytes, _: int) -> Iterator[bytes]:
-    frame = lz4.frame.LZ4FrameDecompressor()
-    yield frame.decompress(body, _CHUNK)
-    while not frame.eof:
-        chunk = frame.decompress(b"", _CHUNK)
-        if not chunk and not frame.eof:
-            raise ValueError("its lz4 frame is cut short")
-        yield chunk
-
-
-def _zstd(body: bytes, _: int) -> Iterator[bytes]:
-    return _chunks(zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True))
-
-
-_CODECS: dict[int, Callable[[bytes, int], Iterator[bytes]]] = {1: _gzip, 2: _snappy, 3: _lz4, 4: _zstd}
+def _decompress_legacy(batch: Any, max_bytes: int) -> None:
+    """Leaves a batch of version 0 or 1 as the library would, which then reads its records."""
+    _, body = batch._read_key_value(batch.KEY_OFFSET_V1 if batch.magic else batch.KEY_OFFSET_V0)
+    if batch.magic == 0 and batch.compression_type == codecs.LZ4:
+        body = codecs.with_lz4_checksum_mended(body)
+    batch._buffer = memoryview(codecs.decompress(batch.compression_type, body, max_bytes))
+    batch._decompressed = True

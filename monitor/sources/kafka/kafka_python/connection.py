@@ -32,7 +32,6 @@ _FATAL = (
     errors.AuthorizationError,
     errors.IncompatibleBrokerVersion,
     errors.InvalidTopicError,
-    errors.UnsupportedCodecError,
     errors.UnsupportedVersionError,
 )
 _Size = Annotated[int, Field(gt=0, lt=1 << 31)]
