@@ -5,18 +5,25 @@ INSTALL = $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(BI
 # Tests start Python hundreds of times, so it must keep its bytecode. Idle threads of numeric libraries spin.
 TEST_ENV := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
+QUICK := not system and not flink and not kubernetes
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --no-header --python-version 3.11 --extra fast
+INSTALL_LOWEST := $(BIN)/uv pip install --quiet --python .venv/lowest
+# Those that lean most on libraries: parsing, files, codecs, config, HTTP and the numeric functions.
+LOWEST_TESTS := tests/decode tests/sources tests/registry tests/api \
+	$(patsubst %,tests/test_%.py,config fleet_config http_client calibration replay) \
+	$(patsubst %,tests/outputs/test_%.py,metrics web) \
+	$(patsubst %,tests/engine/test_%.py,allocation estimates likelihood stored_state weights_and_classes)
 
-.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-reviews bench-series bench-outcomes bench-scale bench-fleet bench-flink test-flink soak
+.PHONY: help demo test test-system lint jars kafka lock generated bench bench-alerts bench-labels bench-reviews bench-series bench-outcomes bench-scale bench-fleet bench-flink test-flink test-kubernetes test-lowest soak
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
 
 demo: .venv/.runtime ## Watch a simulated spam filter degrade and recover; ARGS go to the command
 	$(BIN)/monitor demo $(ARGS)
 
 test: .venv/.dev ## Run the tests that need no server; ARGS go to pytest
-	$(PYTEST) --numprocesses auto --maxprocesses 8 -m "not system and not flink" $(ARGS)
+	$(PYTEST) --numprocesses auto --maxprocesses 8 -m "$(QUICK)" $(ARGS)
 
 # These tests spend much of their time waiting, so there are more workers than a small machine has cores.
 test-system: .venv/.dev ## Run the tests that need Kafka, Prometheus, a browser or an install
@@ -27,6 +34,12 @@ soak: .venv/.dev ## Twenty minutes of traffic, random kills and a broker restart
 
 test-flink: .venv/.dev ## Test the Flink job on a local cluster; fetches Flink once
 	$(BIN)/python -m pytest -m flink tests/flink $(ARGS)
+
+test-kubernetes: .venv/.dev ## Apply the manifests to an API server; needs kube-apiserver, kubectl and etcd
+	$(BIN)/python -m pytest -m kubernetes tests/deploy $(ARGS)
+
+test-lowest: .venv/.lowest ## Run part of the quick tests on the lowest versions that pyproject.toml allows
+	$(TEST_ENV) .venv/lowest/bin/python -m pytest --numprocesses 2 -m "$(QUICK)" $(LOWEST_TESTS) $(ARGS)
 
 lint: .venv/.dev ## Check style, types and the layers of imports
 	$(BIN)/ruff check .
@@ -87,6 +100,15 @@ $(BIN)/python:
 
 .venv/.dev: requirements-dev.lock .venv/.runtime
 	$(INSTALL) --requirement requirements-dev.lock
+	@touch $@
+
+# The test tools come second, at whatever versions fit, and may not move what is installed.
+.venv/.lowest: pyproject.toml | .venv/.dev
+	$(INSTALL) uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(INSTALL_LOWEST) --resolution lowest-direct --all-extras --requirement pyproject.toml
+	$(BIN)/uv pip freeze --quiet --python .venv/lowest > .venv/lowest/pins.txt
+	$(INSTALL_LOWEST) --constraint .venv/lowest/pins.txt --editable . --group test
 	@touch $@
 
 .venv/.bench: .venv/.dev

@@ -56,7 +56,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(tryfirst=True)  # before any fixture starts a server
 def pytest_runtest_setup(item):
-    is_marked = item.get_closest_marker("system") or item.get_closest_marker("flink")
+    is_marked = any(map(item.get_closest_marker, ("system", "flink", "kubernetes")))
     programs.quick_test = None if is_marked else item.name
 
 
