@@ -320,6 +320,8 @@ def test_a_band_lies_between_the_ends_of_the_usual_range(scraped, title):
     for ref, side in (("low", "lower"), ("high", "upper")):
         edge = query_at(f"{title} {ref}")
         usual = gauge(f"alert_expected_{side}_ratio", metric=title.lower().replace(" ", "_"))
+        if title in ("Precision", "F1") and side == "lower":  # it fires, so the band ends at its limit
+            usual = gauge("alert_floor_ratio", metric=title.lower())
         [drawn] = scraped.ask(QUALITY, edge, model=MODEL).values()
         assert [drawn] == list(scraped.ask(QUALITY, edge._replace(text=usual), model=MODEL).values())
 

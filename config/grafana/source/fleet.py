@@ -1,7 +1,16 @@
 """The fleet dashboard: one row for each task, worst first."""
 
 from config.grafana.source.frame import Row, render
-from config.grafana.source.panels import Line, graph, linked, listing, named_values, number, worst_first
+from config.grafana.source.panels import (
+    Line,
+    graph,
+    linked,
+    listing,
+    named_values,
+    number,
+    sorted_by,
+    widened,
+)
 from config.grafana.source.promql import TARGET
 from monitor.outputs.prometheus.catalogue import PREFIX
 
@@ -61,8 +70,9 @@ def now() -> Row:
         hidden=("Time",),
     ).height(16)
     named_values(tasks, "State", {rank: state[:2] for rank, state in zip(_RANKS, STATES, strict=True)})
+    widened(tasks, "State", 120)
     linked(tasks, "task", "Open the task's dashboard", TASK_DASHBOARD + KEEPING)
-    return Row("Now", [counts, [worst_first(tasks, "State")]])
+    return Row("Now", [counts, [sorted_by(tasks, "State", descending=True)]])
 
 
 def over_time() -> Row:

@@ -63,6 +63,14 @@ def graph(title: str, description: str, unit: str, *lines: Line) -> timeseries.P
     return panel
 
 
+def naming_only_what_occurs(panel: timeseries.Panel) -> timeseries.Panel:
+    """Leaves the lines that stay at 0 out of the legend and the tooltip."""
+    zero = model.MatcherConfig(id_val="byValue", options={"reducer": "allIsZero", "op": "gte", "value": 0})
+    return panel.with_override(
+        zero, [_set("custom.hideFrom", {"legend": True, "tooltip": True, "viz": False})]
+    )
+
+
 def shaded(panel: timeseries.Panel, low: Line, high: Line, colour: str) -> timeseries.Panel:
     """Fills the area between two lines. Grafana pairs them by name, so each must be one series."""
     edge = [
@@ -143,7 +151,6 @@ def linked(panel: table.Panel, heading: str, title: str, url: str) -> table.Pane
     return panel.override_by_name(heading, [_set("links", [{"title": title, "url": url}])])
 
 
-def worst_first(panel: table.Panel, heading: str) -> table.Panel:
-    """Sorts by a column's values, the highest first."""
-    order = {"sort": [{"field": heading, "desc": True}]}
+def sorted_by(panel: table.Panel, heading: str, *, descending: bool = False) -> table.Panel:
+    order = {"sort": [{"field": heading, "desc": descending}]}
     return panel.with_transformation(model.DataTransformerConfig(id_val="sortBy", options=order))

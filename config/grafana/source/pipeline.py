@@ -1,7 +1,7 @@
 """The pipeline health dashboard."""
 
 from config.grafana.source.frame import Annotation, Row, render
-from config.grafana.source.panels import Line, graph, number, status
+from config.grafana.source.panels import Line, graph, naming_only_what_occurs, number, status
 from config.grafana.source.promql import TARGET, gauge, of_monitors, per_second, rate, select, total
 
 STREAM, INSTANCE = "{{stream}}", "{{instance}}"
@@ -57,7 +57,7 @@ def events() -> Row:
         Line(rate("duplicate_predictions_total"), "duplicate"),
         Line(rate("folded_predictions_total"), "folded"),
     )
-    return Row("Events", [[read, silence], [rejected, set_aside]])
+    return Row("Events", [[read, silence], [*map(naming_only_what_occurs, (rejected, set_aside))]])
 
 
 def join() -> Row:

@@ -4,7 +4,17 @@ from collections.abc import Callable
 from typing import Literal
 
 from config.grafana.source.frame import Annotation, Row, any_of, one_of, render
-from config.grafana.source.panels import Line, Panel, graph, listing, number, shaded, status, widened
+from config.grafana.source.panels import (
+    Line,
+    Panel,
+    graph,
+    listing,
+    number,
+    shaded,
+    sorted_by,
+    status,
+    widened,
+)
 from config.grafana.source.promql import gauge, rate, select, total
 from monitor.engine.metrics.maturity import MATURE
 
@@ -25,11 +35,14 @@ WHY_ESTIMATE = "The labels are no fair sample, so go by the estimate."
 ALERT = ("rule", "metric", "model", "version", "class", "segment")
 GUIDES = (
     "The line turns red while its alert fires. That takes a figure clearly past the alert limit, "
-    "so a short dip or one with few labels stays quiet. Blue: the usual level. "
+    "so a short dip or one with few labels stays quiet. "
+    "After a recovery, the figure lags by up to a window. Blue: the usual level. "
     "Purple: the usual range at this hour, while one version, class and rule is shown."
 )
 HEADLINES = 4  # as many numbers as stay legible in one panel
 EACH_LINE = "model, version, class"
+
+Side = Literal["lower", "upper"]
 
 
 def of_rules(name: str, metric: str) -> str:
@@ -37,7 +50,7 @@ def of_rules(name: str, metric: str) -> str:
     return gauge(f"alert_{name}", metric=metric, segment="")
 
 
-def alert_limit(metric: str, side: Literal["lower", "upper"]) -> str:
+def alert_limit(metric: str, side: Side) -> str:
     """A usual figure raises no alert, so the limit lies outside the usual range until its rule fires."""
     name, past, nearest = ("floor", "<", "max") if side == "lower" else ("ceiling", ">", "min")
     limit, usual = of_rules(f"{name}_ratio", metric), of_rules(f"expected_{side}_ratio", metric)
@@ -58,8 +71,11 @@ def guides(metric: str, figure: str) -> list[Line]:
 def with_band(metric: str, panel: Panel) -> Panel:
     """One band around several versions or classes would be the usual range of none of them."""
 
-    def edge(side: str) -> Line:
-        usual = of_rules(f"expected_{side}_ratio", metric)
+    def edge(side: Side) -> Line:
+        whole, limit = of_rules(f"expected_{side}_ratio", metric), alert_limit(metric, side)
+        # While a rule fires, nothing past its limit counts as usual.
+        inside = ">" if side == "lower" else "<"
+        usual = f"({limit} {inside} on ({EACH_LINE}) group_right () {whole} or {whole})"
         serving = f"{usual} and on (model, version) {gauge('window_predictions')}"
         return Line(f"max by (model) ({serving}) and count by (model) ({serving}) == 1", f"band {side}")
 
@@ -144,12 +160,13 @@ def leading_estimates() -> Panel:
 
 
 def headline(name: str) -> Panel:
+    counted = gauge(f"{name}_ratio")
     return number(
         f"{FIGURES[name]} over $window",
         f"{MEANINGS[name]} Counted from the labels that have come. "
         f"Of many models, versions and classes, the {HEADLINES} lowest are shown.",
         "percentunit",
-        f"sort(bottomk({HEADLINES}, {gauge(f'{name}_ratio')}))",
+        f"{counted} and bottomk({HEADLINES}, {counted})",  # in the same order in every panel
         MODEL + " class {{class}}",
     ).decimals(1)
 
@@ -186,12 +203,13 @@ def now() -> Row:
         "Firing rules",
         "The figure over the look-back that raised each alert, and when that began. Empty when none fires.",
         {
-            "When it fired": (observed, "percentunit"),
+            "Figure that fired": (observed, "percentunit"),
             "Alert limit": (crossed, "percentunit"),
             "Since": (f"1000 * {gauge('alert_onset_timestamp_seconds')}", "dateTimeFromNow"),
         },
     )
-    return Row("Now", [[*map(headline, MEANINGS)], [firing, held, learning, age], [evidence.height(5)]])
+    numbers = [[*map(headline, MEANINGS)], [firing, held, learning, age]]
+    return Row("Now", [*numbers, [evidence.height(5)], [leading_estimates().height(5)]])
 
 
 def each_model() -> Row:
@@ -228,7 +246,7 @@ def side_by_side() -> Row:
         )
         for name, meaning in MEANINGS.items()
     ]
-    return Row("Versions side by side", [[table], [leading_estimates().height(5)], compared])
+    return Row("Versions side by side", [[table], compared])
 
 
 def labels() -> Row:
@@ -286,7 +304,7 @@ def trade_off() -> Row:
         Line(gauge("calibration_error_ratio"), f"{MODEL} calibration error"),
         Line(gauge("brier_score_ratio"), f"{MODEL} Brier score"),
     )
-    return Row("The trade-off", [[ranking], [advice], [areas, calibration]])
+    return Row("The trade-off", [[sorted_by(ranking, "Rank")], [advice], [areas, calibration]])
 
 
 def segments() -> Row:
@@ -299,7 +317,7 @@ def segments() -> Row:
             for title, side in (("", ""), (" at most", "_upper"))
         },
     )
-    return Row("Segments", [[table.height(10)]])
+    return Row("Segments", [[widened(table, "Precision at most", 150).height(10)]])
 
 
 def breakdowns() -> Row:
