@@ -10,7 +10,7 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --no-header 
 INSTALL_LOWEST := $(BIN)/uv pip install --quiet --python .venv/lowest
 # Those that lean most on libraries: parsing, files, codecs, config, HTTP and the numeric functions.
 LOWEST_TESTS := tests/decode tests/sources tests/registry tests/api \
-	$(patsubst %,tests/test_%.py,config fleet_config http_client calibration replay) \
+	$(patsubst %,tests/test_%.py,config fleet_config http_client calibration replay outcomes) \
 	$(patsubst %,tests/outputs/test_%.py,metrics web) \
 	$(patsubst %,tests/engine/test_%.py,allocation estimates likelihood stored_state weights_and_classes)
 
