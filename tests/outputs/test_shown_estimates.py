@@ -6,7 +6,7 @@ import re
 import pytest
 from rich.console import Console
 
-from monitor.outputs.page.incidents import latest_rows
+from monitor.outputs.page.incidents import summarize
 from monitor.outputs.report import build_report
 from monitor.outputs.status import Reading, Status
 from monitor.outputs.terminal import print_report
@@ -95,5 +95,5 @@ def test_a_firing_alerts_latest_figure_has_the_late_labels_that_its_rule_sees():
     events = [P(str(time), time, 1) for time in times]
     events += [L(str(time), time + 3 * HOUR, time // 2000 % 2) for time in times if time < START + 3 * HOUR]
     snapshot = replayed(events, times[-1], alerts=[{"metric": "precision", "below": 0.9}])
-    [latest] = latest_rows(snapshot, snapshot.alerts.alerts).values()
-    assert latest.row.precision == pytest.approx(0.5, abs=0.02)
+    [summary] = summarize(snapshot, [snapshot.alerts.alerts])
+    assert summary.now.precision == pytest.approx(0.5, abs=0.02)

@@ -83,7 +83,7 @@ def test_mistakes_follow_the_period_segment_and_threshold(tab):
     assert tab.text_content("#false-positives-count").endswith(" kept")
     assert len(listed(tab) & false_positives(DURING & (DATA.country == "FR"), 0.3)) == 10
     assert listed(tab) - false_positives(DURING)
-    tab.click("text=show as served")
+    tab.click("text=show the model's own")
     check(false_positives(DURING & (DATA.country == "FR")))
     pick(tab, "2026-01-01 00:05", "2026-01-01 00:38")
     check(false_positives(minutes(5, 38) & (DATA.country == "FR")))

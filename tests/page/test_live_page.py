@@ -44,12 +44,13 @@ def test_it_opens_on_the_model_that_fires(tab, live, drive):
     for time in (START + MINUTE, START + 2 * MINUTE):  # the first is tested once it is over
         driver.feed(pairs(confusion(tp=10, fp=90), time, model="poor"), time)
     live(driver)
+    expect(tab.locator("#incident-title")).to_contain_text("for poor")
+    tab.click("text=Leave the incident")
+    expect(tab.locator("#figures")).to_be_visible()
     assert (chosen(tab), window(tab)) == ("poor", "5m")
     expect(tab.locator("#verdict")).to_have_text("1 alert firing")
-    expect(tab.locator(".alert")).to_contain_text(
-        "Precision fell to 0.100, under its floor of 0.600, for poor"
-    )
-    expect(tab.locator(".alert")).to_contain_text("Fired with TP 10 · FP 90")
+    expect(tab.locator(".alert")).to_contain_text("Precision fell for poor")
+    expect(tab.locator(".alert")).to_contain_text("during 0.100, now 0.100")
 
 
 def test_an_empty_page_fills_and_never_looks_healthy_while_blind(tab, live, drive, server_clock):
@@ -108,6 +109,7 @@ def test_a_link_opens_an_incident_that_stays_current(tab, live, drive, server):
 def test_tiles_and_the_alert_card_agree_with_the_figures(tab, live, drive):
     driver = falling(drive(**BY_COUNTRY))
     live(driver)
+    tab.click("text=Leave the incident")
     expect(tab.locator("#precision .figure.bad")).to_have_text(f"{500 / (500 + 4 * 92 + 4):.3f}")
     expect(tab.locator("#precision-why")).to_be_hidden()
     tab.click("#windows >> text=1h")
@@ -115,9 +117,9 @@ def test_tiles_and_the_alert_card_agree_with_the_figures(tab, live, drive):
     expect(tab.locator("#precision-why")).to_contain_text("includes outcomes from before the fall")
 
     worse = pairs(confusion(fp=1232), START + 13 * MINUTE, "w", model="m", segment=("DE",))
-    expect(tab.locator(".alert .now")).to_contain_text(f"Now {100 / 192:.3f} (of 768 since 00:10:00)")
+    expect(tab.locator(".alert .now")).to_contain_text(f"now {100 / 192:.3f} (of 192 since 00:13:00)")
     live(driver.feed(worse, START + 13 * MINUTE))
-    expect(tab.locator(".alert .now")).to_contain_text("Now 0.200 (of 2,000")
+    expect(tab.locator(".alert .now")).to_contain_text(f"during 0.200, now {100 / 1424:.3f} (of 1,424")
 
     live(falling(driver, 14, 26))
     expect(tab.locator("#precision .figure.warn")).to_be_visible()
@@ -131,8 +133,7 @@ def test_a_flag_rate_incident_needs_no_labels(tab, live, drive):
         time, flags = START + minute * MINUTE, 10 if minute < 10 else 60
         driver.feed([P(f"{minute}-{n}", time, int(n < flags), "m") for n in range(100)], time)
     live(driver)
-    expect(tab.locator(".alert")).to_contain_text("over its ceiling of 0.200")
-    tab.click("text=Open the incident")
+    expect(tab.locator(".alert")).to_contain_text("alert limit 0.200")
     expect(tab.locator("#incident-title")).to_have_text("The flag rate rose from 0.100 to 0.600 for m")
     expect(tab.locator("#incident-chart canvas")).to_be_visible()
 

@@ -73,7 +73,8 @@ def test_names_stay_text(tab, replayed):
     other = {"id": "x", "timestamp": START, "model": "\udca0", "prediction": 1, "label": 1}
     replayed([*wrong, other], name=hostile, segments=["where"], alerts=[{"metric": "f1", "below": 0.9}])
 
-    assert tab.text_content("h1") == chosen(tab) == tab.text_content(".alert button >> nth=0") == hostile
+    assert tab.text_content("h1") == chosen(tab) == hostile
+    expect(tab.locator(".alert")).to_contain_text(f"F1 fell for {hostile}")
     tab.click("text=Open the incident")
     assert tab.text_content("#incident-title").endswith(hostile)
     tab.click("#segments button")

@@ -16,9 +16,9 @@ from monitor.engine.metrics.comparison import MIN_TO_RANK
 from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.outputs.page import selection
-from monitor.outputs.page.incidents import build_incident, latest_rows
+from monitor.outputs.page.incidents import build_incident, group_alerts, summarize
 from monitor.outputs.page.model import BinaryClass, Focus, ModelPage, Page, SampledOutcomes, WindowPage
-from monitor.outputs.page.notices import notices
+from monitor.outputs.page.notices import REJECTIONS, notices
 from monitor.outputs.page.stored import add_stored_counts
 from monitor.outputs.page.views import model_pages, slots_of, slots_with_maturity
 from monitor.outputs.report.mistakes import shown_id
@@ -95,7 +95,14 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         opened = [focus.incident] if focus.incident in alerts else []
     else:
         opened = [record.id for record in (*firing, *resolved)][:MAX_INCIDENTS]
-    incidents = {id: build_incident(status, *alerts[id]) for id in opened}
+    firing_groups, resolved_groups = (
+        group_alerts([alerts[record.id][0] for record in records[:MAX_ALERTS]], severities)
+        for records in (firing, resolved)
+    )
+    groups = firing_groups + resolved_groups
+    leads = {alert.id: group[0].id for group in groups for alert in group}
+    built = {id: build_incident(status, *alerts[id]) for id in {leads.get(id, id) for id in opened}}
+    incidents = {id: built[leads.get(id, id)] for id in opened}
     return Page(
         build=_digest(_script()),
         task=report.task,
@@ -109,12 +116,13 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         notices=list(notices(status, report)),
         firing=firing[:MAX_ALERTS],
         firing_count=len(firing),
-        latest=latest_rows(snapshot, [alerts[record.id][0] for record in firing[:MAX_ALERTS]]),
         resolved=resolved[:MAX_ALERTS],
         resolved_count=len(resolved),
+        summaries=summarize(snapshot, groups),
         incidents={id: incident for id, incident in incidents.items() if incident},
         severities=severities,
         causes={cause.value: text for cause, text in CAUSE_TEXT.items()},
+        rejections={reason.value: text for reason, text in REJECTIONS.items()},
         armed_rules=sum(rule.floor is not None for rule in report.rules),
         learning_rules=sum(rule.learning for rule in report.rules),
         rule_count=len(report.rules),

@@ -99,7 +99,7 @@ def _verdict(
     if titles:
         return State.BEHIND if behind else State.NOTICE, titles[0]
     if all(rule.floor is None for rule in report.rules):
-        return State.NOTICE, "No rule is armed yet" if report.rules else "No quality rules"
+        return State.NOTICE, "Too little data to alert yet" if report.rules else "No quality rules"
     return State.SOUND, "No alerts firing"
 
 

@@ -1,4 +1,4 @@
-"""Gathers an alert's own outcomes, and those of the normal time before it."""
+"""Groups alerts into incidents, and gathers the outcomes before each, during it and now."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from monitor.engine.alerts.records import Alert, AlertsView
+from monitor.engine.alerts.records import Alert, AlertsView, Cause
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.store import ALL, SLOTS, Window
 from monitor.engine.counts.tally import EMPTY
@@ -17,15 +17,15 @@ from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Ints
 from monitor.outputs.page import selection
 from monitor.outputs.page.model import (
-    AlertNow,
     AlertRow,
     BeforeAndDuring,
     IncidentPage,
+    IncidentSummary,
     MatrixColumns,
     Slots,
     WindowPage,
 )
-from monitor.outputs.page.views import CELLS, model_pages, read_timelines, slots_with_maturity
+from monitor.outputs.page.views import CELLS, model_pages, read_curves, read_timelines, slots_with_maturity
 from monitor.outputs.report import build_report
 from monitor.outputs.report.model import AlertRecord, Weights
 from monitor.outputs.report.periods import even_step, step_starts
@@ -35,7 +35,10 @@ from monitor.units import FOREVER, HOUR, MINUTE, NEVER
 MAX_VALUES = 8  # of each field
 MAX_CLASSES = 8
 _ENOUGH_BEFORE = 100  # a version with fewer predictions or outcomes is compared with the whole model
-_LEAST_LATEST = 5 * MINUTE
+_ENOUGH_NOW = 100  # trials; "now" is the shortest recent time that has so many
+_LEAST_LATEST = 5 * MINUTE  # how far back it may always reach for them
+_TOGETHER = 5 * MINUTE  # alerts that began this close share a cause, whatever each was put down to
+_MAX_CURVES = 8
 _LEAST_CONTEXT = 15 * MINUTE
 _COUNTED = CELLS | {"predictions": Column.PREDICTIONS, "flagged": Column.FLAGS}
 
@@ -45,29 +48,18 @@ Members = Mapping[int, tuple[str, dict[str, str]]]  # the version and segment of
 def build_incident(status: Status, alert: Alert, record: AlertRecord) -> IncidentPage | None:
     """None where there is no history to draw on, or the config no longer has the alert's class."""
     snapshot, history = status.snapshot, status.snapshot.history
-    if (
-        history is None
-        or snapshot.watermark == NEVER
-        or alert.class_name not in snapshot.config.label_space.names
-    ):
+    if history is None or not _can_measure(snapshot, alert):
         return None
-    ends = (alert.ended_at, alert.resolved_at, FOREVER)
-    during = history.covered(alert.began_at, next(end for end in ends if end is not None))
-    before = history.covered(alert.before[0], min(alert.before[1], during.start))
+    before, during = _periods(snapshot, alert)
 
     members = _members(snapshot, alert.model)
     named = [alert.segment | finding.segment for finding in alert.segments]
     segments = [alert.segment, *named, *_single_values(members, alert)]
     scopes = [_scope(snapshot, members, alert, segment) for segment in segments]
-    earlier = _rows(snapshot, before, scopes)
-    pooled = [_scope(snapshot, members, alert, segment, any_version=True) for segment in segments]
-    is_pooled = pooled != scopes and _size(earlier[0]) < _ENOUGH_BEFORE
-    if is_pooled:
-        earlier = _rows(snapshot, before, pooled)
+    earlier, is_pooled = _rows_before(snapshot, before, alert, segments)
     whole, *changes = map(BeforeAndDuring, segments, earlier, _rows(snapshot, during, scopes))
 
-    alone = replace(snapshot, windows={ALL: Window(EMPTY)}, alerts=AlertsView())
-    alone = alone.with_period(*during)
+    alone = _only(snapshot, during)
     report, key = build_report(replace(status, snapshot=alone), curves=False), (alert.model, alert.version)
     classes = selection.shown_classes(alone, report, [key], [record], MAX_CLASSES)
     [model] = model_pages(alone, report, classes, timelines=False)
@@ -91,22 +83,98 @@ def build_incident(status: Status, alert: Alert, record: AlertRecord) -> Inciden
     )
 
 
-def latest_rows(snapshot: Snapshot, firing: Sequence[Alert]) -> dict[str, AlertNow]:
-    """Each alert's outcomes, as its rule sees them, over as long a time as it took to fire, up to now."""
-    snapshot = replace(snapshot, history=snapshot.arrivals)
-    history, found = snapshot.history, {}
-    if history is None or snapshot.watermark == NEVER:
-        return {}
-    by_period = defaultdict(list)
-    for alert in firing:
-        start = max(alert.onset, snapshot.watermark - max(alert.fired_at - alert.onset, _LEAST_LATEST))
-        if alert.class_name in snapshot.config.label_space.names:
-            by_period[history.covered(start, FOREVER)].append(alert)
-    for period, alerts in by_period.items():
-        scopes = [_scope(snapshot, _members(snapshot, each.model), each, each.segment) for each in alerts]
-        for alert, row in zip(alerts, _rows(snapshot, period, scopes), strict=True):
-            found[alert.id] = AlertNow(period.start, row)
-    return found
+def group_alerts(alerts: Sequence[Alert], severities: Mapping[str, str]) -> list[list[Alert]]:
+    """The alerts of each incident, in the order given. The first critical one to fire leads its group."""
+    groups: list[list[Alert]] = []
+    for alert in alerts:
+        group = next((each for each in groups if any(_share_cause(alert, other) for other in each)), None)
+        if group:
+            group.append(alert)
+        else:
+            groups.append([alert])
+
+    def precedence(alert: Alert) -> tuple[bool, int, str]:
+        return severities.get(alert.rule) != "critical", alert.fired_at, alert.rule
+
+    return [sorted(group, key=precedence) for group in groups]
+
+
+def _share_cause(a: Alert, b: Alert) -> bool:
+    if (a.model, a.version, a.class_name, a.segment) != (b.model, b.version, b.class_name, b.segment):
+        return False
+    if max(a.began_at, b.began_at) >= min(a.period[1], b.period[1]):
+        return False
+    same_cause = bool(set(a.causes) & set(b.causes) - {Cause.UNKNOWN})
+    same_place = any(ours.segment == theirs.segment for ours in a.segments[:1] for theirs in b.segments[:1])
+    return same_cause or same_place or abs(a.began_at - b.began_at) <= _TOGETHER
+
+
+def summarize(snapshot: Snapshot, groups: Sequence[Sequence[Alert]]) -> list[IncidentSummary]:
+    """Before and during are as `build_incident` gives them for each group's first alert."""
+    summaries = [IncidentSummary([alert.id for alert in group]) for group in groups]
+    for place, (group, summary) in enumerate(zip(groups, summaries, strict=True)):
+        lead = group[0]
+        if not _can_measure(snapshot, lead):
+            continue
+        before, during = _periods(snapshot, lead)
+        scope = _scope(snapshot, _members(snapshot, lead.model), lead, lead.segment)
+        [summary.during] = _rows(snapshot, during, [scope])
+        if lead.resolved_at is not None:
+            continue
+        [summary.before], _ = _rows_before(snapshot, before, lead, [lead.segment])
+        summary.now_since, summary.now = _now(snapshot, group, scope)
+        if snapshot.config.label_space.paired and not lead.segment and place < _MAX_CURVES:
+            [summary.curve] = read_curves(_only(snapshot, during), PERIOD, [scope])
+    return summaries
+
+
+def _now(snapshot: Snapshot, group: Sequence[Alert], scope: Scope) -> tuple[int, AlertRow]:
+    """By each outcome's own time, as rules see it: new predictions may have only their quick labels."""
+    snapshot, lead = replace(snapshot, history=snapshot.arrivals), group[0]
+    assert snapshot.history is not None
+    earliest = max(lead.onset, snapshot.watermark - max(lead.fired_at - lead.onset, _LEAST_LATEST))
+    reach = 0
+    while True:
+        start = max(earliest, snapshot.watermark - reach)
+        period = snapshot.history.covered(start, FOREVER)
+        [row] = _rows(snapshot, period, [scope])
+        if start == earliest or all(_trials(row, alert.metric) >= _ENOUGH_NOW for alert in group):
+            return period.start, row
+        reach = 2 * reach or MINUTE
+
+
+def _trials(row: AlertRow, metric: str) -> float:
+    return row.predictions if metric == "flag_rate" else Counts(row.tp, row.fp, row.fn, row.tn).trials(metric)
+
+
+def _can_measure(snapshot: Snapshot, alert: Alert) -> bool:
+    has_history = snapshot.history is not None and snapshot.watermark != NEVER
+    return has_history and alert.class_name in snapshot.config.label_space.names
+
+
+def _periods(snapshot: Snapshot, alert: Alert) -> tuple[Period, Period]:
+    """Before and during."""
+    assert snapshot.history is not None
+    ends = (alert.ended_at, alert.resolved_at, FOREVER)
+    during = snapshot.history.covered(alert.began_at, next(end for end in ends if end is not None))
+    return snapshot.history.covered(alert.before[0], min(alert.before[1], during.start)), during
+
+
+def _only(snapshot: Snapshot, period: Period) -> Snapshot:
+    return replace(snapshot, windows={ALL: Window(EMPTY)}, alerts=AlertsView()).with_period(*period)
+
+
+def _rows_before(
+    snapshot: Snapshot, before: Period, alert: Alert, segments: Sequence[dict[str, str]]
+) -> tuple[list[AlertRow], bool]:
+    """Also whether they are of all the model's versions, as the alert's own had too little."""
+    members = _members(snapshot, alert.model)
+    own = [_scope(snapshot, members, alert, segment) for segment in segments]
+    pooled = [_scope(snapshot, members, alert, segment, any_version=True) for segment in segments]
+    rows = _rows(snapshot, before, own)
+    if pooled != own and _size(rows[0]) < _ENOUGH_BEFORE:
+        return _rows(snapshot, before, pooled), True
+    return rows, False
 
 
 def _members(snapshot: Snapshot, model: str) -> Members:

@@ -165,11 +165,15 @@ class IncidentPage(Struct):
     timeline: MatrixColumns
 
 
-class AlertNow(Struct):
-    """Where a firing alert's metric stands now."""
+class IncidentSummary(Struct):
+    """The figures of alerts that share a cause. Rows are None where history has none to give."""
 
-    since: int
-    row: AlertRow
+    alerts: list[str]  # by id; the first leads, and its periods are the incident's
+    during: AlertRow | None = None
+    before: AlertRow | None = None  # this and the rest only while it fires
+    now: AlertRow | None = None
+    now_since: int | None = None
+    curve: MatrixColumns | None = None  # of `during`
 
 
 class SampledOutcomes(Struct):
@@ -208,12 +212,13 @@ class Page(Struct):
     notices: list[Notice]
     firing: list[AlertRecord]
     firing_count: int
-    latest: dict[str, AlertNow]  # by alert id
     resolved: list[AlertRecord]
     resolved_count: int
+    summaries: list[IncidentSummary]  # of `firing`, then of `resolved`
     incidents: dict[str, IncidentPage]  # by alert id
     severities: dict[str, str]
     causes: dict[str, str]
+    rejections: dict[str, str]
     armed_rules: int
     learning_rules: int
     rule_count: int

@@ -4,13 +4,26 @@ from collections.abc import Iterator, Sequence
 
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.store import ALL
-from monitor.events import Stream
+from monitor.events import Reason, Stream
 from monitor.outputs.page.model import Notice
 from monitor.outputs.report.model import Report
 from monitor.outputs.status import Pipeline, Status
 from monitor.units import NEVER, SECOND, format_duration, format_time
 
 _NOTABLE_REJECTED_SHARE = 0.01
+REJECTIONS = {  # each follows "rejected for"
+    Reason.MALFORMED: "being unreadable",
+    Reason.TOO_LARGE: "being too large",
+    Reason.BAD_ID: "a missing or unusable id",
+    Reason.BAD_TIME: "a missing or unreadable time",
+    Reason.BAD_PREDICTION: "a missing or unusable prediction",
+    Reason.BAD_SCORE: "an unusable score",
+    Reason.BAD_LABEL: "a missing or unusable label",
+    Reason.BAD_WEIGHT: "an unusable weight",
+    Reason.BAD_SERIES: "an unusable model, version or segment",
+    Reason.FUTURE: "a time in the future",
+    Reason.LATE: "coming too late",
+}
 
 
 def notices(status: Status, report: Report) -> Iterator[Notice]:
@@ -22,7 +35,8 @@ def notices(status: Status, report: Report) -> Iterator[Notice]:
     rejected, read = sum(events.rejected.values()), events.predictions + events.labels
     if rejected > _NOTABLE_REJECTED_SHARE * read:
         commonest = max(events.rejected, key=events.rejected.__getitem__)
-        yield Notice("Events rejected", f"{rejected:,} of {read:,} were not counted, most as {commonest}.")
+        why = f"{REJECTIONS[Reason(commonest)]} (`{commonest}`)"
+        yield Notice("Events rejected", f"{rejected:,} of {read:,} were not counted, most for {why}.")
     if not any(row.tp + row.fp + row.fn + row.tn for row in report.series if row.window == ALL):
         yield Notice("No outcomes yet", _awaited(status))
 

@@ -53,7 +53,7 @@ def model_pages(
             for view, timeline in zip(views, read_timelines(snapshot, scopes, query, starts), strict=True):
                 view.timeline = timeline if any(map(any, timeline.counts.values())) else None
         if snapshot.config.label_space.paired:
-            for view, curve in zip(views, _curves(snapshot, window, scopes), strict=True):
+            for view, curve in zip(views, read_curves(snapshot, window, scopes), strict=True):
                 view.curve = curve
     return list(pages.values())
 
@@ -118,7 +118,7 @@ def read_timelines(
     return list(map(MatrixColumns, *layers))
 
 
-def _curves(snapshot: Snapshot, window: str, scopes: Sequence[Scope]) -> Iterator[MatrixColumns | None]:
+def read_curves(snapshot: Snapshot, window: str, scopes: Sequence[Scope]) -> Iterator[MatrixColumns | None]:
     """At every edge, where the report's curves have only the hundredths."""
     total = snapshot.windows[window].total
     tallies = [total, weighted(total)] if snapshot.weighted else [total]

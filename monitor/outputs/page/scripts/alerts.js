@@ -22,18 +22,20 @@ function drawStatus(page, silentSince) {
 }
 
 function verdict(page, notices, silentSince) {
-  if (page.firing_count && !silentSince) return ["bad", `${counted(page.firing_count, "alert")} firing`];
+  const incidents = incidentsOf(page, page.firing).length;
+  const grouped = page.firing_count === page.firing.length && incidents < page.firing_count ? ` in ${counted(incidents, "incident")}` : "";
+  if (page.firing_count && !silentSince) return ["bad", `${counted(page.firing_count, "alert")} firing${grouped}`];
   if (!page.live && page.resolved_count) return ["warn", `${counted(page.resolved_count, "alert")} fired and resolved`];
   if (notices.length) return ["warn", notices[0][0]];
   if (!page.as_of) return ["quiet", "No times in the data"];
-  if (!page.armed_rules) return ["warn", page.rule_count ? "No rule is armed yet" : "No quality rules"];
+  if (!page.armed_rules) return ["warn", page.rule_count ? "Too little data to alert yet" : "No quality rules"];
   const unarmed = page.rule_count - page.armed_rules;
-  if (unarmed) return ["good", `No alerts firing · ${count(unarmed)} of ${counted(page.rule_count, "rule")} not armed yet`];
-  return ["good", `No alerts firing${page.learning_rules ? " · still learning, so only large falls page" : ""}`];
+  if (unarmed) return ["good", `No alerts firing · ${count(unarmed)} of ${counted(page.rule_count, "rule")} waiting for more data`];
+  return ["good", `No alerts firing${page.learning_rules ? " · still learning, so only large falls alert" : ""}`];
 }
 
-function drawEvents({ events, live }) {
-  const rejected = Object.entries(events.rejected).map(([reason, n]) => `${count(n)} rejected as ${reason}`);
+function drawEvents({ events, live, rejections }) {
+  const rejected = Object.entries(events.rejected).map(([reason, n]) => `${count(n)} rejected for ${rejections[reason]}`);
   const parts = [
     `${counted(events.predictions, "prediction")} and ${counted(events.labels, "label")} read${live ? " since the monitor started" : ""}`,
     ...rejected,
@@ -42,27 +44,45 @@ function drawEvents({ events, live }) {
     events.expired.predictions > 0 && `${count(events.expired.predictions)} never labelled`,
     events.expired.labels > 0 && `${counted(events.expired.labels, "label")} never matched`,
     events.folded > 0 && `${count(events.folded)} folded into __other__`,
+    "an outcome is a prediction whose true class is known",
     "times are UTC, and bounds are 95% intervals",
   ];
   fill("events", present(parts).join(" · "));
 }
 
-// Alerts in words: the cards of those that fire, and the list of those that resolved.
+// Alerts in words: a card for each incident that fires, and the list of those that resolved.
 
 const RESOLUTIONS = {
   recovered: "recovered",
   retired: "retired",
   accepted: "accepted as normal",
   rule_changed: "rule changed",
-  withdrawn: "withdrawn, as its baseline was wrong",
+  withdrawn: "withdrawn, as the level proved usual",
 };
 
 const rose = (alert) => alert.ceiling !== null && alert.figure > alert.baseline;
 const limitOf = (alert) => (rose(alert) ? alert.ceiling : alert.floor);
-const whatMoved = (alert) => `${alert.metric === "flag_rate" ? "The flag rate" : METRICS[alert.metric]} ${rose(alert) ? "rose" : "fell"}`;
+const metricName = ({ metric }) => METRICS[metric] ?? "Flag rate";
 const causeText = (alert, page) => alert.causes.map((cause) => page.causes[cause]).join("; ");
 const causeLine = (alert, page) => [quiet(alert.causes.includes("unknown") ? "Cause unknown: " : "Likely cause: "), causeText(alert, page)];
-const opener = (alert, text) => chooser({ incident: alert.id, segment: {}, threshold: null, precision: null, recall: null }, text);
+const opener = (alert, text = "Open the incident") => chooser({ incident: alert.id, segment: {}, threshold: null, precision: null, recall: null }, text);
+const closer = () => chooser({ incident: null }, "← Leave the incident");
+
+// The summaries that these alerts belong to, each with its alerts in place of their ids.
+function incidentsOf(page, alerts) {
+  const withId = new Map(alerts.map((alert) => [alert.id, alert]));
+  return page.summaries.filter((each) => withId.has(each.alerts[0])).map((each) => ({ ...each, alerts: each.alerts.map((id) => withId.get(id)) }));
+}
+
+// Such as "Precision and recall fell, and the flag rate rose".
+function whatMoved(alerts) {
+  const name = ({ metric }) => ({ flag_rate: "the flag rate", f1: "F1" })[metric] ?? metric;
+  const moves = [...Map.groupBy(alerts, rose)].map(([up, own]) => `${new Intl.ListFormat("en").format(new Set(own.map(name)))} ${up ? "rose" : "fell"}`);
+  return moves.join(", and ").replace(/^./, (first) => first.toUpperCase());
+}
+
+// Where history holds nothing of the incident, the rule's own figure stands in.
+const figureDuring = (summary, alert) => summary.during?.[alert.metric] ?? alert.figure;
 
 function subjectText(alert, page) {
   return present([modelName(alert), !page.binary && `class ${alert.class}`, segmentName(alert.segment)]).join(", ");
@@ -73,49 +93,48 @@ function alertSubject(alert, page) {
   return page.live || page.models.some(isModel(alert)) ? chooser(change, subjectText(alert, page)) : subjectText(alert, page);
 }
 
-function firedWith(alert) {
-  if (alert.metric === "flag_rate") return `${count(alert.flagged)} of ${count(alert.predictions)} flagged`;
-  return CELLS.map((cell) => `${cell.toUpperCase()}\u00a0${count(alert[cell])}`).join(" · ");
+function threeFigures(summary, alert, page) {
+  const [before, during, now] = [summary.before?.[alert.metric] ?? null, figureDuring(summary, alert), summary.now?.[alert.metric] ?? null];
+  const figure = (value) => h("b", ratioBeside(value, [limitOf(alert)]));
+  const since = summary.now && `since ${when(summary.now_since, page)}`;
+  const within = now !== null && (rose(alert) ? now <= alert.ceiling : now >= alert.floor);
+  return h("p.whole.now",
+    `${metricName(alert)}: `, before !== null && ["before ", figure(before), ", "], "during ", figure(during),
+    since && (now === null ? `, now nothing to measure ${since}` : [", now ", figure(now), quiet(` (of ${count(trialsOf(alert.metric, summary.now))} ${since})`)]),
+    quiet(` · alert limit ${ratioBeside(limitOf(alert), present([before, during, now]))} · ${alert.rule}, ${page.severities[alert.rule]}`),
+    within && ". It is back within the limit, and the alert ends once that is beyond doubt.");
 }
 
-function standing(alert, page) {
-  if (!page.latest[alert.id]) return undefined;
-  const { since: start, row } = page.latest[alert.id];
-  const [now, since] = [row[alert.metric], `since ${when(start, page)}`];
-  if (now === null) return `Now: nothing to measure ${since}.`;
-  const within = rose(alert) ? now <= alert.ceiling : now >= alert.floor;
-  return [
-    "Now ", h("b", ratioBeside(now, [limitOf(alert)])), ` (of ${count(trialsOf(alert.metric, row))} ${since})`,
-    within && ". That is within the limit, and the alert resolves once the evidence is clear.",
-  ];
-}
-
-function alertCard(alert, page) {
-  const [severity, limit] = [page.severities[alert.rule], limitOf(alert)];
+function incidentCard(summary, page) {
+  const [{ alerts }, [lead]] = [summary, summary.alerts];
+  const isOpen = alerts.some(({ id }) => id === choice.incident);
   return h(
-    severity === "critical" ? "div.alert" : "div.alert.minor",
-    h("p", h("strong", `${whatMoved(alert)} to ${ratioBeside(alert.figure, [limit])}`),
-      `, ${rose(alert) ? "over its ceiling" : "under its floor"} of ${ratioBeside(limit, [alert.figure])}`,
-      alert.baseline !== null && ` (baseline ${ratio(alert.baseline)})`, ", for ", alertSubject(alert, page)),
-    alert.fired_at && h("p.aside", quiet(`Began ${when(alert.began_at, page)}, fired ${when(alert.fired_at, page)} · `), opener(alert, "Open the incident")),
-    h("p.now", standing(alert, page)),
-    h("p.aside.quiet", `Fired with ${firedWith(alert)}${page.weighted ? ", by count" : ""} · ${alert.rule}, ${severity}`),
-    h("p.whole", alert.segments.length > 0 && [quiet("Where: "), `${segmentName(alert.segments[0].segment)}. `], causeLine(alert, page)),
+    page.severities[lead.rule] === "critical" ? "div.alert" : "div.alert.minor",
+    h("p", h("strong", whatMoved(alerts)), " for ", lead.fired_at ? subjectText(lead, page) : alertSubject(lead, page)),
+    lead.fired_at && h("p.aside", quiet(`Began ${when(lead.began_at, page)}, fired ${when(lead.fired_at, page)} · `), isOpen ? closer() : opener(lead)),
+    alerts.map((alert) => threeFigures(summary, alert, page)),
+    h("p.whole", lead.segments.length > 0 && [quiet("Where: "), `${segmentName(lead.segments[0].segment)}. `], causeLine(lead, page)),
   );
 }
 
 function drawAlerts(page) {
   const unlisted = page.firing_count - page.firing.length;
-  fill("firing", page.firing.map((alert) => alertCard(alert, page)), unlisted > 0 && h("p.note", `And ${count(unlisted)} more.`));
+  fill("firing", incidentsOf(page, page.firing).map((each) => incidentCard(each, page)), unlisted > 0 && h("p.note", `And ${counted(unlisted, "more alert")}.`));
   if (!show("history", page.resolved_count)) return;
   const capped = page.resolved_count > page.resolved.length && `; the latest ${page.resolved.length} are listed`;
   fill("resolved-title", counted(page.resolved_count, "resolved alert"), capped);
-  const rows = page.resolved.map((alert) => [
-    page.as_of ? opener(alert, subjectText(alert, page)) : alertSubject(alert, page), alert.rule,
-    ratioBeside(alert.figure, [limitOf(alert)]), `${rose(alert) ? "≤" : "≥"} ${ratioBeside(limitOf(alert), [alert.figure])}`,
-    ...[alert.began_at, alert.fired_at, alert.ended_at ?? alert.resolved_at].map((time) => when(time, page)),
-    RESOLUTIONS[alert.resolution] ?? "–",
-    h("span.prose", alert.segments.length > 0 && `in ${segmentName(alert.segments[0].segment)}; `, causeText(alert, page)),
-  ]);
-  fill("resolved", table(["Incident", "Rule", "Figure", "Limit", "Began", "Fired", "Ended", "Resolution", "Likely cause"], rows));
+  const rows = incidentsOf(page, page.resolved).map((summary) => {
+    const [lead] = summary.alerts;
+    const lines = (text) => summary.alerts.map((alert) => h("div", text(alert)));
+    return [
+      [`${whatMoved(summary.alerts)} for `, page.as_of ? [subjectText(lead, page), h("div", opener(lead))] : alertSubject(lead, page)],
+      lines((alert) => alert.rule),
+      lines((alert) => ratioBeside(figureDuring(summary, alert), [limitOf(alert)])),
+      lines((alert) => `${rose(alert) ? "≤" : "≥"} ${ratioBeside(limitOf(alert), [figureDuring(summary, alert)])}`),
+      ...[lead.began_at, lead.fired_at, lead.ended_at ?? lead.resolved_at].map((time) => when(time, page)),
+      RESOLUTIONS[lead.resolution] ?? "–",
+      h("span.prose", lead.segments.length > 0 && `in ${segmentName(lead.segments[0].segment)}; `, causeText(lead, page)),
+    ];
+  });
+  fill("resolved", table(["Incident", "Rule", "During", "Alert limit", "Began", "Fired", "Ended", "Resolution", "Likely cause"], rows));
 }

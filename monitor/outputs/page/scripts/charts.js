@@ -82,7 +82,7 @@ function drawTimeline(name, { page, metric, slots, points, floors, spells, band 
   const data = [starts, ends.map((end) => end?.[1] ?? null), ends.map((end) => end?.[0] ?? null), line];
   const step = starts.at(-1) - starts.at(-2);
   const immature = immatureIn(slots, page);
-  const key = present([`Each point is ${duration(step)} of predictions, counted, with its bounds`, immature.includes(true) && "hatched: immature", floors.length > 0 && "dashed: limit", band && "green: usual now"]).join("; ");
+  const key = present([`Each point is ${duration(step)} of predictions, counted, with its bounds`, immature.includes(true) && "hatched: immature", floors.length > 0 && "dashed: alert limit", band?.[0] < band?.[1] && "green: usual at this hour"]).join("; ");
   const describe = (slot) => {
     const point = () => `${when(starts[slot], page)} · ${ratioBeside(values[slot], floors)} of ${count(trialsOf(metric, points[slot]))} `;
     fill(`${name}-point`, slot === null || slot >= points.length ? [key, h("span.on-screen", ". Drag to pick a period.")] : [point(), ends[slot] && `(${interval(ends[slot])})`, immature[slot] && ` · ${percent(maturity[slot])} mature`, unsettled[slot] && "; those with no label do not count yet"]);

@@ -55,9 +55,10 @@ function resolve(page) {
   // The page gains what the class has of its own.
   const ownPage = { ...page, ...page.pairs[model.classes[index]] };
   const ofClass = view.classes[index];
-  const target = chosenTarget(ownPage, ofClass.curve);
+  const tuned = tunedOn(page, { incident, model, span, ofClass, className: model.classes[index] });
+  const target = chosenTarget(ownPage, tuned.curve);
   const shown = {
-    page: ownPage, incident, span, view, ofClass, target,
+    page: ownPage, incident, span, view, ofClass, tuned, target,
     model: { ...model, rules: model.rules.map((rule) => ({ ...rule, firing: rule.firing && !beganAfter(page, rule, span) })) },
     problem: picked.problem,
     className: model.classes[index],

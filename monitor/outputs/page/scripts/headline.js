@@ -9,14 +9,14 @@ function drawHeadline(shown) {
   for (const [metric, name] of Object.entries(METRICS)) {
     const concerns = (each) => each.metric === metric && each.class === className;
     const rules = page.as_of ? model.rules.filter(concerns) : [];
-    const floors = rules.map((rule) => rule.floor).filter((floor) => floor !== null);
+    const floors = rules.filter((rule) => rule.floor !== null).map(alertLimit);
     const spells = [...page.firing, ...page.resolved]
       .filter((alert) => isModel(model)(alert) && concerns(alert))
       .map((alert) => [Date.parse(alert.began_at), Date.parse(alert.ended_at ?? alert.resolved_at ?? page.as_of)]);
     const [value, ends] = [ofClass.row[metric], ofClass.row.bounds[metric]];
     const firing = rules.some((rule) => rule.firing);
     const under = value !== null && floors.some((floor) => value < floor);
-    const floorText = floors.length ? `floor ${floors.map((floor) => ratioBeside(floor, present([value]))).join(", ")}` : "learning its baseline";
+    const floorText = floors.length ? `alert limit ${floors.map((floor) => ratioBeside(floor, present([value]))).join(", ")}` : "too little data to alert yet";
     const figures = [{ row: ofClass.row, kind: estimate && "counted", tone: under ? (firing ? "bad" : "warn") : "" }];
     if (estimated(metric)) figures.push({ row: estimate, kind: "estimated", tone: "" });
     if (estimate?.reason || value === null) figures.reverse();
@@ -28,10 +28,14 @@ function drawHeadline(shown) {
         h(behind ? "span.quiet" : "span.bounds.quiet", interval(row.bounds[metric])),
         kind && h("span.kind", kind))));
     fill(`${metric}-why`, value !== null && !estimate?.reason && under !== firing && disagreement(firing, ends[1] >= Math.max(...floors), spells, span.period));
-    const band = rules.find((rule) => rule.usual_range)?.usual_range;
+    const usual = rules.find((rule) => rule.usual_range)?.usual_range;
+    const band = usual && [Math.max(usual[0], ...floors), usual[1]]; // what would alert is never drawn as usual
     drawTimeline(metric, { page, metric, slots: span.slots, points, floors, spells, band });
   }
 }
+
+// A rule takes its usual range for no fall, even where that reaches under its floor. Once it fires, only the floor ends it.
+const alertLimit = ({ floor, usual_range: usual, firing }) => (usual && !firing ? Math.min(floor, usual[0]) : floor);
 
 function drawUnanswered({ view: { unanswered: row } }) {
   const share = row && Number(((100 * row.unanswered) / row.predictions).toPrecision(3));
@@ -47,11 +51,11 @@ function drawDoubt({ model, span, className, ofClass }) {
 
 // Why a metric and its alert seem to disagree: a rule looks back over times of its own, and waits for evidence.
 function disagreement(firing, withinChance, spells, [start, stop]) {
-  if (firing && spells.some(([began]) => began > start)) return "Above the floor while an alert fires, since this figure includes outcomes from before the fall.";
-  if (firing) return "Above the floor here, but the alert fires until the evidence of recovery is clear.";
-  if (spells.some(([began, ended]) => began < stop && ended > start)) return "Under the floor with no alert firing: this figure includes an incident.";
-  if (withinChance) return "Under the floor with no alert firing, since chance could explain the gap.";
-  return "Under today's floor with no alert firing: the rule allows for how far this stream strays, and has too little evidence.";
+  if (firing && spells.some(([began]) => began > start)) return "Over the alert limit while an alert fires, since this figure includes outcomes from before the fall.";
+  if (firing) return "Over the alert limit here, but the alert fires until the evidence of recovery is clear.";
+  if (spells.some(([began, ended]) => began < stop && ended > start)) return "Under the alert limit with no alert firing: this figure includes an incident.";
+  if (withinChance) return "Under the alert limit with no alert firing, since chance could explain the gap.";
+  return "Under the alert limit with no alert firing: the fall is not yet deep or long enough to tell from the usual ups and downs.";
 }
 
 // Where labels are missing: which figures are counted, which are estimated, and how mature they are.
@@ -61,6 +65,10 @@ function drawMaturity({ page, incident, span, ofClass: { estimate } }) {
   byId("maturity").className = lead ? "notice" : "note";
   if (!estimate) {
     fill("maturity", immature && withCode("Part of this period is immature, so its counted figures may change. For an estimate, run the replay with `--from` and `--to`."));
+    return;
+  }
+  if (incident && !lead) { // an estimate that agrees with the counts would only be one more figure
+    fill("maturity", `Figures are counted from the labels so far, and ${percent(estimate.maturity)} of those expected have come.`);
     return;
   }
   const made = `${counted(estimate.predictions, "prediction")} ${span.name === "all" ? "so far" : span.name === PERIOD ? "of this period" : `of the last ${span.name}`}`;

@@ -14,22 +14,35 @@ const ACTIONS = {
   unknown: "Read a few of the mistakes below, with their labels.",
 };
 
+// A live page whose address chooses nothing opens on the incident that fires.
+function openOnIncident(page) {
+  const [first] = incidentsOf(page, page.firing);
+  if (page.live && !location.hash && first?.during) choice.incident = first.alerts[0].id;
+}
+
 function drawIncident(shown) {
   const { page, incident } = shown;
   if (!show("incident", incident)) return;
   const { alert, whole: { before, during }, window: { period } } = incident;
   const [was, is] = [before[alert.metric], during[alert.metric]];
-  fill("incident-title", whatMoved(alert), is !== null && [was !== null && ` from ${ratio(was)}`, ` to ${ratio(is)}`], ` for ${subjectText(alert, page)}`);
+  const summary = incidentsOf(page, [...page.firing, ...page.resolved]).find(({ alerts }) => alerts[0].id === alert.id);
+  const alerts = summary?.alerts ?? [alert];
+  const figure = (value) => ratioBeside(value, [limitOf(alert)]);
+  const change = alerts.length === 1 && is !== null && [was !== null && ` from ${figure(was)}`, ` to ${figure(is)}`];
+  fill("incident-title", whatMoved(alerts), change, ` for ${subjectText(alert, page)}`);
+  fill("incident-exit", !summary?.now && closer()); // one that fires has it on its card
   const answers = [["Where", whereText(incident, page)], ["When", whenText(alert, page)], ["Why", causeLine(alert, page)], ["What to do", actions(shown)]];
   fill("incident-answers", answers.map(([question, answer]) => [h("dt", question), h("dd", answer)]));
+  fill("incident-charted", `${metricName(alert)} around the incident`);
   drawTimeline("incident", {
     page, metric: alert.metric, slots: incident.slots, points: rowsOf(incident.timeline), floors: [limitOf(alert)], spells: [period],
   });
-  fill("incident-change", beforeAndDuring(before, during));
+  fill("incident-change", beforeAndDuring(before, during, summary?.now, alerts));
   fill("incident-periods",
     period[0] < period[1] ? `During: ${between(period)}. ` : "History no longer holds this incident's outcomes. ",
     incident.before[0] < incident.before[1] ? `Before: ${between(incident.before)}` : "Nothing is stored from before it",
-    incident.before_is_pooled && ", over all versions of the model", ".");
+    incident.before_is_pooled && ", over all versions of the model", ".",
+    summary?.now && ` Now: the labels that came since ${when(summary.now_since, page)}.`);
   drawChanges(incident);
 }
 
@@ -53,20 +66,23 @@ function actions({ page, ofClass: { curve }, incident: { alert } }) {
   // The curve is the whole model's, so it cannot speak for a rule on one segment.
   if (!curve || !["precision", "recall"].includes(alert.metric) || segmentName(alert.segment)) return steps;
   const [edge, other] = [edgeFor(page, curve, alert.metric, alert.floor), alert.metric === "precision" ? "recall" : "precision"];
-  if (edge === undefined) return `${steps} No threshold would have brought ${alert.metric} back to its floor of ${ratio(alert.floor)}.`;
+  if (edge === undefined) return `${steps} No threshold would have brought ${alert.metric} back to its alert limit of ${ratio(alert.floor)}.`;
   return [
-    `${steps} On these outcomes, `, chooser({ threshold: page.edges[edge] }, `a threshold of ${score(page.edges[edge])}`),
-    ` would have held ${alert.metric} at its floor of ${ratio(alert.floor)}, with ${other} at ${ratio(choiceAt(page, curve, edge)[other])}.`,
+    `${steps} During the incident, `, chooser({ threshold: page.edges[edge] }, `a threshold of ${score(page.edges[edge])}`),
+    ` would have held ${alert.metric} at its alert limit of ${ratio(alert.floor)}, with ${other} at ${ratio(choiceAt(page, curve, edge)[other])}.`,
   ];
 }
 
-function beforeAndDuring(before, during) {
-  const change = (name, key, better) => [name, ...compared(before[key], during[key], ratio, better)];
-  return table(["Figure", "Before", "During", "Change"], [
+function beforeAndDuring(before, during, now, alerts) {
+  const change = (name, key, better) => {
+    const write = (value) => ratioBeside(value, alerts.filter(({ metric }) => metric === key).map(limitOf));
+    return [name, ...compared(before[key], during[key], write, better), ...(now ? [write(now[key])] : [])];
+  };
+  return table(["Figure", "Before", "During", "Change", ...(now ? ["Now"] : [])], [
     ...Object.entries(METRICS).map(([metric, name]) => change(name, metric, 1)),
     change(during.weighted ? "Flag rate, by count" : "Flag rate", "flag_rate", 0),
-    change("Truly positive", "positive_rate", 0),
-    ["Outcomes", amount(before, totalOf), amount(during, totalOf), ""],
+    change("Labelled positive", "positive_rate", 0),
+    ["Outcomes", amount(before, totalOf), amount(during, totalOf), "", ...(now ? [amount(now, totalOf)] : [])],
   ]);
 }
 
@@ -85,5 +101,5 @@ function drawChanges({ alert, whole, segments, breakdowns }) {
   const byField = [...Map.groupBy(breakdowns, ({ segment }) => fieldOf(segment))];
   fill("incident-segments",
     segments.length > 0 && card("Where it lies", segments, segmentName),
-    byField.map(([field, changes]) => card(`${METRICS[metric] ?? "Flag rate"} by ${field}`, changes, (values) => valueName(values[field]))));
+    byField.map(([field, changes]) => card(`${metricName(alert)} by ${field}`, changes, (values) => valueName(values[field]))));
 }

@@ -144,6 +144,7 @@ listen("threshold", "input", ({ target }) => {
 listen("threshold", "change", saveChoice);
 addEventListener("hashchange", () => {
   readChoice();
+  openOnIncident(page);
   follow();
 });
 
@@ -152,6 +153,7 @@ if (page.live && new URLSearchParams(location.search).has("task")) {
   Object.assign(byId("fleet"), { href: new URL("?", location.href), hidden: false });
 }
 readChoice();
+openOnIncident(page);
 byId("history").open = !page.live && !("incident" in choice);
 // With no segments to list, the ranking takes their place.
 if (page.binary && !page.segment_fields.length) byId("segments-card").after(byId("ranking-card"));

@@ -26,7 +26,7 @@ function drawMistakes(shown) {
   const { page, edge } = shown;
   const [segment, moved] = [segmentName(choice.segment), isMoved(shown)];
   fill("mistakes-scope",
-    moved ? [`At a threshold of ${score(page.edges[edge])} (`, chooser({ threshold: null, precision: null, recall: null }, "show as served"), ")"] : "As served",
+    moved ? [`At a threshold of ${score(page.edges[edge])} (`, chooser({ threshold: null, precision: null, recall: null }, "show the model's own"), ")"] : "The model's own answers",
     segment && [`, in ${segment} (`, chooser({ segment: {} }, "show every segment"), ")"]);
   show("mistakes-controls", page.examples.rows.length);
   setField("sort", chosenOrder());

@@ -34,8 +34,8 @@ function binaryMatrix({ page, className, ofClass: { row } }) {
   const cell = (right, place, total, name) => heat(right, weights[place], total, h("span", cellAmount(row, place)), h("small", name));
   return h("table.matrix.binary",
     h("tr", h("td.corner"), h("th", `predicted ${className}`), h("th", `predicted ${page.negative}`)),
-    h("tr", h("th", `truly ${className}`), cell(true, "tp", tp + fn, "true positives"), cell(false, "fn", tp + fn, "false negatives")),
-    h("tr", h("th", `truly ${page.negative}`), cell(false, "fp", fp + tn, "false positives"), cell(true, "tn", fp + tn, "true negatives")));
+    h("tr", h("th", `labelled ${className}`), cell(true, "tp", tp + fn, "true positives"), cell(false, "fn", tp + fn, "false negatives")),
+    h("tr", h("th", `labelled ${page.negative}`), cell(false, "fp", fp + tn, "false positives"), cell(true, "tn", fp + tn, "true negatives")));
 }
 
 // The chosen class and the worst, in the config's order.
@@ -154,6 +154,7 @@ function drawRanking({ page, model, span, view }) {
         ? chooser({ ranking: null }, `Show only ${RANKS_LISTED}`)
         : chooser({ ranking: "all" }, `Show ${span.ranked > span.ranking.length ? "" : "all "}${span.ranking.length}`), ". "],
       span.step && page.models.length < page.model_count && "Only the models in this file are ranked. ",
+      page.paired && "Each model is ranked at the threshold that it was served with, whatever the slider says. ",
       "Guessing is the accuracy of always guessing the commonest class.", page.paired && !page.binary && " Both are means over the classes."));
 }
 

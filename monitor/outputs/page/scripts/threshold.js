@@ -1,10 +1,19 @@
 // The slider and the target, what their threshold would have done beside what was served, and the advice.
 
+// The outcomes that thresholds are tried on. While an incident fires, a live window would mix it with better times
+// and advise a threshold that no longer holds, so the incident's own take its place.
+function tunedOn(page, { incident, model, span, ofClass, className }) {
+  const concerned = incidentsOf(page, page.firing).filter(({ alerts: [lead] }) => isModel(model)(lead) && lead.class === className);
+  const ongoing = incident || span.name === PERIOD ? undefined : concerned.find(({ curve }) => curve) ?? concerned[0];
+  const firing = ongoing?.alerts[0];
+  return page.live && ongoing?.curve ? { row: ongoing.during, curve: ongoing.curve, firing, ofIncident: true } : { ...ofClass, firing };
+}
+
 function drawThreshold(shown) {
-  const { page, incident, ofClass: { row, curve }, outcomes, edge, target } = shown;
+  const { page, incident, tuned: { row, curve, firing, ofIncident }, edge, target } = shown;
   if (!show("tradeoff", curve)) return;
   const [threshold, tried] = [page.edges[edge], choiceAt(page, curve, edge)];
-  const tradeoff = shown.ofClass.tradeoff ?? tradeoffOf(page, curve);
+  const tradeoff = shown.tuned.tradeoff ?? tradeoffOf(page, curve);
   const limits = present([page.goals.min_precision, page.goals.min_recall, target?.valid && target.least]);
   byId("threshold").value = threshold;
   byId("threshold").setAttribute("aria-valuetext", score(threshold));
@@ -12,17 +21,20 @@ function drawThreshold(shown) {
   fill("threshold-value", score(threshold));
   drawTarget(shown);
   fill("what-if", comparison(row, tried, page.goals.costs, limits));
-  const unscored = outcomes - totalOf(tried);
+  const unscored = totalOf(row) - totalOf(tried);
   fill("unscored", unscored > 0 && `Left out at every threshold: ${counted(unscored, "outcome")} with no score.`);
   fill("advice", advice(page.goals, tradeoff, threshold, limits));
-  fill("advice-note", "Choose a row to move the slider. ", incident
+  fill("tradeoff-scope", firing?.began_at && (ofIncident
+    ? `An incident is firing, so the curve, the slider and the advice use its outcomes since ${when(firing.began_at, page)}, whatever the window.`
+    : ["An incident is firing, and these outcomes may include better times before it. ", opener(firing, "Get advice for the incident.")]));
+  fill("advice-note", "Choose a row to move the slider. ", incident || ofIncident
     ? "Advice is fitted to the whole model's outcomes during this incident, so it may not suit normal times."
-    : "Advice is fitted to the outcomes shown, so check it on a longer window.");
+    : `Advice is fitted to the outcomes shown${firing ? "" : ", so check it on other times too"}.`);
   drawCurve(shown, tried, tradeoff);
   drawScores(shown, threshold);
 }
 
-function drawTarget({ page, ofClass: { curve }, target }) {
+function drawTarget({ page, tuned: { curve }, target }) {
   if (target) setField("target-metric", target.metric);
   setField("target", target ? choice[target.metric] : "");
   if (!target || target.edge !== undefined) return fill("target-note");
@@ -48,7 +60,7 @@ function comparison(served, tried, costs, limits) {
     if (served.weighted) rows.push(change(quiet("their weight"), (row) => row.weighted[cell], weight, better));
   }
   if (costs) rows.push(change("Cost", (row) => costOf(costs, weightsOf(row)), weight, -1));
-  return table(["Figure", "As served", `At ${score(tried.threshold)}`, "Change"], rows);
+  return table(["Figure", "Model's own", `At ${score(tried.threshold)}`, "Change"], rows);
 }
 
 function advice({ beta, costs, min_precision: precision, min_recall: recall }, tradeoff, chosen, limits) {
@@ -74,7 +86,7 @@ function advice({ beta, costs, min_precision: precision, min_recall: recall }, t
 const BARS = 50;
 const UNIT_SCALE = { time: false, range: [0, 1] };
 
-function drawCurve({ page, ofClass: { row, curve } }, tried, tradeoff) {
+function drawCurve({ page, tuned: { row, curve } }, tried, tradeoff) {
   const point = ({ recall, precision }) => [recall ?? 0, precision ?? 0];
   const flagging = page.edges.map((_, edge) => choiceAt(page, curve, edge)).filter((each) => weightsOf(each).tp + weightsOf(each).fp);
   const points = flagging.reverse().map(point);
@@ -102,16 +114,16 @@ function curveOptions(chart) {
   };
 }
 
-function drawScores({ page, ofClass, className }, threshold) {
+function drawScores({ page, tuned, className }, threshold) {
   const starts = Array.from({ length: BARS + 1 }, (_, bar) => bar / BARS);
   const heights = (atLeast) => {
     const from = (bar) => (bar < BARS ? atLeast[page.edges.indexOf(starts[bar])] : 0);
     const bars = starts.slice(0, BARS).map((_, bar) => Math.sqrt((from(bar) - from(bar + 1)) / (atLeast[0] || 1)));
     return [...bars, bars.at(-1)];
   };
-  const { tp, fp } = curveWeights(ofClass.curve);
+  const { tp, fp } = curveWeights(tuned.curve);
   draw("scores-chart", scoresOptions, [starts, heights(tp), heights(fp)], { threshold });
-  fill("scores-note", h("i.key"), `truly ${className}`, h("i.key.second"), `truly ${page.negative}`, ` · share of each${page.weighted ? " by weight" : ""}, root scale`);
+  fill("scores-note", h("i.key"), `labelled ${className}`, h("i.key.second"), `labelled ${page.negative}`, ` · share of each${page.weighted ? " by weight" : ""}, root scale`);
 }
 
 function scoresOptions(chart) {
