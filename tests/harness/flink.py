@@ -173,6 +173,8 @@ class Flink(Server):
         finally:
             if self.api(f"jobs/{job}")["state"] != "FINISHED":
                 self.api(f"jobs/{job}", method="PATCH")
+                # If its broker went first, aborting its transaction would take the task manager down.
+                wait_until(lambda: self.api(f"jobs/{job}")["state"] in ("CANCELED", "FAILED"), 90, "the job")
 
     def stop_with_savepoint(self, job: str) -> str:
         request = {"targetDirectory": (self.directory / "savepoints").as_uri()}
