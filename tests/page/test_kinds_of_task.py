@@ -209,6 +209,7 @@ def test_the_service_weighs_a_period_and_an_incident_of_one_label(tab, live, tmp
         assert tiles(tab) == scored(truth[:, 1], flagged[:, 1], weight, where)
 
         tab.click("text=Open the incident")
+        expect(tab.locator("#incident")).to_be_visible()
         expect(tab.locator("#incident-title")).to_contain_text("class scam")
         during = time >= np.datetime64(tab.input_value("#from"), "ms").astype(int)
         shown = [float(row[2]) for row in rows(tab, "incident-change")[:3]]
