@@ -21,6 +21,7 @@ from urllib.request import ProxyHandler, build_opener
 import numpy as np
 
 from benchmarks.measure import cpu_seconds, disk_bytes, megabytes
+from benchmarks.published import published
 from monitor.addresses import Address
 from monitor.config import Config
 from monitor.decode import parse_time
@@ -222,13 +223,13 @@ def draw_slot(random: np.random.Generator, series_count: int, length: int) -> Sl
     return Slot(kind, counts[at], *rest, cells)
 
 
-def published(slots: dict[int, Slot], keys: list[SeriesKey]) -> Published:
+def as_published(slots: dict[int, Slot], keys: list[SeriesKey]) -> Published:
     starts = np.array(list(slots))
     kind, counts, series, steps, actual, _ = map(np.concatenate, zip(*slots.values(), strict=True))
     times = np.repeat(starts, [len(slot.kind) for slot in slots.values()])
     scores, event_times = ((SCORE_EDGES[:-1] + SCORE_EDGES[1:]) / 2)[steps], dict.fromkeys(Stream, starts)
     predicted = (scores >= 0.5) * 1
-    return Published(kind, times, counts, predicted, actual, scores, series, keys, event_times, [], [])
+    return published((kind, times, counts, predicted, actual, scores, series), keys, event_times)
 
 
 def fill_history(shape: str, path: Path, days: float) -> dict[int, Ints]:
@@ -253,7 +254,7 @@ def fill_history(shape: str, path: Path, days: float) -> dict[int, Ints]:
             length, until = HOUR if hour + HOUR < end - BY_MINUTE else MINUTE, min(hour + HOUR, end)
             slots = {start: deal(length) for start in range(hour, until, length)}
             engine.process_published(
-                [published(slots, keys)], max(until, end - CHECKED_SPAN), caught_up=False
+                [as_published(slots, keys)], max(until, end - CHECKED_SPAN), caught_up=False
             )
             if length == MINUTE or until % DAY == 0:
                 engine.checkpoint(None)

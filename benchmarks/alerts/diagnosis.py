@@ -11,11 +11,12 @@ import numpy as np
 
 from benchmarks.alerts.ours import START
 from benchmarks.alerts.streams import DAY, HOUR
+from benchmarks.published import published
 from monitor.config import Config
 from monitor.engine.alerts.records import Alert
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.engine import Engine
-from monitor.events import Floats, Published, SeriesKey
+from monitor.events import Floats, SeriesKey
 from monitor.units import MINUTE
 
 FIELDS = {"country": 8, "platform": 4, "tier": 3}
@@ -110,5 +111,5 @@ def _alerts(random: np.random.Generator, normal: Traffic, fallen: Traffic, fall:
     config = Config.model_validate({"segments": list(FIELDS), "windows": [], "alerts": rules})
     with TemporaryDirectory() as scratch, closing(StateFolder(Path(scratch))) as folder:
         engine = Engine(config, folder)
-        engine.process_published([Published(*columns, keys, {}, [], [])], (START + len(minutes)) * MINUTE)
+        engine.process_published([published(columns, keys)], (START + len(minutes)) * MINUTE)
         return list(engine.snapshot().alerts.alerts)

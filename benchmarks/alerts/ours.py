@@ -7,13 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from benchmarks.alerts.runs import Page
+from benchmarks.published import published
 from monitor.config import Config
 from monitor.engine.checkpoint import StateFolder
 from monitor.engine.counts.keys import Kind, pack
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import with_weights
 from monitor.engine.engine import Engine
-from monitor.events import Ints, Published, SeriesKey
+from monitor.events import Ints, SeriesKey
 from monitor.units import MINUTE
 
 START = 29_460_960  # in minutes: a Tuesday, at midnight
@@ -48,9 +49,7 @@ class Ours:
             run,
         )
         self._now += len(hits)
-        self._engine.process_published(
-            [Published(*columns, self._models, {}, [], [])], self._now * MINUTE - 1
-        )
+        self._engine.process_published([published(columns, self._models)], self._now * MINUTE - 1)
 
     def pages(self) -> list[Page]:
         return [

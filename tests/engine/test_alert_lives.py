@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from benchmarks.published import published
 from monitor.config import load_config
 from monitor.errors import InputError
-from monitor.events import Published, SeriesKey
+from monitor.events import SeriesKey
 from monitor.units import DAY, HOUR, MINUTE, format_time
 from tests.driver import START, confusion, pairs, row_of, values_of
 from tests.engine.stories import BAD, GOOD, minute_of
@@ -23,7 +24,7 @@ def feed_counts(driver, hits, trials, start, stop, caught_up=True):
     actual, ones = np.tile([1, 0], stop - start), np.ones(len(minutes), np.int64)
     count = np.where(actual, hits[minutes], (trials - hits)[minutes])
     columns = (0 * ones, START + minutes * MINUTE, count, ones, actual, np.nan * ones, 0 * ones)
-    batch = Published(*columns, [SeriesKey("m", "")], {}, [], [])
+    batch = published(columns, [SeriesKey("m", "")])
     driver.engine.process_published([batch], START + stop * MINUTE, caught_up=caught_up)
 
 
