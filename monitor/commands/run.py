@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 
 from monitor.config.fleet import FleetConfig, load_fleet
+from monitor.engine.checkpoint import StateFolder, task_folder
 from monitor.errors import InputError
 from monitor.outputs.web import WebServer
 from monitor.service import (
@@ -62,6 +63,8 @@ def main(
     with ExitStack() as stack:
         if config.listed:
             _prepare_for_many_tasks()
+        else:  # a second process should hear of the folder in use, which matters more than the port
+            StateFolder(task_folder(args.state_dir, *config.tasks, listed=False)).close()
         server = stack.enter_context(closing(WebServer(args.listen, config.process.web)))
         log.info("serving on %s, with state in %s", server.url, args.state_dir)
         if server.address.host in ("127.0.0.1", "::1", "localhost"):
