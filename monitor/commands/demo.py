@@ -15,6 +15,7 @@ from monitor.errors import InputError
 from monitor.outputs.status import task_query
 from monitor.outputs.web import WebServer
 from monitor.service import Fleet, Service, SteadyClock
+from monitor.service.fleet import name_tasks_in_logs
 from monitor.sources import simulator
 from monitor.sources.kafka.libraries import KafkaWriter
 from monitor.units import HOUR, SECOND, format_duration, wall_clock
@@ -26,6 +27,7 @@ def main(args: Namespace) -> None:
     if args.config and not args.kafka:
         raise InputError("--config: the demo takes only its `kafka` section, so it goes with --kafka")
     stop = stop_on_signals()
+    name_tasks_in_logs()
     log.info(
         "the spam filter degrades after %s, recovers %s later, and does so again every %s; Ctrl-C stops it",
         *map(format_duration, (simulator.HEALTHY_FOR, simulator.DEGRADED_FOR, simulator.CYCLE)),

@@ -23,7 +23,7 @@ from monitor.service import (
     load_again,
     reuse_memory,
 )
-from monitor.service.fleet import name_the_task
+from monitor.service.fleet import name_tasks_in_logs
 from monitor.sources import Subscription
 from monitor.sources.kafka.reader import READER_LIMITS, ReaderLimits
 from monitor.sources.kafka.sharing import combined
@@ -99,8 +99,7 @@ def _tasks_to_reset(args: Namespace, config: FleetConfig) -> list[str]:
 
 
 def _prepare_for_many_tasks() -> None:
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(name_the_task)
+    name_tasks_in_logs()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # each task keeps a few files open
     with suppress(ValueError):  # macOS refuses an unlimited number
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

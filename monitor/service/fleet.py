@@ -24,8 +24,13 @@ _RETRY_AFTER = MINUTE
 _at_work: ContextVar[str] = ContextVar("task", default="")
 
 
-def name_the_task(record: logging.LogRecord) -> bool:
-    """A filter for a handler, which says of each message which of a fleet's tasks it is about."""
+def name_tasks_in_logs() -> None:
+    """From now on, each message says which of a fleet's tasks it is about."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_name_the_task)
+
+
+def _name_the_task(record: logging.LogRecord) -> bool:
     if name := _at_work.get():
         record.msg, record.args = f"task {name}: {record.getMessage()}", ()
     return True
