@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from monitor.config import ProcessConfig
+from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import Snapshot
 from monitor.events import Partition, Reason, Skip, Stream
 
@@ -54,6 +55,12 @@ class Status:
     sources: tuple[str, ...] = ()  # the names of a replay's files, without folders
     process: ProcessConfig = field(default_factory=ProcessConfig)
     left_out: LeftOut = field(default_factory=LeftOut)
+
+    @property
+    def warning_window(self) -> str:
+        """The service goes by its longest window, so that a warning ends once its cause is mended."""
+        lengths = self.snapshot.config.window_lengths
+        return max(lengths, key=lengths.__getitem__) if self.pipeline and lengths else ALL
 
 
 class StoppedTask(NamedTuple):

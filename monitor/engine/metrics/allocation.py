@@ -11,10 +11,10 @@ import numpy as np
 
 from monitor.config.classes import LabelSpace
 from monitor.engine.arrays import NO_INTS
+from monitor.engine.counts.keys import Verdict
 from monitor.events import Floats, Ints, Mask
 from monitor.scores import BAND_COUNT, BAND_OF_BIN, EDGES, NO_SCORE
 
-_NO_VERDICT, _AGREES, _DISAGREES = range(3)
 _SHAPE = (1 << 32, 1 << 16, BAND_COUNT, 3)  # series, predicted class, band and verdict
 _EVEN_SHARE = 0.1  # of the budget, spent as a random sample would spend it
 _RECALL_WEIGHT = 2  # misses hide among far more predictions than false flags do
@@ -27,7 +27,7 @@ _BAND_SCORE = (_LOW_EDGES + np.append(_LOW_EDGES[1:], 1)) / 2
 
 def stratum_keys(series: Ints, predicted: Ints, score_bin: Ints, proxy: Ints) -> Ints:
     """`proxy` is the class that a proxy label gives each prediction, and negative where there is none."""
-    verdict = np.select([proxy < 0, proxy == predicted], [_NO_VERDICT, _AGREES], _DISAGREES)
+    verdict = np.select([proxy < 0, proxy == predicted], [Verdict.NONE, Verdict.AGREES], Verdict.DISAGREES)
     return np.asarray(np.ravel_multi_index((series, predicted, BAND_OF_BIN[score_bin], verdict), _SHAPE))
 
 
@@ -120,7 +120,7 @@ def _guessed_rates(strata: Strata, space: LabelSpace) -> Floats:
     # By Bayes' rule, so that a proxy which disagrees with much of a band says little by it.
     alike = strata.key // _SHAPE[3]
     judged, disputed = (
-        _total(size * each, alike) for each in (verdict != _NO_VERDICT, verdict == _DISAGREES)
+        _total(size * each, alike) for each in (verdict != Verdict.NONE, verdict == Verdict.DISAGREES)
     )
     disputes = (disputed + 0.5) / (judged + 1)
     caught = np.maximum(_CAUGHT, disputes)

@@ -23,8 +23,7 @@ def proxy_rows(snapshot: Snapshot, window: str) -> Iterator[ProxyRecord]:
 
 def sources_disagree(status: Status) -> Iterator[Warning]:
     """A source with one `value`, such as chargebacks, is there to overrule the others."""
-    config, lengths = status.snapshot.config, status.snapshot.config.window_lengths
-    window = max(lengths, key=lengths.__getitem__) if status.pipeline and lengths else ALL
+    config, window = status.snapshot.config, status.warning_window
     rivals = [source for source in config.label_sources if not source.is_proxy and source.value is None]
     if len(rivals) < 2 or window not in status.snapshot.windows:
         return

@@ -17,9 +17,8 @@ def unanswered_rows(status: Status, window: str) -> Iterator[Unanswered]:
 
 def unanswered_warnings(status: Status) -> Iterator[Warning]:
     """For the model that has the most. The service forgets them with its longest window."""
-    snapshot, lengths = status.snapshot, status.snapshot.config.window_lengths
-    window = max(lengths, key=lengths.__getitem__) if status.pipeline and lengths else ALL
-    window = PERIOD if snapshot.period else window
+    snapshot = status.snapshot
+    window = PERIOD if snapshot.period else status.warning_window
     rows = (
         [row for row in unanswered_rows(status, window) if row.unanswered]
         if window in snapshot.windows

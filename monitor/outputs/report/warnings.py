@@ -98,8 +98,7 @@ def _caveats(snapshot: Snapshot) -> Iterator[Warning]:
 
 
 def _labels_too_late(status: Status) -> Iterator[Warning]:
-    snapshot, lengths = status.snapshot, status.snapshot.config.window_lengths
-    window = max(lengths, key=lengths.__getitem__) if status.pipeline and lengths else ALL
+    snapshot, window = status.snapshot, status.warning_window
     if window not in snapshot.windows:
         return
     parted = snapshot.windows[window].total.only(Kind.TOO_LATE)
