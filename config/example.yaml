@@ -1,6 +1,6 @@
-# Every key is shown with its default, so a real config needs only the ones that differ.
+# The common keys are shown with their defaults, so a real config needs only the ones that differ.
 # The environment overrides any of them: MONITOR_KAFKA__BOOTSTRAP_SERVERS=kafka:9092
-# Check a file with `monitor check --config FILE`. docs/config.md lists every key.
+# Check a file with `monitor check --config FILE`. docs/reference/config.md lists every key.
 
 name: classifier            # the task; also the model's name where events carry none
 
@@ -40,8 +40,8 @@ threshold: 0.5              # in a multi-label task, also a map such as {spam: 0
 segments: []                # fields of the prediction to break figures down by
 
 join:
-  wait: 24h                 # how far apart in time a prediction and its label may be
-  # grace: 24h              # how long after its own time an event may arrive; follows `wait`
+  wait: 24h                 # the longest gap between the timestamps of a prediction and its label
+  # grace: 24h              # how long after its own timestamp an event may arrive; follows `wait`
   settle: on_label          # or after_wait, when one class is labelled sooner than the other
   unlabelled: ignore        # or negative (clicks, chargebacks), or served (only mistakes are reported)
 

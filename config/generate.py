@@ -8,17 +8,19 @@ import yaml
 from pydantic.json_schema import GenerateJsonSchema
 
 from config.grafana.source import fleet, pipeline, quality
+from config.reference import config_tables, metric_tables
 from monitor.config import Config, TaskConfig
 from monitor.config.base import _duration, _listed
 from monitor.config.fleet import MAX_TASKS, FleetConfig
 from monitor.config.kafka import upper
 from monitor.config.rules import _instant
-from monitor.outputs.prometheus.catalogue import CATALOGUE, PREFIX
 from monitor.outputs.prometheus.rules import rule_groups, rules_yaml
 from monitor.outputs.report.model import Report
 
 CONFIG = Path(__file__).parent
 ROOT = CONFIG.parent
+REFERENCE = ROOT / "docs/reference"
+GENERATED_BELOW = "<!-- `make generated` writes the rest. -->\n"
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 SCALAR = ["string", "number", "boolean"]
@@ -104,20 +106,17 @@ def silent_alertmanager():
     return ALERTMANAGER_HEAD + yaml.safe_dump(silent, sort_keys=False, width=110)
 
 
-def metrics_page():
-    """The page as it is, with the catalogue in place of its last table."""
-    heading = "| Name | Type | Labels | Meaning |\n|---|---|---|---|\n"
-    page = (ROOT / "docs/metrics.md").read_text().partition(heading)[0] + heading
-    for name, family in CATALOGUE.items():
-        labels = " ".join(f"`{label}`" for label in family.labels)
-        page += f"| `{PREFIX}{name}` | {family.type} | {labels} | {family.help} |\n"
-    return page
+def with_tables(page, tables):
+    """The page's hand-written head, and then the tables."""
+    head, mark, _ = page.read_text().partition(GENERATED_BELOW)
+    return head + mark + tables
 
 
 def generated_files():
     rules = rules_yaml(rule_groups(FleetConfig(Config(), {}, {}, {}, listed=True)))
     return {
-        ROOT / "docs/metrics.md": metrics_page(),
+        REFERENCE / "config.md": with_tables(REFERENCE / "config.md", config_tables()),
+        REFERENCE / "metrics.md": with_tables(REFERENCE / "metrics.md", metric_tables()),
         CONFIG / "prometheus/rules.yaml": rules,
         CONFIG / "kubernetes/prometheusrule.yaml": prometheus_rule(rules),
         CONFIG / "compose/alertmanager.yaml": silent_alertmanager(),

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 
 from monitor.addresses import parse_address
 from monitor.config.base import Duration, OneOrMore, Section, Text
-from monitor.config.secrets import Secret, WithFiles, http_url, refuse
+from monitor.config.secrets import Secret, SecretFile, WithFiles, http_url, refuse
 from monitor.units import SECOND
 
 
@@ -25,14 +25,19 @@ def _extensions(pairs: dict[str, str]) -> dict[str, str]:
 
 class Ssl(WithFiles):
     ca: Secret | None = None
-    ca_file: Path | None = None
+    """Authorities to trust, in PEM."""
+    ca_file: SecretFile = None
     certificate: Secret | None = None
-    certificate_file: Path | None = None
+    """The client's chain."""
+    certificate_file: SecretFile = None
     key: Secret | None = None
-    key_file: Path | None = None
+    """The client's key."""
+    key_file: SecretFile = None
     key_password: Secret | None = None
-    key_password_file: Path | None = None
+    """Decrypts that key."""
+    key_password_file: SecretFile = None
     check_hostname: bool = True
+    """Verify the broker's name."""
 
     @model_validator(mode="after")
     def _a_key_has_a_certificate(self) -> Self:
@@ -43,16 +48,24 @@ class Ssl(WithFiles):
 
 class OAuthBearer(WithFiles):
     token_endpoint_url: Annotated[str, AfterValidator(http_url)] | None = None
+    """Where to request tokens."""
     client_id: Text | None = None
+    """The OAuth client."""
     client_secret: Secret | None = None
-    client_secret_file: Path | None = None
+    """Its secret."""
+    client_secret_file: SecretFile = None
     scope: str | None = None
+    """The scope to request."""
     header_urlencode: bool = False
+    """URL-encode the id and secret."""
     ca: Secret | None = None
-    ca_file: Path | None = None
+    """The endpoint's authorities."""
+    ca_file: SecretFile = None
     token: Secret | None = None
-    token_file: Path | None = None
+    """A token, in place of the endpoint."""
+    token_file: SecretFile = None
     extensions: Annotated[dict[str, Text], AfterValidator(_extensions)] = Field(default_factory=dict)
+    """SASL extensions."""
 
     @model_validator(mode="after")
     def _one_way_to_a_token(self) -> Self:
@@ -71,10 +84,14 @@ class Sasl(WithFiles):
     mechanism: Annotated[
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"], BeforeValidator(upper)
     ]
+    """Turns on SASL."""
     username: Text | None = None
+    """For PLAIN and SCRAM."""
     password: Secret | None = None
-    password_file: Path | None = None
+    """That user's password."""
+    password_file: SecretFile = None
     oauthbearer: OAuthBearer = OAuthBearer()
+    """For OAUTHBEARER."""
 
     @model_validator(mode="after")
     def _keys_fit_the_mechanism(self) -> Self:
@@ -140,22 +157,31 @@ def _servers(entries: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class SkipSection(Section):
-    """Permission to pass over records that the broker cannot serve, from exactly this offset."""
-
     topic: Text
+    """Its topic."""
     partition: int = Field(ge=0)
+    """Its partition."""
     offset: int = Field(ge=0)
+    """The exact offset at which reading is stuck."""
 
 
 class Kafka(Section):
     bootstrap_servers: Annotated[OneOrMore[str], AfterValidator(_servers)] = ("localhost:9092",)
+    """The brokers."""
     client: Literal["kafka-python", "confluent"] = "kafka-python"
-    group_id: Text | None = Field(default=None, description="where offsets are committed, for lag tools only")
+    """`confluent` needs the `fast` extra."""
+    group_id: Text | None = None
+    """For lag tools only. Unless set, `classifier-monitor-NAME`."""
     security_protocol: Annotated[SecurityProtocol, BeforeValidator(upper)] | None = None
+    """Unless set, TLS with `ssl` or `sasl`."""
     ssl: Ssl = Ssl()
+    """TLS to the brokers."""
     sasl: Sasl | None = None
+    """Authentication to the brokers."""
     options: Options = Field(default_factory=dict)
-    skip: OneOrMore[SkipSection] = Field(default=(), description="stalled offsets that may be passed over")
+    """The client library's options."""
+    skip: OneOrMore[SkipSection] = ()
+    """A list of places where unreadable records may be passed over."""
 
     @property
     def protocol(self) -> SecurityProtocol:
@@ -198,25 +224,38 @@ def _urls(entries: tuple[str, ...]) -> tuple[str, ...]:
 
 class SchemaRegistry(WithFiles):
     url: Annotated[OneOrMore[str], Field(min_length=1), AfterValidator(_urls)]
+    """URLs, tried in turn."""
     username: Text | None = None
+    """For basic authentication."""
     password: SecretStr | None = None
-    password_file: Path | None = None
+    """That user's password."""
+    password_file: SecretFile = None
     token: SecretStr | None = None
-    token_file: Path | None = None
+    """A bearer token."""
+    token_file: SecretFile = None
     logical_cluster: _Name | None = None
+    """For Confluent Cloud."""
     identity_pool_id: _Name | None = None
+    """For Confluent Cloud."""
     ca_file: Path | None = None
+    """Authorities to trust."""
     cert_file: Path | None = None
+    """The client's chain."""
     key_file: Path | None = None
+    """The client's key."""
     key_password: SecretStr | None = None
-    key_password_file: Path | None = None
+    """Decrypts that key."""
+    key_password_file: SecretFile = None
     timeout: Annotated[Duration, Field(gt=0)] = 10 * SECOND
-    validate_json: bool = True  # without effect; released configs may set it
+    """The longest silence in a request."""
+    validate_json: bool = True
+    """Has no effect."""
     context: _Name | None = None
+    """The schemas' context."""
     schema_id_headers: bool = True
-    skip_ids: OneOrMore[Annotated[int, Field(ge=0)] | UUID] = Field(
-        default=(), description="schema ids whose records are rejected without asking the registry"
-    )
+    """Seek schema ids in headers."""
+    skip_ids: OneOrMore[Annotated[int, Field(ge=0)] | UUID] = ()
+    """Schemas whose records are rejected."""
 
     # PEM comes only from files here.
     ca: ClassVar[None] = None

@@ -32,11 +32,17 @@ MAX_CLASS_SERIES = 250_000  # each is a row of every window in the report
 
 class Join(Section):
     wait: Duration = DAY
+    """How far apart the timestamps of a prediction and its label may be. A replay has no limit unless set."""
     grace: Duration = DAY
+    """How long after its own timestamp an event may arrive and surely count. Unless set, `wait`."""
     settle: Literal["on_label", "after_wait"] = "on_label"
+    """When an outcome enters the windows: once labelled, or `wait` after its prediction."""
     unlabelled: Literal["ignore", "negative", "served"] = "ignore"
+    """What no label means: unknown, negative, or rightly predicted. The last two imply `after_wait`."""
     serving_model: Text | None = None
+    """Under `served`, the model that users saw. Otherwise, an id's first."""
     deltas_topic: Topic | None = None
+    """Read a Flink job's results, not the two streams."""
 
     @model_validator(mode="before")
     @classmethod
@@ -80,7 +86,9 @@ _ON_LABEL = (None, "on_label")
 
 class HistorySection(Section):
     by_minute: Duration = 7 * DAY
+    """How long counts by the minute are kept."""
     by_hour: Duration = 90 * DAY
+    """The same by the hour. The default grows to `join.wait` plus 35d."""
 
 
 def _window(name: str) -> str:
@@ -101,37 +109,62 @@ class ProcessConfig(Section):
     """The keys that belong to the process: where it reads, and how it serves."""
 
     kafka: Kafka = Kafka()
+    """How to reach Kafka."""
     schema_registry: SchemaRegistry | None = None
+    """Reads Avro, Protobuf and JSON Schema."""
     web: Web = Web()
+    """The web server."""
 
 
 class TaskConfig(Section):
     """The keys of one classifier: how its events are read, joined, counted and alerted on."""
 
     name: Text = "classifier"
+    """Names the task, and any unnamed model."""
     predictions: PredictionStream = PredictionStream()
+    """Where predictions come from."""
     labels: LabelSources = LabelStream()
+    """One source, or a list of up to 8."""
     positive: OneOrMore[Text] = Field(default=("1",), min_length=1)
+    """The values that mean positive."""
     negative: OneOrMore[Text] = Field(default=("0",), min_length=1)
+    """The values that mean negative. Any other label is rejected."""
     classes: OneOrMore[Text] = Field(default=(), max_length=MAX_CLASSES)
+    """Listing classes makes the task multiclass."""
     multilabel: bool = False
+    """An event may have several of up to 100 `classes`."""
     aliases: dict[Text, Text] = Field(default_factory=dict, max_length=10 * MAX_CLASSES)
+    """Second names, as in `{LABEL_0: cat}`."""
     ignore_labels: OneOrMore[Text] = Field(default=(), max_length=100)
+    """Labels that mean unlabelled."""
     unknown_classes: Literal["count", "reject"] = "count"
+    """Whether unlisted classes count as `__other__`."""
     threshold: Annotated[Ratio | dict[Text, Ratio], WrapValidator(_one_or_by_class)] = DEFAULT_THRESHOLD
+    """The lowest positive score, where no class is given. A multi-label task may give one per class."""
     segments: OneOrMore[Text] = Field(default=(), max_length=8)
+    """Prediction fields to break metrics down by."""
     sample: float = Field(default=1.0, gt=0, le=1)
+    """The share of ids to keep."""
     join: Join = Join()
+    """How predictions meet their labels."""
     windows: OneOrMore[Annotated[Text, AfterValidator(_window)]] = Field(
         default=("5m", "1h", "24h"), max_length=12
     )
+    """Rolling windows, from 1s, besides `all`."""
     history: HistorySection = HistorySection()
+    """How far back a period may reach."""
     max_series: int = Field(default=DEFAULT_MAX_SERIES, ge=1, le=MAX_SERIES)
+    """How many combinations of model, version and segment are kept apart."""
     alerts: tuple[Rule, ...] = Field(default=DEFAULT_RULES, max_length=100)
+    """A list of rules. By default, a 0.02 drop in precision or recall, and a twofold flag rate change."""
     alert_labels: AlertLabels = Field(default_factory=dict)
+    """Routing labels for every alert. Names that metrics use are refused."""
     accepted: tuple[Accepted, ...] = Field(default=(), max_length=1000)
+    """A list of times from which a new level is normal."""
     tradeoff: TradeoffSection = TradeoffSection()
+    """Goals for threshold advice."""
     page: PageSection = PageSection()
+    """What the web page shows."""
 
     @model_validator(mode="before")
     @classmethod

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from monitor.config.base import OneOrMore, Ratio, Section, Text
-from monitor.config.secrets import Secret, WithFiles, http_url, refuse
+from monitor.config.secrets import Secret, SecretFile, WithFiles, http_url, refuse
 from monitor.scores import EDGES
 
 MAX_ALERT_LABELS = 16
@@ -54,31 +54,46 @@ def _link_prefix(url: str) -> str:
 
 class Costs(Section):
     fp: float = Field(gt=0)
+    """A false positive's cost."""
     fn: float = Field(gt=0)
+    """A false negative's cost."""
 
 
 class TradeoffSection(Section):
     beta: float = Field(default=1, ge=0.01, le=100)
+    """The F-beta that threshold advice maximises."""
     costs: Costs | None = None
+    """Asks for the threshold of least cost."""
     min_precision: Annotated[float, Field(gt=0, le=1)] = 0.9
+    """Advise the best recall at this precision."""
     min_recall: Annotated[float, Field(gt=0, le=1)] = 0.9
+    """Advise the best precision at this recall."""
     thresholds: OneOrMore[Annotated[Ratio, AfterValidator(_on_an_edge)]] = Field(default=(), max_length=10)
+    """Thresholds to export metrics for."""
 
 
 class PageSection(Section):
     show_ids: bool = False
+    """Store and show the ids of mistakes."""
 
 
 class Web(WithFiles):
     public_url: Annotated[str, AfterValidator(http_url), AfterValidator(_link_prefix)] | None = None
+    """The page's address, without credentials, query or fragment. Alerts link to it."""
     max_samples: int = Field(default=300_000, ge=1000)
+    """The most samples in a scrape."""
     certificate_file: Path | None = None
+    """Turns on TLS."""
     key_file: Path | None = None
+    """Its unencrypted key."""
     username: Text | None = None
+    """For basic authentication."""
     password: Secret | None = None
-    password_file: Path | None = None
+    """That user's password."""
+    password_file: SecretFile = None
     token: Secret | None = None
-    token_file: Path | None = None
+    """A bearer token."""
+    token_file: SecretFile = None
 
     @model_validator(mode="after")
     def _keys_come_in_pairs(self) -> Self:

@@ -20,18 +20,31 @@ class Rule(Section):
     model_config = ConfigDict(populate_by_name=True)  # a dump spells `class` as `class_`
 
     metric: RuleMetric
+    """What the rule tests."""
     below: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Fire under this value."""
     drop: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """Fire this far under the baseline."""
     change: Annotated[float, Field(gt=1, le=1000)] | None = None
+    """Fire when `flag_rate` moves by this factor."""
     baseline: Ratio | None = None
+    """Replaces the learned baseline."""
     name: Text | None = None
+    """The `rule` label."""
     severity: Text = "critical"
+    """A routing label."""
     model: Text | None = None
+    """Only this model."""
     version: Text | None = None
+    """Only this version."""
     class_: Text | None = Field(default=None, alias="class")
+    """Only this class."""
     segment: dict[Text, Text] = Field(default_factory=dict)
+    """Only these values; `"*"` tests each separately."""
     min_window: Duration = 0
+    """The shortest span tested: up to 3d, or 32d without learning."""
     false_page_interval: Duration = 30 * DAY
+    """Allow one false alarm in this time, from 1d."""
 
     @cached_property
     def signature(self) -> str:
@@ -94,8 +107,11 @@ class Accepted(Section):
     """A new normal."""
 
     since: Annotated[int, BeforeValidator(_instant), PlainSerializer(format_time)]
+    """In ISO 8601, by default UTC."""
     model: Text | None = None
+    """Only this model."""
     version: Text | None = None
+    """Only this version."""
 
     def covers(self, model: str, version: str) -> bool:
         return self.model in (None, model) and self.version in (None, version)

@@ -1,6 +1,7 @@
 """Sections that hold secrets, and reading those. No error quotes a value, or a path that may be one."""
 
 import re
+from pathlib import Path
 from typing import Annotated, NoReturn, Self
 from urllib.parse import urlsplit
 
@@ -11,6 +12,9 @@ from monitor.errors import InputError
 
 MAX_FILE_BYTES = 1 << 20
 Secret = Annotated[SecretStr, Field(min_length=1)]
+SecretFile = Annotated[
+    Path | None, Field(description="A file that holds the value, in place of the key itself.")
+]
 
 
 def refuse(key: str, cause: str) -> NoReturn:

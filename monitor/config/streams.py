@@ -55,8 +55,11 @@ def id_paths(path: IdPath) -> tuple[str, ...]:
 
 class EventFields(Section):
     id: Annotated[Text | tuple[Text, ...], WrapValidator(_path_or_parts)] = "id"
+    """The path to the id, or to each of up to 8 parts."""
     time: Text = "timestamp"
+    """The event's time."""
     weight: Text | None = None
+    """The event's weight."""
 
     @property
     def id_paths(self) -> tuple[str, ...]:
@@ -77,34 +80,51 @@ class EventFields(Section):
 
 class PredictionFields(EventFields):
     prediction: Text = "prediction"
+    """The predicted class."""
     score: Text = "score"
+    """The model's score."""
     probabilities: Text | None = None
+    """A probability for each class."""
     model: Text = "model"
+    """The model's name."""
     version: Text = "version"
+    """The model's version."""
 
 
 class LabelFields(EventFields):
     label: Text = "label"
+    """The true class."""
 
 
 class StreamSection(Section):
     where: dict[Text, Annotated[OneOrMore[Text], Field(min_length=1)]] = Field(default_factory=dict)
+    """Keep only events with these field values."""
     items: Text | None = None
+    """The path to a message's list of events."""
     date_order: DateOrder | None = None
+    """How to read `01/02/2025`."""
     max_silence: Annotated[Duration, Field(gt=0)] | None = None
+    """Alert after this silence. Unless set, 26h for labels, and from 1h to 26h for predictions."""
 
 
 class PredictionStream(StreamSection):
     topic: Topics = ("predictions",)
+    """Topics to read."""
     fields: PredictionFields = PredictionFields()
+    """The path to each value."""
     score_is: Literal["probability", "confidence"] = "probability"
+    """Whether a binary score is for the positive or the predicted class."""
 
 
 class LabelStream(StreamSection):
     topic: Topics = ("labels",)
+    """Topics to read."""
     fields: LabelFields = LabelFields()
+    """The path to each value."""
     value: Text | None = None
+    """One class for every label, as with chargebacks."""
     role: Literal["truth", "proxy"] = "truth"
+    """A proxy's labels only narrow the estimates."""
 
     @property
     def is_proxy(self) -> bool:

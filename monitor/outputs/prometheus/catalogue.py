@@ -43,38 +43,32 @@ def _quality() -> Iterator[Family]:
         for metric, title in _TITLES.items():
             yield series.gauge(f"{prefix}{metric}_ratio", f"{title} {where}.", attrgetter(metric))
             for side in _SIDES:
-                help = f"The {side} 95% Wilson bound of that {metric}."
+                help = f"The {side} 95% Wilson bound of {metric}."
                 yield series.gauge(f"{prefix}{metric}_{side}_ratio", help, _bound(metric, side))
-    yield rows.SERIES.gauge(
-        "window_outcomes", "Outcomes in the window: tp, fp, fn or tn.", _cells, by="outcome"
-    )
+    yield rows.SERIES.gauge("window_outcomes", "Outcomes: tp, fp, fn or tn.", _cells, by="outcome")
     yield rows.SERIES.gauge(
         "window_weighted_outcomes",
-        "With weights: the sum of those outcomes' weights.",
+        "The outcomes' summed weights.",
         _weights,
         by="outcome",
     )
+    yield rows.SEGMENTS.gauge("segment_window_outcomes", "One segment's outcomes.", _cells, by="outcome")
     yield rows.SEGMENTS.gauge(
-        "segment_window_outcomes", "Outcomes of one segment in the window.", _cells, by="outcome"
+        "segment_window_weighted_outcomes", "One segment's summed weights.", _weights, by="outcome"
     )
-    yield rows.SEGMENTS.gauge(
-        "segment_window_weighted_outcomes", "With weights: the sum of theirs.", _weights, by="outcome"
-    )
-    yield rows.SEGMENT_FIELDS.gauge(
-        "segment_field_info", "1 for each segment field, with the name of its label.", _one
-    )
+    yield rows.SEGMENT_FIELDS.gauge("segment_field_info", "Each segment field's label.", _one)
     yield rows.ADDED.counter(
         "outcomes_total", "Outcomes counted, corrections included.", _counts, by="outcome"
     )
     yield rows.RETRACTED.counter(
-        "outcomes_retracted_total", "Outcomes that a correction took back.", _counts, by="outcome"
+        "outcomes_retracted_total", "Outcomes that corrections took back.", _counts, by="outcome"
     )
     for metric in _AVERAGED:
         help = f"{_TITLES[metric]} over classes: macro, micro or weighted."
         yield rows.AVERAGES.gauge(f"average_{metric}_ratio", help, attrgetter(metric))
     yield rows.MATRIX_CELLS.gauge(
         "confusion_outcomes",
-        "The confusion matrix, for a multiclass task of up to 30.",
+        "The confusion matrix, for up to 30 classes.",
         lambda row: row.cell.count,
     )
 
@@ -105,36 +99,36 @@ def _tradeoffs() -> Iterator[Family]:
     yield gauge("rank", "Place by F1, or macro F1; 1 is best.", lambda row: row.rank)
     yield gauge(
         "rank_separated",
-        "1 if the data can tell this model from the next in rank, else 0.",
+        "1 if clearly ahead of the next model.",
         lambda row: row.separated_from_next,
     )
     yield gauge(
         "majority_accuracy_ratio",
-        "The accuracy of always guessing the commonest class.",
+        "Accuracy of always guessing the commonest class.",
         lambda row: row.majority_accuracy,
     )
     scored = rows.TRADEOFFS.gauge
     yield scored(
         "curve_average_precision_ratio",
-        "The area under the precision-recall curve.",
+        "Area under the precision-recall curve.",
         lambda row: row.average_precision,
     )
-    yield scored("curve_roc_auc_ratio", "The area under the ROC curve.", lambda row: row.roc_auc)
+    yield scored("curve_roc_auc_ratio", "Area under the ROC curve.", lambda row: row.roc_auc)
     yield rows.CALIBRATION.gauge(
         "calibration_error_ratio",
-        "The expected calibration error: the mean gap between scores and the share of positives.",
+        "Expected calibration error.",
         lambda row: row.expected_calibration_error,
     )
     yield rows.CALIBRATION.gauge(
         "brier_score_ratio",
-        "The mean squared gap between a score and its truth.",
+        "Mean squared error of the scores.",
         lambda row: row.brier_score,
     )
     yield scored(
         "advice_threshold_ratio", "The threshold that best meets a goal.", _advised("threshold"), by="goal"
     )
     for metric in _AVERAGED:
-        help = f"{_TITLES[metric]} at that threshold."
+        help = f"{_TITLES[metric]} at the advised threshold."
         yield scored(f"advice_{metric}_ratio", help, _advised(metric), by="goal")
     for metric in _AVERAGED:
         help = f"{_TITLES[metric]} at a configured threshold."
@@ -152,14 +146,14 @@ def _what_if(metric: str) -> Callable[[Any], Value]:
 def _estimates() -> Iterator[Family]:
     gauge = rows.ESTIMATES.gauge
     for metric in _AVERAGED:
-        help = f"{_TITLES[metric]}, estimated for all the predictions made in the window, labelled or not."
+        help = f"{_TITLES[metric]} of all the window's predictions, labelled or not."
         yield gauge(f"estimated_{metric}_ratio", help, attrgetter(metric))
         for side in _SIDES:
-            help = f"The {side} 95% bound of that estimate."
+            help = f"The {side} 95% bound of estimated {metric}."
             yield gauge(f"estimated_{metric}_{side}_ratio", help, _bound(metric, side))
     yield gauge(
         "label_maturity_ratio",
-        "Share that has come of the labels to be expected for those predictions.",
+        "Share of expected labels that have come.",
         lambda row: row.maturity,
     )
 
@@ -167,46 +161,50 @@ def _estimates() -> Iterator[Family]:
 def _labelling() -> Iterator[Family]:
     yield rows.COVERAGE.gauge(
         "window_predictions",
-        "Predictions made in the window, by predicted class.",
+        "Predictions made in the window.",
         lambda row: row.predictions,
     )
     yield rows.TASK.gauge(
         "classes_per_prediction",
-        "How often that counts a prediction: 1, unless the task is multi-label.",
+        "How often `window_predictions` counts each: 1, unless multi-label.",
         lambda scrape: rows_an_event(scrape.snapshot.config),
     )
     yield rows.COVERAGE.gauge(
         "label_coverage_ratio",
-        "Share of those predictions that have a label so far.",
+        "Share of predictions labelled so far.",
         lambda row: ratio(row.labelled, row.predictions),
     )
     yield rows.PROXY.gauge(
         "proxy_agreement_ratio",
-        "Estimated share of the proxy's labels for those predictions that are the true class.",
+        "Estimated share of proxy labels that are right.",
         lambda row: row.agreement,
     )
     yield rows.UNANSWERED.gauge(
         "unanswered_ratio",
-        "Share of the predictions made in the window to which the model gave no usable answer.",
+        "Share of predictions with no usable answer.",
         lambda row: ratio(row.unanswered, row.predictions),
     )
     yield rows.TASK.gauge(
         "label_warning",
-        "1 while the report warns of `biased_labels` or `labels_unmatched`, else 0.",
+        "1 during `biased_labels` or `labels_unmatched`.",
         _label_warnings,
         by="code",
     )
     yield Family(
-        "label_delay_seconds", "histogram", "Time from a prediction to its first label.", rows.TASK, _delays
+        "label_delay_seconds",
+        "histogram",
+        "Histogram of time from prediction to first label.",
+        rows.TASK,
+        _delays,
     )
     yield rows.LABEL_SOURCES.gauge(
         "label_source_last_event_timestamp_seconds",
-        "The time of the source's latest accepted label, or when watching it began.",
+        "The latest accepted label, or when watching began.",
         lambda row: _seconds(row.last_event),
     )
     yield rows.LABEL_SOURCES.gauge(
         "label_source_silent",
-        "1 while the source has had no label for its `max_silence`.",
+        "1 while silent beyond `max_silence`.",
         lambda row: row.silent,
     )
 
@@ -227,55 +225,55 @@ def _rules() -> Iterator[Family]:
     gauge = rows.RULES.gauge
     yield gauge(
         "alert_firing",
-        "1 while a quality rule fires, else 0.",
+        "1 while the rule fires.",
         lambda state: {state.target.rule.severity: state.firing is not None},
         by="severity",
     )
     yield gauge(
         "alert_floor_ratio",
-        "What the figure is tested against: `below`, or the baseline less `drop` or over `change`.",
+        "The rule's lower limit.",
         lambda state: state.floor,
     )
     yield gauge(
         "alert_baseline_ratio",
-        "The figure that is expected now, once the rule is armed.",
+        "The value expected now, once known.",
         lambda state: state.baseline,
     )
     yield gauge(
         "alert_baseline_slid_from_ratio",
-        "An earlier baseline, while the present one has slid more than `drop` under it.",
+        "An earlier baseline, over `drop` above today's.",
         lambda state: state.slid_from,
     )
     yield gauge("alert_ceiling_ratio", "A `change` rule's upper limit.", lambda state: state.ceiling)
     yield gauge(
         "alert_expected_lower_ratio",
-        "The lower end of the range that is usual at this hour.",
+        "The lower end of this hour's usual range.",
         lambda state: state.band[0] if state.band else None,
     )
     yield gauge(
         "alert_expected_upper_ratio",
-        "The upper end of the range that is usual at this hour.",
+        "The upper end of this hour's usual range.",
         lambda state: state.band[1] if state.band else None,
     )
     yield gauge(
         "alert_learning",
-        "1 while a learned baseline knows under two days, else 0.",
+        "1 while the baseline knows under two days.",
         lambda state: state.learning if state.target.rule.learns else None,
     )
     yield rows.TASK.gauge(
         "rule_targets",
-        "How many series the rule tests; 0 if it matches nothing.",
+        "Series that the rule tests.",
         lambda scrape: scrape.snapshot.alerts.target_counts,
         by="rule",
     )
     yield rows.TASK.gauge(
         "alerts_held",
-        "1 while quality rules are held: not caught up, labels silent, or events lost.",
+        "1 while lag, silence or loss pauses rules.",
         _suppressed,
     )
     yield rows.FEED_HOLDS.gauge(
         "feed_hold_until_timestamp_seconds",
-        "While rejected or lost events hold a rule: when that ends, if no more are lost.",
+        "When lost events will stop pausing rules.",
         lambda hold: _seconds(hold.until),
     )
 
@@ -290,55 +288,53 @@ def _firing() -> Iterator[Family]:
     gauge = rows.FIRING.gauge
     yield gauge(
         "alert_figure_ratio",
-        "While firing: the figure over the look-back that raised the alert.",
+        "While firing: the value that raised the alert.",
         lambda row: row.alert.figure,
     )
-    yield gauge(
-        "alert_outcomes", "While firing: the counts behind that figure.", _alert_outcomes, by="outcome"
-    )
+    yield gauge("alert_outcomes", "While firing: the counts behind the value.", _alert_outcomes, by="outcome")
     yield gauge(
         "alert_predictions",
-        "While a flag rate fires: the predictions behind it.",
+        "While firing: the predictions behind a flag rate.",
         _alert_predictions,
         by="flagged",
     )
     yield gauge(
         "alert_missing_flags",
-        "While a whole model's flag rate fires: the flags expected of the longest window that has none.",
+        "While firing: flags expected of the longest window without any.",
         lambda row: row.missing_flags,
     )
     yield gauge(
         "alert_onset_timestamp_seconds",
-        "While firing: when that look-back began.",
+        "While firing: when the tested span began.",
         lambda row: _seconds(row.alert.onset),
     )
     yield gauge(
         "alert_cause_info",
-        "While firing: 1 for each likely cause.",
+        "While firing: each likely cause.",
         lambda row: dict.fromkeys(row.alert.causes, 1),
         by="cause",
     )
     yield gauge(
         "alert_description_info",
-        "While firing: 1, with the sentences that its notice quotes.",
+        "While firing: the notice's text.",
         lambda row: {describe(row.alert): 1},
         by="description",
     )
     yield rows.INCIDENTS.gauge(
         "alert_incident_info",
-        "While firing: 1, with the incident's id, its link under `web.public_url`, and where it mostly lies.",
+        "While firing: the incident, and where it mostly lies.",
         _one,
     )
     yield gauge(
         "alert_began_timestamp_seconds",
-        "While firing: the best estimate of when the figure changed.",
+        "While firing: when the change probably began.",
         lambda row: {row.alert.id: _seconds(row.alert.began_at)},
         by="incident",
     )
     for name, what in (
         ("share", "share of the change"),
-        ("before", "figure before the incident"),
-        ("during", "figure during the incident"),
+        ("before", "value before the incident"),
+        ("during", "value during the incident"),
     ):
         help = f"While firing: the leading segment's {what}."
         yield gauge(f"alert_leading_segment_{name}_ratio", help, _of_leading_segment(name))
@@ -361,12 +357,12 @@ def _streams() -> Iterator[Family]:
     gauge, counter = rows.STREAMS.gauge, rows.STREAMS.counter
     yield gauge(
         "last_event_timestamp_seconds",
-        "The latest accepted event's time, or when watching began.",
+        "The latest accepted event, or when watching began.",
         lambda row: _seconds(row.status.snapshot.alerts.last_event.get(row.stream)),
     )
     yield gauge(
         "max_silence_seconds",
-        "How long the stream may go without an event.",
+        "The silence allowed.",
         lambda row: _seconds(row.status.snapshot.alerts.max_silence.get(row.stream)),
     )
     yield counter(
@@ -376,24 +372,24 @@ def _streams() -> Iterator[Family]:
     )
     yield counter(
         "rejected_events_total",
-        "Events that could not be used.",
+        "Unusable events.",
         lambda row: {why: row.status.reading.rejected.get((row.stream, why), 0) for why in Reason},
         by="reason",
     )
     yield counter(
         "skipped_records_total",
-        "Tombstones, and what `where` or `sample` left out.",
+        "Tombstones, and records that the config leaves out.",
         lambda row: {why: row.status.reading.skipped.get((row.stream, why), 0) for why in Skip},
         by="reason",
     )
     yield gauge(
         "waiting_events",
-        "Events whose other side may still come.",
+        "Events still awaiting a match.",
         lambda row: row.status.snapshot.waiting(row.stream),
     )
     yield counter(
         "expired_events_total",
-        "Events whose other side never came.",
+        "Events never matched.",
         lambda row: row.status.pipeline.expired.get(row.stream, 0) if row.status.pipeline else None,
     )
 
@@ -407,29 +403,29 @@ def _task() -> Iterator[Family]:
     )
     yield counter(
         "folded_predictions_total",
-        "Predictions counted under __other__ because of `max_series`.",
+        "Predictions counted as `__other__` beyond `max_series`.",
         lambda scrape: scrape.snapshot.folded,
     )
     yield gauge(
         "clock_timestamp_seconds",
-        "The time that the figures stand at.",
+        "The clock, or watermark: every partition is read up to this time.",
         lambda scrape: _seconds(scrape.snapshot.watermark) or 0,
     )
     yield gauge(
         "complete_since_timestamp_seconds",
-        "The time from which the window misses no outcome.",
+        "Since when the window misses nothing.",
         _complete_since,
         by="window",
     )
     yield gauge(
         "series_left_out",
-        "What this scrape had no room for under `web.max_samples`: models, segments or quiet_alerts.",
+        "The models, segments or quiet_alerts beyond `web.max_samples`.",
         _left_out,
         by="kind",
     )
-    yield rows.BUILD.gauge("build_info", "Always 1, even for a task that is stopped.", _one)
+    yield rows.BUILD.gauge("build_info", "Always 1.", _one)
     for metric in ("precision", "recall"):
-        help = f"The {metric} that a list of tasks shows: of the model that fires, or else of the best."
+        help = f"The {metric} of the firing model, or else the best."
         yield rows.HEADLINE.gauge(f"task_{metric}_ratio", help, attrgetter(metric))
 
 
@@ -437,21 +433,21 @@ def _standing() -> Iterator[Family]:
     gauge = rows.STANDING.gauge
     yield gauge(
         "task_running",
-        "1 while the task runs; 0 while a bad config, its state or a fault stops it.",
+        "0 while the task is stopped.",
         lambda task: None if task.removed else task.stopped_for is None,
     )
     yield gauge(
         "task_stopped_info",
-        "While stopped: 1, with the reason.",
+        "Why the task is stopped.",
         lambda task: {} if task.stopped_for is None else {task.stopped_for[:_MAX_REASON]: 1},
         by="reason",
     )
     yield gauge(
         "task_removed",
-        "1 for a while after a reload has removed the task, which ends its alerts.",
+        "1 briefly after a reload removes the task.",
         lambda task: task.removed or None,
     )
-    yield rows.ALERT_LABELS.gauge("alert_label_info", "1 for each of the task's `alert_labels`.", _one)
+    yield rows.ALERT_LABELS.gauge("alert_label_info", "Each of `alert_labels`.", _one)
 
 
 def _complete_since(scrape: Scrape) -> Value:
@@ -476,25 +472,25 @@ def _left_out(scrape: Scrape) -> Value:
 
 def _service() -> Iterator[Family]:
     gauge, counter = rows.SERVICE.gauge, rows.SERVICE.counter
-    yield gauge("caught_up", "1 while the clock is within 30 s of the wall clock.", lambda row: row.caught_up)
+    yield gauge("caught_up", "1 while the clock is within 30 s of real time.", lambda row: row.caught_up)
     yield gauge(
         "checkpoint_timestamp_seconds",
-        "When this process last wrote a checkpoint.",
+        "This process's latest checkpoint.",
         lambda row: _seconds(row.checkpointed_at),
     )
     yield gauge(
         "wall_clock_jump_seconds",
-        "How far the machine's clock has jumped, while that is not believed.",
+        "A distrusted jump in the machine's time.",
         lambda row: _seconds(row.wall_clock_jump),
     )
     yield gauge(
         "damaged_states",
-        "Damaged states that were set aside, and are still in the state folder.",
+        "Damaged states set aside in the state folder.",
         lambda row: row.damaged_states,
     )
     yield gauge(
         "config_last_reload_successful",
-        "0 while the config that SIGHUP last asked for is refused.",
+        "0 after a refused reload.",
         lambda row: row.reload_succeeded,
     )
     yield gauge(
@@ -503,23 +499,21 @@ def _service() -> Iterator[Family]:
         lambda row: _seconds(row.reload_succeeded_at),
     )
     yield gauge(
-        "kafka_connected", "1 while the brokers answer and every topic exists.", lambda row: row.connected
+        "kafka_connected", "1 while brokers answer and every topic exists.", lambda row: row.connected
     )
     yield rows.LAGS.gauge("kafka_lag_records", "Records not read yet.", lambda row: row.value)
     yield rows.STALLS.gauge(
         "kafka_stalled_offset",
-        "The offset that Kafka cannot serve, only while reading is stuck at it.",
+        "The offset at which reading is stuck.",
         lambda row: row.value,
     )
     yield counter(
         "kafka_gaps_total",
-        "Times that records in Kafka were gone or corrupt when they were wanted.",
+        "Times that records were gone or corrupt.",
         lambda row: {cause: row.gaps.get(cause, 0) for cause in GAP_CAUSES},
         by="cause",
     )
-    yield counter(
-        "kafka_gap_records_total", "Records known to be lost in those gaps.", lambda row: row.gap_records
-    )
+    yield counter("kafka_gap_records_total", "Records known lost in gaps.", lambda row: row.gap_records)
 
 
 def _seconds(milliseconds: int | None) -> float | None:
