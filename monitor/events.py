@@ -78,7 +78,7 @@ class Labels:
     """Accepted labels. `place` breaks ties in time; `value` is an index into the label space.
 
     In a multi-label task, `value` has a column for each class that the config lists, of 0 or 1.
-    `weight` is None where no field is set, and `source` is a place in the config's `label_sources`.
+    `weight` is None where none was read, and `source` is a place in the config's `label_sources`.
     """
 
     stream: ClassVar = Stream.LABELS

@@ -106,8 +106,8 @@ class _Pool:
         if shared:
             draws = self._draws_for(budget, strata, rng) if budget < reviews else int(strata.candidates.sum())
             log.warning(
-                "several models scored the same ids, so even the estimates need the reviews' weights; in a "
-                "service, set `labels.fields.weight`"
+                "several models scored the same ids, so even the estimates need the reviews' weights; keep "
+                "the column `weight`, which `monitor send` passes on"
             )
         draw = Draw(strata, allocate(strata, draws, self._config.label_space), rng)
         table = pa.concat_tables(self._chosen(batch, draw) for batch in self._candidates())
@@ -120,7 +120,7 @@ class _Pool:
     def _count(self) -> tuple[Strata, int]:
         """The strata, with the labels of any time, and how many reviews there are to choose from."""
         strata, reviews, sampled_before = NO_STRATA, 0, False
-        weighted = any(source.fields.weight for source in self._config.label_sources)
+        weighted = self._config.labels_are_weighted
         for rows in self._join.predictions():
             known = rows.only(rows.labelled)
             strata = strata.plus(

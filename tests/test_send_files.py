@@ -93,6 +93,14 @@ def test_a_sample_goes_to_the_true_source_with_its_ids_in_parts(send):
     assert "line 2: the id needs 2 parts" in send(config, f"{SAMPLE}a,m,,{TIME},0.7,1,2.5,0\n")
 
 
-def test_a_sample_is_sent_without_weights_that_nothing_reads(send, caplog):
-    assert send({}, f"{SAMPLE}a,m,,,0.7,1,2.5,0\n").keys() == {"id", "timestamp", "label"}
-    assert "set `labels.fields.weight: weight`" in caplog.text and "are dated now" in caplog.text
+def test_a_sample_keeps_its_weights_where_the_config_names_none(send, caplog):
+    record = send({}, f"{SAMPLE}a,m,,,0.7,1,2.5,0\n")
+    assert record.keys() == {"id", "timestamp", "label", "monitor_weight"}
+    assert record["monitor_weight"] == 2.5
+    assert "not sent" not in caplog.text and "are dated now" in caplog.text
+
+
+def test_another_file_s_weight_is_sent_only_when_it_is_named(send, caplog):
+    assert send({}, "id,label,weight\na,1,70\n", "--weight", "weight")["monitor_weight"] == 70
+    assert send({}, "id,label,weight\na,1,70\n").keys() == {"id", "timestamp", "label"}
+    assert "give --weight weight" in caplog.text

@@ -13,7 +13,7 @@ from monitor.events import Skip, Stream
 from monitor.send.earlier import already_sent
 from monitor.send.records import Encoder
 from monitor.send.rows import FLAGS, CheckedFile, read_file
-from monitor.send.target import Target
+from monitor.send.target import WEIGHT, Target
 from monitor.sources.files.opening import rereadable
 from monitor.sources.files.reviews import Header
 from monitor.sources.kafka.client import Message
@@ -21,12 +21,6 @@ from monitor.sources.kafka.libraries import KafkaWriter
 from monitor.units import format_duration, wall_clock
 
 log = logging.getLogger(__name__)
-
-_UNWEIGHTED = (
-    "the weights are not sent, since nothing would read them; set `%s.fields.weight: weight` first. Counted "
-    "figures and alerts need them, since a sample favours likely mistakes. The estimates are right without "
-    "them, unless several models scored the same ids."
-)
 
 
 def main(args: Namespace) -> None:
@@ -47,8 +41,8 @@ def main(args: Namespace) -> None:
         file = read_file(target, path, named, now, is_sample=is_sample)
     messages = encoder.encode(file.rows, now)
     log.info("read %s", ", ".join(f"the {slot.key} from `{column}`" for slot, column in file.columns.items()))
-    if stream is Stream.LABELS and header.has_weights and not target.section.fields.weight:
-        log.warning(_UNWEIGHTED, target.key)
+    if stream is Stream.LABELS and header.has_weights:
+        _warn_of_unsent_weights(target, file)
     _warn_of_times(target, file, now)
     _warn_of_rows(target, file)
     if args.dry_run:
@@ -90,6 +84,13 @@ def _source(config: Config, stream: Stream, name: str | None, *, is_sample: bool
         cause = "the config has several sources of labels" if name is None else f"no source is named {name!r}"
         raise InputError(f"--source: {cause}; choose from {', '.join(map(repr, names))}")
     return names.index(name)
+
+
+def _warn_of_unsent_weights(target: Target, file: CheckedFile) -> None:
+    if WEIGHT not in target.paths():
+        log.warning("`weight` is not sent, since `%s` reads no weights", target.key)
+    elif WEIGHT not in file.columns:
+        log.warning("`weight` is not sent. If it has a sample's weights, give --weight weight")
 
 
 def _warn_of_times(target: Target, file: CheckedFile, now: int) -> None:

@@ -12,6 +12,7 @@ from monitor.config.kafka import Kafka, SchemaRegistry
 from monitor.config.outputs import AlertLabels, PageSection, TradeoffSection, Web
 from monitor.config.rules import DEFAULT_RULES, Accepted, Rule, named
 from monitor.config.streams import (
+    SENT_WEIGHT,
     LabelSources,
     LabelStream,
     PredictionStream,
@@ -233,7 +234,24 @@ class TaskConfig(Section):
 
     @property
     def labels_are_weighted(self) -> bool:
-        return any(source.fields.weight for source in self.label_sources if not source.is_proxy)
+        named = any(source.fields.weight for source in self.label_sources if not source.is_proxy)
+        return named or self.has_sent_weights
+
+    def label_weight_path(self, source: int) -> str | None:
+        section = self.label_sources[source]
+        # Where silence is a label, a sample's weights would count the unreviewed predictions twice.
+        reads_sent = self.join.unlabelled == "ignore" and not section.is_proxy
+        return section.fields.weight or (SENT_WEIGHT if reads_sent else None)
+
+    @cached_property
+    def has_sent_weights(self) -> bool:
+        """Whether labels have come with weights, though no field was named for them."""
+        return False
+
+    def with_sent_weights(self) -> Self:
+        copy = self.model_copy()
+        vars(copy).update(has_sent_weights=True)
+        return copy
 
     def threshold_of(self, index: int) -> float:
         """For a class of `label_space`."""

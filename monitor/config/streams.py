@@ -9,6 +9,8 @@ from monitor.config.base import Duration, OneOrMore, Section, Text
 from monitor.config.classes import LabelSpace
 
 ITEM = "item:"
+# Where `monitor send` puts a label's weight if the config names no field. A label without it weighs 1.
+SENT_WEIGHT = "monitor_weight"
 MAX_LABEL_SOURCES = 8
 MAX_ID_PARTS = 8
 _OR = " | "

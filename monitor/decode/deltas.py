@@ -144,7 +144,6 @@ class DeltaDecoder:
             (KINDS.index(d.kind), d.time, d.count, d.predicted or 0, d.actual or 0, series(d)) for d in deltas
         ]
         kind, time, count, predicted, actual, numbered = np.array(rows, np.int64).reshape(-1, 6).T
-        weighted = self._config.weighted
         return Published(
             kind,
             time,
@@ -159,9 +158,7 @@ class DeltaDecoder:
             age=np.array([NEVER if d.age is None else d.age for d in deltas], np.int64),
             implied=np.array([d.implied for d in deltas], np.bool_),
             unanswered=np.array([d.unanswered for d in deltas], np.bool_),
-            weight=np.array(
-                [d.weight if weighted and d.weight is not None else 1 for d in deltas], np.float64
-            ),
+            weight=np.array([1 if d.weight is None else d.weight for d in deltas], np.float64),
             series_keys=list(numbers),
             event_times={stream: np.array(found, np.int64) for stream, found in seen.items()},
             **marks,

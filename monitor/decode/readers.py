@@ -12,7 +12,7 @@ import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.config.classes import canonical
-from monitor.config.streams import ITEM, LabelStream, PredictionStream, names_item
+from monitor.config.streams import ITEM, SENT_WEIGHT, LabelStream, PredictionStream, names_item
 from monitor.decode.categories import (
     NO_CLASS,
     NULL_WORDS,
@@ -130,6 +130,7 @@ class StreamReader(ABC):
         key: str,
         section: PredictionStream | LabelStream,
         values: list[Field],
+        weight: str | None,
         intake: Intake,
         *,
         paired: bool,
@@ -146,10 +147,10 @@ class StreamReader(ABC):
         self._id_form = IdForm.of(config, config.predictions if paired else section)
         order = section.date_order or (config.predictions.date_order if paired else None)
         self.times = {Field(path, FieldKind.TIME): TimeReader(order) for path in (own.time, shared.time)}
-        self._weight = Field(own.weight, FieldKind.SCORE) if own.weight else None
+        self.weight = Field(weight, FieldKind.SCORE) if weight else None
         wanted = [*chain(*self._ids), *self.times, *values]
-        if self._weight:
-            wanted.append(self._weight)
+        if self.weight:
+            wanted.append(self.weight)
         self._rows = RowSelector(section, wanted, self.stream, intake)
         self.fields, self.item_fields = self._rows.fields, self._rows.item_fields
         self._may_repeat = any(names_item(field.path) for field in chain(*self._ids))
@@ -232,10 +233,13 @@ class StreamReader(ABC):
         return f"`{next(iter(self.times)).path}` is missing or empty"
 
     def _read_weights(self, batch: RowBatch, checks: RowChecks) -> Floats | None:
-        field = self._weight
+        field = self.weight
         if field is None:
             return None
-        weights, faulty = read_weights(batch.columns.get(field), len(batch))
+        column, optional = batch.columns.get(field), field.path == SENT_WEIGHT
+        if column is None and optional:
+            return None
+        weights, faulty = read_weights(column, len(batch), if_missing=1 if optional else np.nan)
         checks.reject(faulty, Reason.BAD_WEIGHT, lambda row: _fault(batch, field, row, BAD_WEIGHT))
         return weights
 
@@ -333,7 +337,7 @@ class PredictionReader(StreamReader):
         own = [self._served, self._score, *self._names]
         if self._probabilities:
             own.append(self._probabilities)
-        super().__init__(config, "predictions", config.predictions, own, intake, paired=paired)
+        super().__init__(config, "predictions", config.predictions, own, fields.weight, intake, paired=paired)
         self._rows.meant[self._served] = config.label_space.indexes
         answers = [self._served, self._score, *filter(None, [self._probabilities])]
         self._blanks = BlankAnswers(answers, self._names[:2], paired=paired)
@@ -506,7 +510,8 @@ class LabelReader(StreamReader):
         self._constant = None if section.value is None else space.index(section.value)
         self._sets = ClassSetReader(config) if space.multilabel else None
         own = [self._label] if self._constant is None else []
-        super().__init__(config, config.label_key(source), section, own, intake, paired=paired)
+        weight = config.label_weight_path(source)
+        super().__init__(config, config.label_key(source), section, own, weight, intake, paired=paired)
         self._rows.meant[self._label] = space.indexes
         self._ignored = set(map(canonical, config.ignore_labels))
         self._required, self.is_proxy = not section.is_proxy, section.is_proxy

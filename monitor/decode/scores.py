@@ -50,9 +50,10 @@ def read_scores(column: Column | None, size: int) -> tuple[Floats, Mask]:
     return scores, missing
 
 
-def read_weights(column: Column | None, size: int) -> tuple[Floats, Mask]:
+def read_weights(column: Column | None, size: int, if_missing: float = math.nan) -> tuple[Floats, Mask]:
     """The weights, and the rows that hold no sound one."""
-    weights, _ = read_scores(column, size)
+    weights, missing = read_scores(column, size)
+    weights[missing] = if_missing
     faulty = ~((weights >= 0) & (weights <= MAX_WEIGHT))
     if column is not None and not isinstance(column, Typed):
         values = as_list(column)

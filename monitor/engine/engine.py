@@ -32,6 +32,7 @@ from monitor.engine.join.outcomes import is_undated, published_deltas
 from monitor.engine.join.rows import (
     ROW,
     WEIGHTED_ROW,
+    brings_first_weights,
     hash_ids,
     mark_shared_records,
     rows_an_event,
@@ -86,7 +87,7 @@ class Engine:
         checkpoint = folder.load()
         stored = checkpoint.values
         edit = accept_edit(config, stored_fingerprint(checkpoint) if stored else fingerprint_of(config))
-        config = edit.config
+        config = edit.config.with_sent_weights() if stored.get("sent_weights") else edit.config
         self.config, self.folder, self.limits = config, folder, limits
         weighted = stored.get("counts", {}).get("weighted")
         # Runs are verified first, so that damaged state is set aside as it was found.
@@ -148,7 +149,8 @@ class Engine:
     def reconfigure(self, config: TaskConfig) -> None:
         """The config may differ only in the keys that a reload applies."""
         edit = accept_edit(config, fingerprint_of(self.config))
-        self.config = config = edit.config
+        config = edit.config.with_sent_weights() if self.config.has_sent_weights else edit.config
+        self.config = config
         self._note_edit(edit.keys)
         self._make_room_for_weights()
         self.alerting.set_rules(config)
@@ -193,6 +195,8 @@ class Engine:
 
     def process(self, batch: Sequence[Events], watermark: int, *, caught_up: bool = True) -> list[Refused]:
         """Join a batch, then move the watermark on, if the one given is later."""
+        if any(brings_first_weights(events, self.config) for events in batch):
+            self._start_weighing()
         timely, tables, refused = [], [], []
         for events in batch:
             hashes = hash_ids(events.ids)
@@ -217,6 +221,8 @@ class Engine:
     ) -> None:
         """The same, where another system has done the join."""
         self.counts.by_arrival |= any(map(is_undated, batch))
+        if not self.config.weighted and any((each.weight != 1).any() for each in batch):
+            self._start_weighing()
         deltas = Deltas.concat(
             published_deltas(each, self.series, self.config.join, self.read_from) for each in batch
         )
@@ -293,6 +299,7 @@ class Engine:
             "adopt_until": self._adopt_until,
             "upgraded_at": self._upgraded_at,
             "stored_from": self._stored_from,
+            "sent_weights": self.config.has_sent_weights,
             "caveats": self._caveats,
             "series": self.series.stored(),
             "counts": self.counts.stored(),
@@ -450,8 +457,15 @@ class Engine:
         freed_before = self.series.free_retired(unused_before, self.limits.retired_series)
         self.counts.cut_history(freed_before + join.wait)
 
+    def _start_weighing(self) -> None:
+        """Each earlier label stood for itself alone, so its weight of 1 is on the same scale."""
+        log.info("labels have come with weights, so the figures are weighted from now on")
+        self.config = self.config.with_sent_weights()
+        self._make_room_for_weights()
+        self.alerting.set_rules(self.config)
+
     def _make_room_for_weights(self) -> None:
-        """Once, when the first weight is configured. Rows that already wait weigh 1."""
+        """Once, when the first weight is configured or read. Rows that already wait weigh 1."""
         if self.config.weighted and self._pending.dtype == ROW:
             self._pending.convert(WEIGHTED_ROW, with_unit_weights)
             self.counts.weighted = True

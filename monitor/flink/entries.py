@@ -10,7 +10,7 @@ An entry is a line of fixed-width text, so that sorting an id's entries orders t
 
 from monitor.config import Config
 from monitor.config.classes import canonical
-from monitor.config.streams import LabelStream, PredictionStream, alternatives
+from monitor.config.streams import SENT_WEIGHT, LabelStream, PredictionStream, alternatives
 from monitor.decode.categories import NEVER_NAMES
 from monitor.decode.ids import NO_IDS
 from monitor.decode.parsing import HEADER, KEY
@@ -93,7 +93,12 @@ def stream_statements(config: Config, stream: Stream) -> list[str]:
     paths = dict(section.fields.paths())
     if stream == Stream.PREDICTIONS:
         paths |= {f"segment_{n}": path for n, path in enumerate(config.segments)}
+    elif weight := config.label_weight_path(0):
+        paths["weight"] = weight
     texts = {f"{name}_text": sql.trimmed(sql.field(path)) for name, path in paths.items()}
+    if paths.get("weight") == SENT_WEIGHT:  # few labels have it, and a search costs less than parsing
+        is_there = f"POSITION({quote(SENT_WEIGHT)} IN body) > 0"
+        texts["weight_text"] = sql.trimmed(when(is_there, sql.field(SENT_WEIGHT)))
     texts["id_text"] = f"COALESCE({sql.field(paths['id'], NO_IDS)}, '')"
     decision = "prediction" if stream == Stream.PREDICTIONS else "label"
     given = sql.field(paths[decision], sql.null_markers(config.label_space.indexes))
@@ -188,6 +193,9 @@ def _weight(paths: dict[str, str]) -> tuple[str, Faults]:
         return "''", {}
     ambiguous = sql.matches("weight_text", "^[+]?[1-9][0-9]{0,2},[0-9]{3}$|%")
     unsound = f"NOT COALESCE(weight >= 0 AND weight <= {sql.double(MAX_WEIGHT)}, FALSE) OR {ambiguous}"
+    if paths["weight"] == SENT_WEIGHT:
+        is_given = f"NOT {sql.is_marker('weight_text', NULL_MARKERS)}"
+        return f"COALESCE({text('weight')}, '')", {Reason.BAD_WEIGHT: f"{is_given} AND ({unsound})"}
     return text("weight"), {Reason.BAD_WEIGHT: unsound}
 
 

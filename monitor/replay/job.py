@@ -1,6 +1,6 @@
 """A whole replay, from a source to the status that outputs show."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from monitor.engine.counts.store import ALL
 from monitor.engine.join.file_rows import describe_ties
 from monitor.engine.join.mismatch import FirstIds
 from monitor.engine.join.offline import OfflineJoin
+from monitor.engine.join.rows import brings_first_weights
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.events import Events, Unusable
@@ -20,7 +21,7 @@ from monitor.outputs.report.periods import Bounds, with_period
 from monitor.outputs.status import Reading, Status
 from monitor.replay.backtest import Replay
 from monitor.replay.checks import describe_repeats, log_warnings, require_answers, require_usable_events
-from monitor.replay.sources import EventSource, FileSource, MoreClasses
+from monitor.replay.sources import EventSource, FileSource, StartAgain
 from monitor.units import FOREVER, NEVER, format_time
 
 _READING_SHARE = 0.6  # of the time that a replay takes
@@ -66,11 +67,11 @@ def replay_source(
         comparing=comparing,
     )
     with source.opened(config) as task:
-        try:
-            return replayed(task)
-        except MoreClasses as found:
-            task = found.config
-        return replayed(task)
+        while True:
+            try:
+                return replayed(task)
+            except StartAgain as found:
+                task = found.config
 
 
 def _replay(
@@ -93,7 +94,7 @@ def _replay(
         if keep_ids:
             run.join.keep_ids()
         kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
-        run.add(first_ids.keeping(kept), source.layout)
+        run.add(first_ids.keeping(_until_first_weights(kept, config)), source.layout)
         run.note_unusable(_unusable_up_to(as_of, intake))
         run.join.timed = source.timed
         if as_of is not None and not source.timed:
@@ -132,6 +133,14 @@ def _replay(
         if inspect:
             inspect(run.join, status.snapshot)
         return status
+
+
+def _until_first_weights(recorded: Iterable[Events], config: Config) -> Iterator[Events]:
+    """The rows of a task without weights have no room for them."""
+    for events in recorded:
+        if brings_first_weights(events, config):
+            raise StartAgain(config.with_sent_weights())
+        yield events
 
 
 def _up_to(as_of: int, events: Events, intake: Intake) -> Events:

@@ -55,8 +55,8 @@ class EventSource(Protocol):
         """The accepted events, in any order. The rest are counted in `intake`. May raise `MonitorError`."""
 
 
-class MoreClasses(Exception):
-    """A file that began as binary is not, so the replay must start again."""
+class StartAgain(Exception):
+    """The events need another config: a file that began as binary is not, or labels have weights."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -119,7 +119,7 @@ class FileSource(EventSource):
                 log.warning(
                     "later rows hold more classes, so the replay starts again and rejects none of them"
                 )
-                raise MoreClasses(self._survey.config)
+                raise StartAgain(self._survey.config)
         if found.note:
             intake.warnings["classes_from_file"] = found.note
         for stream in (Stream.PREDICTIONS, Stream.LABELS):

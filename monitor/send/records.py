@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from monitor.config.streams import alternatives
+from monitor.config.streams import SENT_WEIGHT, alternatives
 from monitor.decode import Decoder, Intake
 from monitor.decode.id_parts import split_id
 from monitor.decode.parsing import HEADER, KEY
 from monitor.errors import InputError
 from monitor.events import Labels, Partition, Records
-from monitor.send.rows import LABEL, Row, json_scalar
-from monitor.send.target import Event, Slot, Target, each_event
+from monitor.send.rows import Row, json_scalar
+from monitor.send.target import LABEL, TIME, WEIGHT, Event, Slot, Target, each_event
 from monitor.sources.kafka.client import Message
 from monitor.units import format_time
 
@@ -76,8 +76,10 @@ class Encoder:
         if len(parts) != self._id_parts:
             raise InputError(f"{row.place}: the id needs {self._id_parts} parts, with `|` between them")
         cells: dict[Slot, Any] = {Slot("id", part): text for part, text in enumerate(parts)}
-        cells |= {Slot("time"): format_time(event.time), Slot("weight"): event.weight, **row.cells}
+        cells |= {TIME: format_time(event.time), WEIGHT: event.weight, **row.cells}
         by_path = self._constants | {path: cells[slot] for slot, path in self._paths.items() if slot in cells}
+        if by_path.get(SENT_WEIGHT) == 1:
+            del by_path[SENT_WEIGHT]
         record: dict[str, Any] = {"body": {}}
         headers = []
         for path, value in by_path.items():

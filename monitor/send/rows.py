@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from monitor.config import TaskConfig
-from monitor.config.streams import LabelStream, alternatives
+from monitor.config.streams import SENT_WEIGHT, LabelStream, alternatives
 from monitor.decode import Intake
 from monitor.decode.columns import Field, FieldKind, RowBatch, as_list
 from monitor.decode.parsing import HEADER, KEY
@@ -21,13 +21,12 @@ from monitor.decode.values import Number, as_text, is_blank, is_null
 from monitor.engine.join.file_rows import by_votes
 from monitor.errors import InputError
 from monitor.events import Events, Labels, Skip
-from monitor.send.target import Event, Slot, Target, each_event
+from monitor.send.target import LABEL, TIME, WEIGHT, Event, Slot, Target, each_event
 from monitor.sources.files.decimal_marks import DecimalMarks
 from monitor.sources.files.file_events import decide_times_by_file, list_columns
 from monitor.sources.files.opening import Input, display_name, read_batches
 from monitor.sources.files.reviews import without_blank_times
 
-LABEL = Slot("label")
 FLAGS = {key: f"--{key}" for key in ("id", "time", "label", "weight", "prediction", "score", "model")}
 FLAGS["version"] = "--version-field"
 _ANSWERS = ("prediction", "score", "probabilities")
@@ -55,7 +54,7 @@ class CheckedFile:
     @property
     def timed(self) -> bool:
         """If not, every row is dated now."""
-        return Slot("time") in self.columns
+        return TIME in self.columns
 
 
 def read_file(
@@ -66,7 +65,7 @@ def read_file(
     In a file that `monitor sample` wrote, the id is whole, and a row without a label is not yet reviewed.
     """
     name, intake = display_name(path), Intake()
-    candidates = _candidates(target, named, whole_id=is_sample)
+    candidates = _candidates(target, named, is_sample=is_sample)
     filters = {
         key: [Field(part, FieldKind.CATEGORY) for part in alternatives(key)] for key in target.section.where
     }
@@ -90,7 +89,7 @@ def read_file(
                 f"{name}: `{late}` first appears far into the file; give it in every row or none"
             )
         intake.reject_broken(target.stream, batch)
-        if events := reader.read(marks.resolved(batch if Slot("time") in columns else batch.dated(now)), now):
+        if events := reader.read(marks.resolved(batch if TIME in columns else batch.dated(now)), now):
             rows += _rows(target, batch, columns, events)
 
     _require_sound_rows(target, name, rows, intake)
@@ -108,16 +107,16 @@ def _batches(path: Input, fields: Collection[Field], *, is_sample: bool) -> Iter
 
 
 def _candidates(
-    target: Target, named: Mapping[str, Sequence[str]], *, whole_id: bool
+    target: Target, named: Mapping[str, Sequence[str]], *, is_sample: bool
 ) -> dict[Slot, list[Field]]:
     """The columns that may hold each field, best first: its path, that path's last step, its plain name."""
     paths, parts = target.paths(), target.section.fields.id_paths
-    if "weight" in named and Slot("weight") not in paths:
+    if "weight" in named and WEIGHT not in paths:
         raise InputError(f"--weight: nothing would read it; set `{target.key}.fields.weight`")
     for key in named:
         if Slot(key) not in paths:
             raise InputError(f"{FLAGS[key]}: {target.stream} have no {key}")
-    if whole_id and "id" not in named:
+    if is_sample and "id" not in named:
         paths = {slot: path for slot, path in paths.items() if slot.key != "id" or not slot.part}
         named = {**named, "id": ["id"]}
     elif len(named.get("id", parts)) != len(parts):
@@ -126,7 +125,9 @@ def _candidates(
     for slot, path in paths.items():
         options = [part.removeprefix(KEY).removeprefix(HEADER).strip() for part in alternatives(path)]
         names = [*options, *(part.rpartition(".")[2] for part in options)]
-        if slot.key != "segment" and (slot.key != "id" or len(parts) == 1):
+        if path == SENT_WEIGHT:  # in any other file, `weight` may as well be a parcel's
+            names += ["weight"] if is_sample else []
+        elif slot.key != "segment" and (slot.key != "id" or len(parts) == 1):
             names.append("timestamp" if slot.key == "time" else slot.key)
         if slot.key in _ANSWERS:  # as with `--score prediction`
             names = [name for name in names if name not in chain(*named.values())]
@@ -152,6 +153,8 @@ def _missing(
     optional = {"time", "model", "version"}
     if target.constant is not None:
         optional.add("label")
+    if target.paths().get(WEIGHT) == SENT_WEIGHT:
+        optional.add("weight")
     if any(slot.key in _ANSWERS for slot in found):
         optional.update(_ANSWERS)
     optional.difference_update(named)

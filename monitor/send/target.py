@@ -17,6 +17,9 @@ class Slot(NamedTuple):
     part: int = 0
 
 
+LABEL, TIME, WEIGHT = Slot("label"), Slot("time"), Slot("weight")
+
+
 class Target(NamedTuple):
     config: Config
     source: int | None  # one of the config's sources of labels, or None for the predictions
@@ -48,9 +51,11 @@ class Target(NamedTuple):
 
     def paths(self) -> dict[Slot, str]:
         fields, segments = self.section.fields, self.config.segments if self.source is None else ()
+        weight = fields.weight if self.source is None else self.config.label_weight_path(self.source)
         return (
             {Slot("id", part): path for part, path in enumerate(fields.id_paths)}
             | {Slot(key): path for key, path in fields.paths() if key != "id"}
+            | ({WEIGHT: weight} if weight else {})
             | {Slot("segment", part): path for part, path in enumerate(segments)}
         )
 

@@ -109,7 +109,10 @@ def send(broker, topics, rng, count, *, as_released=False):
     rng.shuffle(events)
     broker.send(topics[0], [spelled(rng, event) for event in events if not isinstance(event, L)])
     broken = [b"{oops", None, {"label": 1}, {"truth": {"of": ["x"]}, "label": "maybe"}]
-    broker.send(topics[1], [*(spelled(rng, event) for event in events if isinstance(event, L)), *broken])
+    labels = [spelled(rng, event) for event in events if isinstance(event, L)]
+    for label in () if as_released else labels[::3]:
+        label["monitor_weight"] = label["w"]
+    broker.send(topics[1], [*labels, *broken])
     broker.send(
         topics[0],
         [

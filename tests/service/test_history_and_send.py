@@ -106,3 +106,20 @@ def test_a_bad_last_row_sends_nothing(topics, run, tmp_path):
     file.write_text("id,label\na,1\n")
     assert run("send", file, "--dry-run")[0] == 0
     assert "Sent 1 labels" in run("send", file)[1]
+
+
+def test_a_sample_counts_by_its_weights_with_no_config(broker, topics, monitor, run, tmp_path):
+    broker.send(topics[0], [{"id": id, "prediction": 1} for id in "abc"])
+    broker.send(topics[1], [{"id": "a", "label": 1, "weight": 70}])
+    reviews = tmp_path / "reviews.csv"
+    reviews.write_text("id,model,version,timestamp,score,prediction,weight,label\nb,,,,,1,8,1\nc,,,,,1,1,0\n")
+
+    def precision(report):
+        return [row["precision"] for row in report["series"] if row["window"] == "all"]
+
+    with monitor:
+        wait_until(lambda: precision(monitor.report()) == [1], 30, "the plain label")
+        assert "Sent 2 labels" in run("send", reviews)[1]
+        assert "Sent 0 labels" in run("send", reviews)[1]
+        wait_until(lambda: precision(monitor.report()) == [0.9], 30, "the weighted reviews")
+    assert precision(replayed(run)) == [0.9]

@@ -43,6 +43,13 @@ def replay_row(config: TaskConfig) -> np.dtype[Any]:
     return np.dtype([*(WEIGHTED_ROW if config.weighted else ROW).descr, ("score", "<f8")])
 
 
+def brings_first_weights(events: Events, config: TaskConfig) -> bool:
+    """Whether these are true labels with weights, in a task that has had none."""
+    if not isinstance(events, Labels) or events.weight is None or config.labels_are_weighted:
+        return False
+    return not config.label_sources[events.source].is_proxy and bool((events.weight != 1).any())
+
+
 def hash_ids(ids: Sequence[str]) -> Ints:
     """Two 64-bit words for each id."""
     return np.frombuffer(b"".join(map(xxh3_128_digest, map(str.encode, ids))), "<i8").reshape(-1, 2)
@@ -97,8 +104,10 @@ def mark_shared_records(table: RowTable, labels: Labels, predictions: Prediction
 
 def _content_hash(events: Events, *more: Ints) -> Ints:
     """Of each event's values and weight. It has 32 bits, and is never 0."""
-    weights = [] if events.weight is None else [events.weight.view(np.int64)]
-    return mixed(*events.value.reshape(len(events.time), -1).T + 1, *weights, *more) >> 32 & 0xFFFFFFFF | 1
+    content = mixed(*events.value.reshape(len(events.time), -1).T + 1, *more)
+    if events.weight is not None:  # a weight of 1 is the same as none, whatever else its batch holds
+        content = np.where(events.weight == 1, content, mixed(content, events.weight.view(np.int64)))
+    return content >> 32 & 0xFFFFFFFF | 1
 
 
 def score_bins_of(body: NDArray[Any]) -> Ints:
