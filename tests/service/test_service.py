@@ -87,7 +87,7 @@ def test_an_old_backlog_joins_and_an_edit_needs_a_reset(broker, topics, monitor)
     assert (edited.returncode, "positive" in edited.stderr) == (2, True)
     monitor.start("--reset-state")
     monitor.wait_for("window_outcomes", [0, 0, 0, 1], window="24h")
-    assert monitor.values("complete_since_timestamp_seconds", window="24h") <= [time.time() - 86400]
+    assert monitor.values("complete_since_timestamp_seconds", window="24h") == [start // 60_000 * 60]
 
 
 def test_probes_and_sigterm_do_not_depend_on_kafka(tmp_path):

@@ -23,6 +23,7 @@ from monitor.outputs.page.stored import add_stored_counts
 from monitor.outputs.page.views import model_pages, slots_of, slots_with_maturity
 from monitor.outputs.report.mistakes import shown_id
 from monitor.outputs.report.model import Report
+from monitor.outputs.report.periods import partial_until
 from monitor.outputs.status import Status
 from monitor.scores import EDGES
 from monitor.units import FOREVER, NEVER
@@ -172,16 +173,12 @@ def _examples(snapshot: Snapshot) -> SampledOutcomes:
 
 
 def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
-    span, since = snapshot.span_of(name), snapshot.complete_since(name)
+    span = snapshot.span_of(name)
     slots = slots_with_maturity(snapshot, slots_of(snapshot, name)[0], span.stop)
     ranking = [rank for rank in report.ranking if rank.window == name]
     period = span if name == PERIOD else Period(max(span.start, NEVER), FOREVER)
-    partial_until = None
-    if since > period.start:
-        # A first run looks back weeks, to before its topics may have existed.
-        first_count = snapshot.history.earliest if snapshot.history else NEVER
-        partial_until = max(since, min(first_count, snapshot.watermark))
-    return WindowPage(name, period, slots, partial_until, ranking[: selection.MAX_RANKS], len(ranking))
+    since = partial_until(snapshot, name)
+    return WindowPage(name, period, slots, since, ranking[: selection.MAX_RANKS], len(ranking))
 
 
 @cache

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from monitor.engine.caveats import CaveatKind
 from monitor.engine.counts.activity import DELAY_BOUNDS
 from monitor.engine.counts.keys import Kind
 from monitor.engine.join.rows import rows_an_event
@@ -16,6 +15,7 @@ from monitor.events import Reason, Skip
 from monitor.outputs.prometheus import rows
 from monitor.outputs.prometheus.alert_text import describe
 from monitor.outputs.prometheus.rows import Family, Firing, Scrape, Value
+from monitor.outputs.report.periods import complete_since
 from monitor.outputs.report.warnings import BIASED_LABELS, LABELS_UNMATCHED
 from monitor.sources import GAP_CAUSES
 from monitor.units import NEVER, SECOND
@@ -452,12 +452,7 @@ def _standing() -> Iterator[Family]:
 
 def _complete_since(scrape: Scrape) -> Value:
     snapshot = scrape.snapshot
-    if not snapshot.caveats:
-        return {}
-    began = max(
-        (each.outcomes.stop for each in snapshot.caveats if each.kind == CaveatKind.UNREAD), default=0
-    )
-    return {name: _seconds(max(began, snapshot.complete_since(name))) for name in snapshot.windows}
+    return {name: _seconds(complete_since(snapshot, name)) for name in snapshot.windows}
 
 
 def _left_out(scrape: Scrape) -> Value:

@@ -12,7 +12,7 @@ from monitor.events import Stream
 from monitor.outputs.report.doubts import UNLISTED
 from monitor.outputs.report.mistakes import MistakeRows, Segment
 from monitor.outputs.report.model import AlertRecord, EventCounts, Report, RuleStatus, Warning
-from monitor.outputs.report.periods import covered_bounds, period_bounds, period_warnings
+from monitor.outputs.report.periods import covered_bounds, partial_until, period_bounds, period_warnings
 from monitor.outputs.report.proxies import proxy_rows, sources_disagree
 from monitor.outputs.report.unanswered import unanswered_rows, unanswered_warnings
 from monitor.outputs.report.warnings import data_warnings
@@ -36,8 +36,8 @@ def build_report(
         report.warnings += period_warnings(snapshot, snapshot.period)
     misread: dict[str, Warning] = {}  # the first of each kind
     for window in snapshot.windows:
-        if snapshot.complete_since(window) > snapshot.span_of(window).start:
-            report.complete_since[window] = format_time(snapshot.complete_since(window))
+        if (since := partial_until(snapshot, window)) is not None:
+            report.complete_since[window] = format_time(since)
         rows = WindowRows(status, window, doubts=details)
         report.series += rows.series()
         report.breakdowns += rows.breakdowns() if details else ()

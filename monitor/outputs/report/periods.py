@@ -12,7 +12,7 @@ from monitor.engine.caveats import Caveat, CaveatKind
 from monitor.engine.counts.history import History, Period
 from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.metrics.timeline import Column, Scope, read_columns
-from monitor.engine.snapshot import Snapshot
+from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.errors import InputError
 from monitor.events import Floats, Ints
 from monitor.outputs.report.model import (
@@ -147,6 +147,23 @@ def covered_bounds(snapshot: Snapshot) -> PeriodBounds | None:
     if history is None or history.earliest > snapshot.watermark:
         return None
     return period_bounds(snapshot, Period(round_down(history.earliest, MINUTE), snapshot.watermark))
+
+
+def complete_since(snapshot: Snapshot, window: str) -> int:
+    """The time from which the window misses no outcome, or NEVER if nothing was ever missed."""
+    since = snapshot.complete_since(window)
+    unread = [each.outcomes.stop for each in snapshot.caveats if each.kind == CaveatKind.UNREAD]
+    if window == PERIOD or not unread:
+        return since
+    # A first run looks back weeks, to before its topics may have existed.
+    first_count = round_down(snapshot.history.earliest, MINUTE) if snapshot.history else NEVER
+    return max(since, *unread, min(first_count, snapshot.watermark))
+
+
+def partial_until(snapshot: Snapshot, window: str) -> int | None:
+    """That time, if it is after the window's start."""
+    since = complete_since(snapshot, window)
+    return since if since > snapshot.span_of(window).start else None
 
 
 def period_warnings(snapshot: Snapshot, period: Period) -> list[Warning]:
