@@ -26,8 +26,8 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 SCALAR = ["string", "number", "boolean"]
 RULE_HEAD = """\
 # Written by `make generated` from the default output of `monitor rules`, which covers every task.
-# Add the labels that your Prometheus' ruleSelector asks for. Alerts take `namespace` from their monitor, so
-# set it by hand on ClassifierMonitorAbsent, which has none.
+# Add the labels that your Prometheus' ruleSelector asks for. Keep the name: where there is no monitor to take
+# `namespace` from, an alert finds this object's by it.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

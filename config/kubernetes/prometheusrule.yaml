@@ -1,6 +1,6 @@
 # Written by `make generated` from the default output of `monitor rules`, which covers every task.
-# Add the labels that your Prometheus' ruleSelector asks for. Alerts take `namespace` from their monitor, so
-# set it by hand on ClassifierMonitorAbsent, which has none.
+# Add the labels that your Prometheus' ruleSelector asks for. Keep the name: where there is no monitor to take
+# `namespace` from, an alert finds this object's by it.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -105,10 +105,7 @@ spec:
       for: 10m
       labels:
         severity: critical
-        team: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="team"} or on () task:alert_label:last{task=%+[1]q,label="team"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
-        owner: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="owner"} or on () task:alert_label:last{task=%+[1]q,label="owner"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
-        service: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="service"} or on () task:alert_label:last{task=%+[1]q,label="service"}` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
-        namespace: '{{ with printf `classifier_alert_label_info{task=%+[1]q,label="namespace"} or on () task:alert_label:last{task=%+[1]q,label="namespace"} or on () label_replace(classifier_build_info{task=%+[1]q}, "value", "$1", "namespace", "(.*)")` $labels.task | query }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
+        namespace: '{{ with query `label_replace(up{job="classifier-monitor",namespace!=""}, "value", "$1", "namespace", "(.*)") or on () label_replace(prometheus_rule_group_rules{rule_group=~".*/([^/]+)-classifier-monitor-[0-9a-f-]{36}[.]yaml;.*"}, "value", "$1", "rule_group", ".*/([^/]+)-classifier-monitor-[0-9a-f-]{36}[.]yaml;.*")` }}{{ sortByLabel "value" . | first | label "value" }}{{ end }}'
       annotations:
         summary: Prometheus has found no classifier monitor.
         description: These rules are loaded, but no monitor{{ with $labels.task }} of task {{ . }}{{ end }} is scraped.

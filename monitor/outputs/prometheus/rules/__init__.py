@@ -9,11 +9,12 @@ import yaml
 from monitor.config.fleet import FleetConfig
 from monitor.config.secrets import http_url
 from monitor.errors import InputError
-from monitor.outputs.prometheus.rules.alerts import alerting_rules
+from monitor.outputs.prometheus.rules.alerts import ABSENT, alerting_rules
 from monitor.outputs.prometheus.rules.routing import (
     USUAL_LABELS,
     label_dropped,
     label_templates,
+    labels_without_monitor,
     remembered_labels,
 )
 from monitor.outputs.prometheus.rules.syntax import TaskSelector, quoted
@@ -29,20 +30,20 @@ def rule_groups(
 
     Raises `InputError` for a task's name that Prometheus cannot match, or a URL that no one could open.
     """
-    named = (
-        []
-        if fleet.listed
-        else [name for name, task in fleet.tasks.items() if "name" in task.model_fields_set]
-    )
+    named = [name for name, task in fleet.tasks.items() if not fleet.listed and "name" in task.model_fields_set]
     if any("\ufffd" in task for task in (*named, *ignored_tasks)):
         # Prometheus would load such rules, and then fail every evaluation.
         raise InputError("a task's name holds U+FFFD, which Prometheus cannot match in a rule")
     only = [f"task={quoted(task)}" for task in named]
     tasks = TaskSelector((*only, *(f"task!={quoted(task)}" for task in ignored_tasks)))
     runbook = _runbook_under(runbook_url) if runbook_url else None
-    labels = _label_names(fleet)
-    alerts = [*alerting_rules(tasks), label_dropped(tasks, labels)]
-    rules = [remembered_labels(tasks), *(rule.as_rule(runbook, label_templates(labels)) for rule in alerts)]
+    of_tasks = [task.alert_labels for task in fleet.tasks.values()]
+    of_tasks += [task.alert_labels for task in fleet.broken.values()]
+    names = [*USUAL_LABELS, *sorted(set().union(*of_tasks).difference(USUAL_LABELS))]
+    rules = [remembered_labels(tasks)]
+    for alert in [*alerting_rules(tasks), label_dropped(tasks, names)]:
+        labels = labels_without_monitor(of_tasks) if alert.name == ABSENT else label_templates(names)
+        rules.append(alert.as_rule(runbook, labels))
     return [{"name": "-".join(["classifier-monitor", *named]), "rules": rules}]
 
 
@@ -54,12 +55,6 @@ def _runbook_under(url: str) -> str:
     if "?" in url or "#" in url:
         raise InputError(f"--runbook-url: expected no query (?) or fragment (#), since {RUNBOOK} is added")
     return f"{url.rstrip('/')}/{RUNBOOK}"
-
-
-def _label_names(fleet: FleetConfig) -> list[str]:
-    used = {name for task in fleet.tasks.values() for name in task.alert_labels}
-    used.update(name for task in fleet.broken.values() for name in task.alert_labels)
-    return [*USUAL_LABELS, *sorted(used.difference(USUAL_LABELS))]
 
 
 def rules_yaml(groups: list[dict[str, Any]]) -> str:

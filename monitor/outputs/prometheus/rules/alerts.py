@@ -17,6 +17,7 @@ QUALITY = "ClassifierQualityLow"
 FLAG_RATE = "ClassifierFlagRateChanged"
 STOPPED = "ClassifierStoppedFlagging"
 DOWN = "ClassifierMonitorDown"
+ABSENT = "ClassifierMonitorAbsent"
 TASK_STOPPED = "ClassifierTaskStopped"
 STALLED = "ClassifierClockStalled"
 PARTITION_STALLED = "ClassifierPartitionStalled"
@@ -159,7 +160,7 @@ unless on (task) {scraped}""",
 
 def monitor_absent(tasks: TaskSelector) -> AlertingRule:
     return AlertingRule(
-        "ClassifierMonitorAbsent",
+        ABSENT,
         "critical",
         "Prometheus has found no classifier monitor.",
         "These rules are loaded, but no monitor{{ with $labels.task }} of task {{ . }}{{ end }} is scraped.",
