@@ -12,6 +12,7 @@ from monitor.engine.metrics.confusion import METRICS
 from monitor.outputs.report.leading import shown_estimates
 from monitor.outputs.report.model import AlertRecord, AverageFigures, EstimateRecord, Report, SeriesFigures
 from monitor.outputs.report.warnings import RULES_NOT_ARMED
+from monitor.outputs.wording import segment_text
 
 Cell = str | int | float | None
 _ANY_WIDTH = 10_000  # a narrow terminal must never cost a figure its digits
@@ -28,6 +29,24 @@ _ESTIMATED = (
 
 def print_report(report: Report, console: Console) -> None:
     console.width = _ANY_WIDTH
+    _print_reading(console, report)
+    estimates = shown_estimates(report)
+    if any(row.reason for row in estimates):
+        _print_estimates(console, estimates)
+        _print_counted(console, report, _COUNTED)
+    else:
+        _print_counted(console, report, _COUNTED if estimates else "")
+        _print_estimates(console, estimates)
+    proxy = map(astuple, report.proxy)
+    _print_table(console, "model version window judged labelled agreed agreement", proxy, _PROXY)
+    unanswered = [
+        (*astuple(row), row.unanswered / row.predictions) for row in report.unanswered if row.unanswered
+    ]
+    _print_table(console, "model version window predictions unanswered share", unanswered, _UNANSWERED)
+    _print_alerts(console, report)
+
+
+def _print_reading(console: Console, report: Report) -> None:
     events = report.events
     as_of = f", as of {report.as_of}" if report.as_of else ""
     console.print(Text(f"{events.predictions:,} predictions and {events.labels:,} labels{as_of}"))
@@ -47,46 +66,16 @@ def print_report(report: Report, console: Console) -> None:
     }
     if any(notes.values()):
         console.print(Text("; ".join(f"{what}: {count:,}" for what, count in notes.items() if count)))
-    estimates = shown_estimates(report)
-    if any(row.reason for row in estimates):
-        _print_estimates(console, estimates)
-        _print_counted(console, report, _COUNTED)
-    else:
-        _print_counted(console, report, _COUNTED if estimates else "")
-        _print_estimates(console, estimates)
-    _print_table(
-        console,
-        "model version window judged labelled agreed agreement",
-        map(astuple, report.proxy),
-        _PROXY,
-    )
-    _print_table(
-        console,
-        "model version window predictions unanswered share",
-        (
-            (
-                row.model,
-                row.version,
-                row.window,
-                row.predictions,
-                row.unanswered,
-                row.unanswered / row.predictions,
-            )
-            for row in report.unanswered
-            if row.unanswered
-        ),
-        _UNANSWERED,
-    )
-    _print_table(
-        console,
-        "alert model version class segment began fired resolved figure floor ceiling where likely_cause",
-        map(_alert_row, report.alerts),
-    )
+
+
+def _print_alerts(console: Console, report: Report) -> None:
+    headings = "alert model version class segment began fired resolved figure alert_limit where likely_cause"
+    _print_table(console, headings, map(_alert_row, report.alerts))
     if not report.alerts:
         console.print("\nNo alerts.")
     too_sparse = any(warning.code == RULES_NOT_ARMED for warning in report.warnings)
     if report.as_of and not too_sparse and any(rule.learning for rule in report.rules):
-        console.print("Baselines are still learning: with under two days of history, only large falls page.")
+        console.print("Rules are still learning: with under two days of history, only large falls alert.")
 
 
 def _print_counted(console: Console, report: Report, title: str) -> None:
@@ -110,7 +99,7 @@ def _print_counted(console: Console, report: Report, title: str) -> None:
         "model version class segment window TP FP FN TN precision recall F1 accuracy doubt",
         (
             (
-                *(row.model, row.version, row.class_, describe_segment(row.segment), row.window),
+                *(row.model, row.version, row.class_, segment_text(row.segment), row.window),
                 *(row.tp, row.fp, row.fn, row.tn, *figures(row, *METRICS)),
             )
             for row in series
@@ -160,17 +149,14 @@ def _with_bounds(row: EstimateRecord, metric: str) -> str:
 
 
 def _alert_row(alert: AlertRecord) -> Sequence[Cell]:
+    rose = alert.ceiling is not None and alert.figure > (alert.baseline or 0)
     return (
-        *(alert.rule, alert.model, alert.version, alert.class_, describe_segment(alert.segment)),
+        *(alert.rule, alert.model, alert.version, alert.class_, segment_text(alert.segment)),
         *(alert.began_at or "", alert.fired_at or "", alert.resolved_at or "still firing"),
-        *(alert.figure, alert.floor, alert.ceiling or ""),
-        "; ".join(describe_segment(finding.segment) for finding in alert.segments),
+        *(alert.figure, alert.ceiling if rose else alert.floor),
+        "; ".join(segment_text(finding.segment) for finding in alert.segments),
         "; ".join(CAUSE_TEXT[Cause(cause)] for cause in alert.causes),
     )
-
-
-def describe_segment(segment: dict[str, str]) -> str:
-    return ", ".join(f"{field}={value}" for field, value in segment.items())
 
 
 def _print_table(console: Console, headings: str, rows: Iterable[Sequence[Cell]], title: str = "") -> None:

@@ -3,8 +3,9 @@
 import logging
 
 from monitor.engine.alerts.records import Alert
-from monitor.outputs.prometheus.alert_text import describe, segment_text
+from monitor.outputs.prometheus.alert_text import describe
 from monitor.outputs.status import Status
+from monitor.outputs.wording import segment_text
 from monitor.units import format_time
 
 log = logging.getLogger(__name__)

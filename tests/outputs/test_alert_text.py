@@ -51,25 +51,25 @@ def in_german(before):
     [
         (
             replace(LOW, segments=in_german(0.91)),
-            f"precision is 0.700 against a floor of 0.900 (baseline 0.920) {SINCE} {COUNTS} "
+            f"precision is 0.700 against an alert limit of 0.900 (usual level 0.920) {SINCE} {COUNTS} "
             f"Likely cause: the model flags more than before; a new version began. The fall {BEGAN} "
             "Leading segment: language=de, 0.550 during the incident and 0.910 before, with 90% of the fall.",
         ),
         (
             replace(LOW, baseline=None, causes=("unknown",), segments=in_german(None)),
-            f"precision is 0.700 against a floor of 0.900 {SINCE} {COUNTS} "
+            f"precision is 0.700 against an alert limit of 0.900 {SINCE} {COUNTS} "
             f"Likely cause: nothing else is known to have moved. The fall {BEGAN} "
             "Leading segment: language=de, 0.550 during the incident, with 90% of the fall.",
         ),
         (
             replace(ROSE, segments=in_german(0.004)),
-            "the flag rate rose to 6.6%, where 0.4% is expected (limits 0.2% to 0.8%). "
+            "the flag rate rose to 6.6%, where 0.4% is usual (alert limits 0.2% to 0.8%). "
             f"It flagged 66 of 1000 predictions {SINCE} The change {BEGAN} "
             "Leading segment: language=de, 55% during the incident and 0.4% before, with 90% of the change.",
         ),
         (
             replace(ROSE, figure=0.0, flagged=0, causes=("new_version", "flags_less")),
-            "the flag rate fell to 0%, where 0.4% is expected (limits 0.2% to 0.8%). "
+            "the flag rate fell to 0%, where 0.4% is usual (alert limits 0.2% to 0.8%). "
             f"It flagged 0 of 1000 predictions {SINCE} The change began with this version. "
             f"The change {BEGAN}",
         ),

@@ -24,7 +24,9 @@ def test_a_first_run_is_complete_since_its_first_event_or_its_last_loss(drive, l
 
     assert driver.report()["complete_since"] == {"7d": format_time(since), "all": format_time(since)}
     for window, time in {"1h": START, "7d": since, "all": since}.items():
-        assert values_of(driver.metrics(), "complete_since_timestamp_seconds", window=window) == [time / SECOND]
+        assert values_of(driver.metrics(), "complete_since_timestamp_seconds", window=window) == [
+            time / SECOND
+        ]
     status = Status(driver.engine.snapshot(), Reading(), Pipeline())
     page = json.loads(render_page_data(status, build_report(status), Focus()))
     shown = {window["name"]: window["complete_since"] for window in page["windows"]}

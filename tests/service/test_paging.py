@@ -122,7 +122,8 @@ def test_one_page_and_one_resolved_notice_despite_a_kill_and_silent_labels(
     assert set(page.labels) == {"alertname", "severity", "task", "rule", "metric", "model", "class"}
     assert re.fullmatch(
         r"Model spam, class 1 \(task classifier, rule precision_below\): precision is 0\.[0-8]\d\d against "
-        r"a floor of 0\.900 since 20\S+ \S+ \+0000 UTC\. Counts: TP \d+, FP [1-9]\d*, FN 0, TN \d+\. "
+        r"an alert limit of 0\.900 since 20\S+ \S+ \+0000 UTC\. "
+        r"Counts: TP \d+, FP [1-9]\d*, FN 0, TN \d+\. "
         r"Likely cause: \w.+\. The fall began at about 20\S+ \S+ \+0000 UTC\.",
         page.annotations["description"],
     )
@@ -212,7 +213,8 @@ def test_a_flag_rate_warns_and_resolves_with_no_label_at_all(
     }
     assert re.fullmatch(
         r"Model fraud, class 1 \(task classifier, rule flag_rate_change\): the flag rate rose to [\d.]+%, "
-        r"where 1% is expected \(limits 0\.5% to 2%\)\. It flagged \d+ of \d+ predictions since 20.+ UTC\. "
+        r"where 1% is usual \(alert limits 0\.5% to 2%\)\. "
+        r"It flagged \d+ of \d+ predictions since 20.+ UTC\. "
         r"The change began at about 20.+ UTC\.",
         warning.annotations["description"],
     )

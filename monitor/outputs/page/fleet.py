@@ -15,6 +15,7 @@ from monitor.outputs.page.selection import firing_first
 from monitor.outputs.report import build_report
 from monitor.outputs.report.model import AlertRecord, Report
 from monitor.outputs.status import FleetStatus, Status, StoppedTask, task_query
+from monitor.outputs.wording import model_text, segment_text
 
 _STYLES = ("assets/base.css", "assets/fleet.css", "assets/media.css")
 _ALERTS_NAMED = 3
@@ -104,8 +105,9 @@ def _verdict(
 
 
 def _alert_link(task: str, alert: AlertRecord) -> str:
-    where = [f"{field}={value}" for field, value in alert.segment.items()]
-    text = ", ".join([f"{alert.metric.replace('_', ' ')} of {alert.model} {alert.version}".strip(), *where])
+    text = f"{alert.metric.replace('_', ' ')} of {model_text(alert.model, alert.version)}"
+    if alert.segment:
+        text += f", {segment_text(alert.segment)}"
     text += f": {alert.figure:.3f} when it fired"
     return f'<a href="{task_query(task)}#incident={escape(alert.id)}">{escape(text)}</a>'
 
@@ -135,7 +137,7 @@ def _html(name: str, row: TaskRow, labels: Mapping[str, str]) -> str:
 
 def _scope(figures: Headline) -> str:
     parts = [
-        f"{figures.model} {figures.version}".strip(),
+        model_text(figures.model, figures.version),
         "macro average" if figures.class_ is None else f"class {figures.class_}",
         figures.window,
     ]

@@ -7,10 +7,12 @@ from monitor.engine.counts.store import ALL
 from monitor.events import Reason, Stream
 from monitor.outputs.page.model import Notice
 from monitor.outputs.report.model import Report
+from monitor.outputs.report.warnings import BASELINE_SLID, RULES_NOT_ARMED
 from monitor.outputs.status import Pipeline, Status
 from monitor.units import NEVER, SECOND, format_duration, format_time
 
 _NOTABLE_REJECTED_SHARE = 0.01
+_TITLES = {RULES_NOT_ARMED: "Too little data to alert", BASELINE_SLID: "The usual level has slid"}
 REJECTIONS = {  # each follows "rejected for"
     Reason.MALFORMED: "being unreadable",
     Reason.TOO_LARGE: "being too large",
@@ -30,7 +32,8 @@ def notices(status: Status, report: Report) -> Iterator[Notice]:
     if status.pipeline:
         yield from _of_service(status, status.pipeline)
     for warning in report.warnings:
-        yield Notice(warning.code.replace("_", " ").capitalize(), warning.message)
+        title = _TITLES.get(warning.code) or warning.code.replace("_", " ").capitalize()
+        yield Notice(title, warning.message)
     events = report.events
     rejected, read = sum(events.rejected.values()), events.predictions + events.labels
     if rejected > _NOTABLE_REJECTED_SHARE * read:
@@ -98,10 +101,7 @@ def _of_service(status: Status, pipeline: Pipeline) -> Iterator[Notice]:
         why = "No label counts as negative, so they wait until labels have flowed for a whole `join.wait`."
         yield Notice("Quality rules are held", f"None fires or resolves. {why}")
     for stream in Stream:
-        last, limit = (
-            snapshot.alerts.last_event.get(stream, NEVER),
-            status.snapshot.alerts.max_silence[stream],
-        )
+        last, limit = snapshot.alerts.last_event.get(stream, NEVER), snapshot.alerts.max_silence[stream]
         if last != NEVER and snapshot.watermark - last > limit:
             text = f"None for over {format_duration(limit)}; the last is dated {_moment(last)}."
             sources = snapshot.alerts.label_sources

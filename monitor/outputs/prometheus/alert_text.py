@@ -1,9 +1,9 @@
-"""What a notice says of an alert that fires. It is exported as a label, which the alerting rules quote."""
+"""What the log and a notice say of an alert that fires. The alerting rules quote it from a label."""
 
-from collections.abc import Mapping
 from datetime import timedelta
 
 from monitor.engine.alerts.records import CAUSE_TEXT, Alert, Cause
+from monitor.outputs.wording import segment_text
 from monitor.units import EPOCH, NEVER
 
 
@@ -16,16 +16,12 @@ def describe(alert: Alert) -> str:
     return evidence + _when_and_where(alert)
 
 
-def segment_text(segment: Mapping[str, str]) -> str:
-    return ", ".join(f"{field}={value}" for field, value in segment.items())
-
-
 def _quality_evidence(alert: Alert) -> str:
-    baseline = "" if alert.baseline is None else f" (baseline {alert.baseline:.3f})"
+    usual = "" if alert.baseline is None else f" (usual level {alert.baseline:.3f})"
     tp, fp, fn, tn = alert.counts
     causes = "; ".join(CAUSE_TEXT[Cause(cause)] for cause in sorted(alert.causes))
     return (
-        f"{alert.metric} is {alert.figure:.3f} against a floor of {alert.floor:.3f}{baseline} "
+        f"{alert.metric} is {alert.figure:.3f} against an alert limit of {alert.floor:.3f}{usual} "
         f"since {_time(alert.onset)}. Counts: TP {tp}, FP {fp}, FN {fn}, TN {tn}. Likely cause: {causes}."
     )
 
@@ -36,8 +32,8 @@ def _flag_rate_evidence(alert: Alert) -> str:
     new_version = " The change began with this version." if Cause.NEW_VERSION in alert.causes else ""
     failing = f" Likely cause: {CAUSE_TEXT[Cause.UNANSWERED]}." if Cause.UNANSWERED in alert.causes else ""
     return (
-        f"the flag rate {moved} to {_percent(alert.figure)}, where {_percent(alert.baseline)} is expected "
-        f"(limits {_percent(alert.floor)} to {_percent(alert.ceiling)}). "
+        f"the flag rate {moved} to {_percent(alert.figure)}, where {_percent(alert.baseline)} is usual "
+        f"(alert limits {_percent(alert.floor)} to {_percent(alert.ceiling)}). "
         f"It flagged {alert.flagged} of {alert.predictions} predictions "
         f"since {_time(alert.onset)}.{new_version}{failing}"
     )

@@ -17,9 +17,9 @@ from monitor.engine.metrics.confusion import Cells, Counts
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.events import Partition, Stream
 from monitor.outputs.headline import headline
-from monitor.outputs.prometheus.alert_text import segment_text
 from monitor.outputs.report.model import ConfusionCell, Report
 from monitor.outputs.status import Pipeline, Status, task_query
+from monitor.outputs.wording import segment_text
 
 SEGMENT_LABELS = "segment_*"  # stands for one label for each segment field; its getter gives a mapping
 MAX_MATRIX_CLASSES = 30

@@ -15,9 +15,10 @@ from monitor.outputs.report.model import AlertRecord, EventCounts, Report, RuleS
 from monitor.outputs.report.periods import covered_bounds, partial_until, period_bounds, period_warnings
 from monitor.outputs.report.proxies import proxy_rows, sources_disagree
 from monitor.outputs.report.unanswered import unanswered_rows, unanswered_warnings
-from monitor.outputs.report.warnings import data_warnings
+from monitor.outputs.report.warnings import data_warnings, rule_warnings
 from monitor.outputs.report.windows import WindowRows
 from monitor.outputs.status import Status
+from monitor.outputs.wording import model_text
 from monitor.units import NEVER, format_time
 
 
@@ -56,12 +57,12 @@ def build_report(
             misread.setdefault(warning.code, warning)
     report.warnings.extend(misread.values())
     report.warnings.extend(_unlisted_classes(report) if status.pipeline is None else ())
-    report.alerts.extend(alert_records(snapshot))
+    report.alerts.extend(_alert_records(snapshot))
     report.warnings.extend(unanswered_warnings(status))
     report.warnings.extend(sources_disagree(status))
     report.warnings.extend(data_warnings(status))
     report.warnings.extend(rule_warnings(snapshot))
-    report.rules.extend(rule_statuses(snapshot))
+    report.rules.extend(_rule_statuses(snapshot))
     if details and snapshot.config.page.show_ids:
         mistakes = MistakeRows(snapshot, segment or {})
         report.mistakes, report.mistake_counts = list(mistakes.records()), list(mistakes.counts())
@@ -77,7 +78,7 @@ def _is_judged(status: Status, window: str) -> bool:
 def _unlisted_classes(report: Report) -> Iterator[Warning]:
     for row in report.averages:
         if row.window == ALL and row.doubt and UNLISTED in row.doubt.causes:
-            model = f"{row.model} {row.version}".strip()
+            model = model_text(row.model, row.version)
             yield Warning(UNLISTED, f"The averages of {model} are in doubt. {row.doubt.reason}")
             return
 
@@ -102,7 +103,7 @@ def _event_counts(status: Status) -> EventCounts:
     )
 
 
-def alert_records(snapshot: Snapshot) -> Iterator[AlertRecord]:
+def _alert_records(snapshot: Snapshot) -> Iterator[AlertRecord]:
     def when(instant: int | None) -> str | None:
         return None if instant is None or snapshot.watermark == NEVER else format_time(instant)
 
@@ -124,7 +125,7 @@ def alert_records(snapshot: Snapshot) -> Iterator[AlertRecord]:
         )
 
 
-def rule_statuses(snapshot: Snapshot) -> Iterator[RuleStatus]:
+def _rule_statuses(snapshot: Snapshot) -> Iterator[RuleStatus]:
     for target, floor, ceiling, baseline, band, learning, firing, slid_from in snapshot.alerts.states:
         scope = (target.name, *target.subject[:4], target.segment)
         yield RuleStatus(
@@ -137,23 +138,4 @@ def rule_statuses(snapshot: Snapshot) -> Iterator[RuleStatus]:
             band,
             learning,
             slid_from,
-        )
-
-
-def rule_warnings(snapshot: Snapshot) -> Iterator[Warning]:
-    """Before the first prediction there is nothing to match."""
-    for name, count in snapshot.alerts.target_counts.items() if snapshot.series else ():
-        if not count:
-            text = f"The rule {name!r} matches no series, so it cannot fire; check its scope."
-            yield Warning("rule_matches_nothing", text)
-    slid = [state for state in snapshot.alerts.states if state.slid_from and state.baseline is not None]
-    if slid:
-        worst = max(slid, key=lambda state: (state.slid_from or 0) - (state.baseline or 0))
-        metric, model, version, class_name, _ = worst.target.subject
-        others = f" So have {len(slid) - 1:,} more; see `slid_from` under `rules`." if len(slid) > 1 else ""
-        yield Warning(
-            "baseline_slid",
-            f"The usual {metric} of {f'{model} {version}'.strip()} for class {class_name} has slid from "
-            f"{worst.slid_from:.3f} to {worst.baseline:.3f}, too slowly for the rule {worst.target.name!r} "
-            f"to fire.{others} Mend the model, or add its new level to `accepted`.",
         )

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
-from monitor.engine.counts.store import ALL
 from monitor.engine.join.rows import rows_an_event
 from monitor.engine.snapshot import Snapshot
 from monitor.outputs.report.model import ProxyRecord, Warning
 from monitor.outputs.status import Status
+from monitor.outputs.wording import window_lead
 
 _OFTEN, _ENOUGH = 0.02, 10  # the share and the number of disagreements that are worth a warning
 
@@ -32,7 +32,7 @@ def sources_disagree(status: Status) -> Iterator[Warning]:
     if differ >= max(_OFTEN * both, _ENOUGH):
         yield Warning(
             "sources_disagree",
-            f"{'' if window == ALL else f'In the last {window}, '}{both:,} predictions were labelled by two "
+            f"{window_lead(window)}{both:,} predictions were labelled by two "
             f"sources, and in {differ:,} those disagree. The later label counts. If one source is a cheap or "
             "automatic judge, give it `role: proxy`, so that it never decides an outcome.",
         )

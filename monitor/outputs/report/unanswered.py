@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from monitor.engine.counts.store import ALL
 from monitor.engine.snapshot import PERIOD
 from monitor.outputs.report.model import Unanswered, Warning
 from monitor.outputs.status import Status
+from monitor.outputs.wording import model_text, window_lead
 
 
 def unanswered_rows(status: Status, window: str) -> Iterator[Unanswered]:
@@ -19,20 +19,17 @@ def unanswered_warnings(status: Status) -> Iterator[Warning]:
     """For the model that has the most. The service forgets them with its longest window."""
     snapshot = status.snapshot
     window = PERIOD if snapshot.period else status.warning_window
-    rows = (
-        [row for row in unanswered_rows(status, window) if row.unanswered]
-        if window in snapshot.windows
-        else []
-    )
+    if window not in snapshot.windows:
+        return
+    rows = [row for row in unanswered_rows(status, window) if row.unanswered]
     if not rows:
         return
     worst, space = max(rows, key=lambda row: row.unanswered), snapshot.config.label_space
     counted = "as flagging nothing" if space.other is None else f"as `{space.names[space.other]}`"
     yield Warning(
         "unanswered",
-        f"{'' if window in (ALL, PERIOD) else f'In the last {window}, '}"
-        f"{f'{worst.model} {worst.version}'.strip()} gave no usable answer to {worst.unanswered:,} of "
-        f"{worst.predictions:,} cases ({worst.unanswered / worst.predictions:.1%}). They count {counted}. "
-        "If they hold a class under a second name, set `aliases` (--alias)."
+        f"{window_lead(window)}{model_text(worst.model, worst.version)} gave no usable answer to "
+        f"{worst.unanswered:,} of {worst.predictions:,} cases ({worst.unanswered / worst.predictions:.1%}). "
+        f"They count {counted}. If they hold a class under a second name, set `aliases` (--alias)."
         + (" Other models have some too; see `unanswered` in the report." if len(rows) > 1 else ""),
     )

@@ -1,4 +1,4 @@
-"""Warnings that the data and the config do not fit each other."""
+"""Warnings that the data, the config and its rules do not fit each other."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -15,9 +15,11 @@ from monitor.events import Stream
 from monitor.outputs.report.model import Warning
 from monitor.outputs.report.periods import describe_missing
 from monitor.outputs.status import Status
+from monitor.outputs.wording import model_text, window_lead
 from monitor.scores import AGE_EDGES
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, format_duration, format_time, round_up
 
+BASELINE_SLID = "baseline_slid"
 BIASED_LABELS = "biased_labels"
 LABELS_UNMATCHED = "labels_unmatched"
 RULES_NOT_ARMED = "rules_not_armed"
@@ -110,7 +112,7 @@ def _labels_too_late(status: Status) -> Iterator[Warning]:
         )
         yield Warning(
             "labels_too_late",
-            f"{'' if window == ALL else f'In the last {window}, '}{count:,} labels lay more than `join.wait` "
+            f"{window_lead(window)}{count:,} labels lay more than `join.wait` "
             f"({format_duration(snapshot.config.join.wait)}) from their predictions, so the metrics leave "
             f"them out. A `wait` of {format_duration(enough)} would keep them.",
         )
@@ -140,12 +142,11 @@ def _biased_labels(status: Status) -> Iterator[Warning]:
                 continue
             judged.add(each[:2])
             if effect := _bias_of(each, snapshot):
-                when = "So far" if window == ALL else f"In the last {window}"
-                model = f"{series.key.model} {series.key.version}".strip()
+                when, model = window_lead(window, "So far, "), model_text(*series.key[:2])
                 name, counts = config.label_space.names[each.class_index], each.counted.counts
                 yield Warning(
                     BIASED_LABELS,
-                    f"{when}, {model} got labels for {counts.tp + counts.fp:,} of its {each.flagged:,} "
+                    f"{when}{model} got labels for {counts.tp + counts.fp:,} of its {each.flagged:,} "
                     f"predictions of `{name}`, and for {counts.fn + counts.tn:,} of the other "
                     f"{each.predictions - each.flagged:,}. {effect}",
                 )
@@ -178,11 +179,8 @@ def _labels_unmatched(status: Status) -> Iterator[Warning]:
     if status.pipeline is None and 0 < read < 2 * unmatched:
         found = f"{unmatched:,} of the {read:,} labels match no prediction."
     elif (window := _recent_window(snapshot)) and _has_stopped_matching(snapshot, window):
-        labels, when = _labels_in(snapshot, window), "So far" if window == ALL else f"In the last {window}"
-        found = (
-            f"{when}, {labels.unmatched:,} labels matched no prediction, and {labels.matched:,} predictions"
-        )
-        found += " met a label."
+        (matched, unmatched), when = _labels_in(snapshot, window), window_lead(window, "So far, ")
+        found = f"{when}{unmatched:,} labels matched no prediction, and {matched:,} predictions met a label."
     else:
         return
     wait = format_duration(snapshot.config.join.wait)
@@ -252,7 +250,26 @@ def _rules_not_armed(snapshot: Snapshot) -> Iterator[Warning]:
     if names := sorted({state.target.name for state in states} - armed):
         yield Warning(
             RULES_NOT_ARMED,
-            f"These rules are not armed, so they cannot fire: {', '.join(names)}. A learned baseline needs "
-            f"{MIN_TRIALS} trials in the last {FITTED_FROM // DAY} days, and there "
-            "are fewer. Under `alerts` in the config, give each a fixed `baseline`, or use `below`.",
+            f"These rules have too little data to fire: {', '.join(names)}. Learning the usual level takes "
+            f"{MIN_TRIALS} trials in the last {FITTED_FROM // DAY} days. "
+            "Under `alerts` in the config, give each a fixed `baseline`, or use `below`.",
+        )
+
+
+def rule_warnings(snapshot: Snapshot) -> Iterator[Warning]:
+    """Before the first prediction there is nothing to match."""
+    for name, count in snapshot.alerts.target_counts.items() if snapshot.series else ():
+        if not count:
+            text = f"The rule {name!r} matches no series, so it cannot fire; check its scope."
+            yield Warning("rule_matches_nothing", text)
+    slid = [state for state in snapshot.alerts.states if state.slid_from and state.baseline is not None]
+    if slid:
+        worst = max(slid, key=lambda state: (state.slid_from or 0) - (state.baseline or 0))
+        metric, model, version, class_name, _ = worst.target.subject
+        others = f" So have {len(slid) - 1:,} more; see `slid_from` under `rules`." if len(slid) > 1 else ""
+        yield Warning(
+            BASELINE_SLID,
+            f"The usual {metric} of {model_text(model, version)} for class {class_name} has slid from "
+            f"{worst.slid_from:.3f} to {worst.baseline:.3f}, too slowly for the rule {worst.target.name!r} "
+            f"to fire.{others} Mend the model, or add its new level to `accepted`.",
         )

@@ -43,6 +43,7 @@ from monitor.outputs.report.model import (
     Weights,
 )
 from monitor.outputs.status import Status
+from monitor.outputs.wording import model_text
 from monitor.scores import EDGES, HUNDREDTHS
 from monitor.units import MINUTE
 
@@ -232,7 +233,7 @@ class WindowRows:
     def _subject(self, number: int, of_class: str = "") -> str:
         model, version, _ = self._snapshot.series[number].key
         when = {ALL: "", PERIOD: " in the period"}.get(self._window, f" in the last {self._window}")
-        return f"{model} {version}".strip() + of_class + when
+        return model_text(model, version) + of_class + when
 
     def _doubts(self, cells: Cells, number: int) -> Doubts | None:
         return Doubts(self._rejected, cells.of_series(number), self._space) if self._may_doubt else None

@@ -30,7 +30,9 @@ def rule_groups(
 
     Raises `InputError` for a task's name that Prometheus cannot match, or a URL that no one could open.
     """
-    named = [name for name, task in fleet.tasks.items() if not fleet.listed and "name" in task.model_fields_set]
+    named = [
+        name for name, task in fleet.tasks.items() if not fleet.listed and "name" in task.model_fields_set
+    ]
     if any("\ufffd" in task for task in (*named, *ignored_tasks)):
         # Prometheus would load such rules, and then fail every evaluation.
         raise InputError("a task's name holds U+FFFD, which Prometheus cannot match in a rule")
