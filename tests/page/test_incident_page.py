@@ -53,7 +53,7 @@ def test_an_incident_says_what_where_when_and_what_to_do(tab):
     )
     where, when, _, action = tab.locator("#incident-answers dd").all_text_contents()
     assert where.startswith("country DE (")
-    assert when.startswith("It began about 2026-01-01 00:40 and ended about 2026-01-01 01:00, after 20 min.")
+    assert when.startswith("It affected the predictions made from about 2026-01-01 00:40 to 2026-01-01 01:00")
     assert action.startswith("Find out what changed in country DE.")
     changes = {row[0]: row[1:3] for row in rows(tab, "incident-segments")}
     assert changes["DE"] == [precision(BEFORE & IN_DE), precision(DURING & IN_DE)]
@@ -155,7 +155,7 @@ def test_every_view_fits_and_is_accessible(tab, incident_url, width, scheme):
         tab.click(opener)
         assert (serious_faults(tab), cut_off(tab), scrolls_sideways(tab)) == ([], [], False)
     expect(tab.get_by_role("slider", name="Flag scores from")).to_be_visible()
-    expect(tab.locator("#resolved >> text=2026-01-01 00:40:00")).to_be_visible()
+    expect(tab.locator("#resolved >> text=2026-01-01 00:40 to 01:00")).to_be_visible()
     expect(tab.locator("#false-positives td").last).to_be_visible()
 
 

@@ -131,10 +131,11 @@ function drawAlerts(page) {
       lines((alert) => alert.rule),
       lines((alert) => ratioBeside(figureDuring(summary, alert), [limitOf(alert)])),
       lines((alert) => `${rose(alert) ? "≤" : "≥"} ${ratioBeside(limitOf(alert), [figureDuring(summary, alert)])}`),
-      ...[lead.began_at, lead.fired_at, lead.ended_at ?? lead.resolved_at].map((time) => when(time, page)),
+      lead.began_at ? between([lead.began_at, lead.ended_at ?? lead.resolved_at]) : "–",
+      ...[lead.fired_at, lead.resolved_at].map((time) => when(time, page)),
       RESOLUTIONS[lead.resolution] ?? "–",
       h("span.prose", lead.segments.length > 0 && `in ${segmentName(lead.segments[0].segment)}; `, causeText(lead, page)),
     ];
   });
-  fill("resolved", table(["Incident", "Rule", "During", "Alert limit", "Began", "Fired", "Ended", "Resolution", "Likely cause"], rows));
+  fill("resolved", table(["Incident", "Rule", "During", "Alert limit", "Predictions affected", "Alert fired", "Alert resolved", "Resolution", "Likely cause"], rows));
 }

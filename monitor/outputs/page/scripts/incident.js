@@ -52,10 +52,13 @@ function whereText({ alert }, page) {
   return page.segment_fields.length ? "No segment stands out." : withCode("The config names no `segments`, so it cannot be narrowed down.");
 }
 
+// The predictions' times and the alert's are told apart: with slow labels, a rule fires after the fall is over.
 function whenText(alert, page) {
-  const ended = alert.ended_at && ` and ended about ${minute(alert.ended_at)}, after ${duration(Date.parse(alert.ended_at) - Date.parse(alert.began_at))}`;
+  const lasted = alert.ended_at && ` to ${minute(alert.ended_at)} (${duration(Date.parse(alert.ended_at) - Date.parse(alert.began_at))})`;
+  const afterwards = alert.ended_at && Date.parse(alert.ended_at) < Date.parse(alert.fired_at);
   return [
-    `It began about ${minute(alert.began_at)}`, ended, `. The rule ${alert.rule} fired at ${when(alert.fired_at, page)}`,
+    `It ${alert.resolved_at || lasted ? "affected" : "affects"} the predictions made from about ${minute(alert.began_at)}`, lasted || " on",
+    `. The rule ${alert.rule} fired ${afterwards ? "afterwards, once it had the evidence, " : ""}at ${when(alert.fired_at, page)}`,
     alert.resolved_at ? `, and resolved at ${when(alert.resolved_at, page)}: ${RESOLUTIONS[alert.resolution] ?? "over"}.` : ", and still fires.",
   ];
 }
