@@ -35,4 +35,6 @@ TASKS = [{"name": name, "alert_labels": SHARED | {"owner": name}} for name in ("
 def test_an_absent_monitor_is_routed(tmp_path, config, series, labels):
     inputs = [{"series": each, "values": "0x20"} for each in series]
     expected = firing("These rules are loaded, but no monitor is scraped.", task="", **labels)
-    check(tmp_path, rules_yaml(rule_groups(load_fleet(config))), absent("", inputs, {10: expected}), alone=True)
+    check(
+        tmp_path, rules_yaml(rule_groups(load_fleet(config))), absent("", inputs, {10: expected}), alone=True
+    )

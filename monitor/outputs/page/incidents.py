@@ -22,6 +22,7 @@ from monitor.outputs.page.model import (
     IncidentPage,
     IncidentSummary,
     MatrixColumns,
+    ScoredOutcomes,
     Slots,
     WindowPage,
 )
@@ -112,20 +113,29 @@ def _share_cause(a: Alert, b: Alert) -> bool:
 def summarize(snapshot: Snapshot, groups: Sequence[Sequence[Alert]]) -> list[IncidentSummary]:
     """Before and during are as `build_incident` gives them for each group's first alert."""
     summaries = [IncidentSummary([alert.id for alert in group]) for group in groups]
-    for place, (group, summary) in enumerate(zip(groups, summaries, strict=True)):
+    advised: set[tuple[str, str, str]] = set()
+    for group, summary in zip(groups, summaries, strict=True):
         lead = group[0]
         if not _can_measure(snapshot, lead):
             continue
         before, during = _periods(snapshot, lead)
-        scope = _scope(snapshot, _members(snapshot, lead.model), lead, lead.segment)
+        members = _members(snapshot, lead.model)
+        scope = _scope(snapshot, members, lead, lead.segment)
         [summary.during] = _rows(snapshot, during, [scope])
         if lead.resolved_at is not None:
             continue
         [summary.before], _ = _rows_before(snapshot, before, lead, [lead.segment])
         summary.now_since, summary.now = _now(snapshot, group, scope)
-        if snapshot.config.label_space.paired and not lead.segment and place < _MAX_CURVES:
-            [summary.curve] = read_curves(_only(snapshot, during), PERIOD, [scope])
+        subject = lead.model, lead.version, lead.class_name
+        if snapshot.config.label_space.paired and subject not in advised and len(advised) < _MAX_CURVES:
+            advised.add(subject)
+            summary.scored = _scored(snapshot, during, _scope(snapshot, members, lead, {}))
     return summaries
+
+
+def _scored(snapshot: Snapshot, period: Period, scope: Scope) -> ScoredOutcomes | None:
+    [curve] = read_curves(_only(snapshot, period), PERIOD, [scope])
+    return ScoredOutcomes(_rows(snapshot, period, [scope])[0], curve) if curve else None
 
 
 def _now(snapshot: Snapshot, group: Sequence[Alert], scope: Scope) -> tuple[int, AlertRow]:

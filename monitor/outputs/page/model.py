@@ -165,6 +165,13 @@ class IncidentPage(Struct):
     timeline: MatrixColumns
 
 
+class ScoredOutcomes(Struct):
+    """What thresholds are tried on. A threshold is the whole model's, whatever segment a rule covers."""
+
+    row: AlertRow
+    curve: MatrixColumns
+
+
 class IncidentSummary(Struct):
     """The figures of alerts that share a cause. Rows are None where history has none to give."""
 
@@ -173,7 +180,7 @@ class IncidentSummary(Struct):
     before: AlertRow | None = None  # this and the rest only while it fires
     now: AlertRow | None = None
     now_since: int | None = None
-    curve: MatrixColumns | None = None  # of `during`
+    scored: ScoredOutcomes | None = None  # during it; one incident of a model and class has them
 
 
 class SampledOutcomes(Struct):

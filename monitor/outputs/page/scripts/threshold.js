@@ -1,16 +1,19 @@
 // The slider and the target, what their threshold would have done beside what was served, and the advice.
 
-// The outcomes that thresholds are tried on. While an incident fires, a live window would mix it with better times
-// and advise a threshold that no longer holds, so the incident's own take its place.
+// The outcomes that thresholds are tried on. While an incident fires, a window would mix it with better times and
+// advise a threshold that no longer holds. So the incident's own take its place, or none do if the page lacks them.
 function tunedOn(page, { incident, model, span, ofClass, className }) {
+  if (incident || span.name === PERIOD || !page.as_of) return ofClass;
   const concerned = incidentsOf(page, page.firing).filter(({ alerts: [lead] }) => isModel(model)(lead) && lead.class === className);
-  const ongoing = incident || span.name === PERIOD ? undefined : concerned.find(({ curve }) => curve) ?? concerned[0];
-  const firing = ongoing?.alerts[0];
-  return page.live && ongoing?.curve ? { row: ongoing.during, curve: ongoing.curve, firing, ofIncident: true } : { ...ofClass, firing };
+  const ongoing = concerned.find(({ scored }) => scored) ?? concerned[0];
+  return ongoing ? { ...ongoing.scored, firing: ongoing.alerts[0] } : ofClass;
 }
 
 function drawThreshold(shown) {
-  const { page, incident, tuned: { row, curve, firing, ofIncident }, edge, target } = shown;
+  const { page, incident, ofClass, tuned: { row, curve, firing }, edge, target } = shown;
+  fill("no-advice", !curve && ofClass.curve && [
+    "Thresholds are not advised here while an incident fires, since this window includes the time before it. ", opener(firing),
+  ]);
   if (!show("tradeoff", curve)) return;
   const [threshold, tried] = [page.edges[edge], choiceAt(page, curve, edge)];
   const tradeoff = shown.tuned.tradeoff ?? tradeoffOf(page, curve);
@@ -24,12 +27,10 @@ function drawThreshold(shown) {
   const unscored = totalOf(row) - totalOf(tried);
   fill("unscored", unscored > 0 && `Left out at every threshold: ${counted(unscored, "outcome")} with no score.`);
   fill("advice", advice(page.goals, tradeoff, threshold, limits));
-  fill("tradeoff-scope", firing?.began_at && (ofIncident
-    ? `An incident is firing, so the curve, the slider and the advice use its outcomes since ${when(firing.began_at, page)}, whatever the window.`
-    : ["An incident is firing, and these outcomes may include better times before it. ", opener(firing, "Get advice for the incident.")]));
-  fill("advice-note", "Choose a row to move the slider. ", incident || ofIncident
+  fill("tradeoff-scope", firing && `An incident is firing, so the curve, the slider and the advice use its outcomes since ${when(firing.began_at, page)}, whatever the window.`);
+  fill("advice-note", "Choose a row to move the slider. ", incident || firing
     ? "Advice is fitted to the whole model's outcomes during this incident, so it may not suit normal times."
-    : `Advice is fitted to the outcomes shown${firing ? "" : ", so check it on other times too"}.`);
+    : "Advice is fitted to the outcomes shown, so check it on other times too.");
   drawCurve(shown, tried, tradeoff);
   drawScores(shown, threshold);
 }
