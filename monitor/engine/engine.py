@@ -42,6 +42,7 @@ from monitor.engine.join.rows import (
 from monitor.engine.join.runs import RowTable, RunStore
 from monitor.engine.join.streaming import count_rows, join_batch, stored_rows, too_late_to_join
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
+from monitor.engine.savepoint import Savepoint
 from monitor.engine.snapshot import Snapshot, describe_doomed
 from monitor.events import (
     Events,
@@ -252,6 +253,10 @@ class Engine:
             deltas = deltas[deltas.time > until]
         self._count(deltas)
         self.alerting.advance(watermark, caught_up=caught_up)
+
+    def savepoint(self) -> Savepoint:
+        """It can take back calls of `apply` in which no delta was later than the watermark given."""
+        return Savepoint([self, self.counts, *self.alerting.mutable_parts()])
 
     def finish(self) -> None:
         """No more events will come, as in a replay: test the minute under way, and explain every alert."""

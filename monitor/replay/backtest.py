@@ -14,7 +14,7 @@ from monitor.engine.checkpoint import StateFolder
 from monitor.engine.counts.history import Period
 from monitor.engine.counts.store import ALL
 from monitor.engine.engine import Engine
-from monitor.engine.join.offline import OfflineJoin, Outcomes
+from monitor.engine.join.offline import OfflineJoin, Outcomes, Step
 from monitor.engine.join.score_order import ScoreSorter
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.engine.metrics.curves import ExactByCurve, ExactFigures
@@ -97,6 +97,16 @@ class Replay:
             snapshot, exact_figures={**snapshot.exact_figures, snapshot.period: _exact_figures(scores)}
         )
 
+    def _take(self, step: Step) -> None:
+        """A long step in which an alert fires or resolves is taken again in halves, to find when it did."""
+        engine, incidents = self._engine, self._engine.alerting.incidents
+        savepoint, transitions = engine.savepoint() if step.divisible else None, incidents.transitions
+        engine.apply(step.deltas, [(Stream.LABELS, step.label_times)], step.stop - 1)
+        if savepoint and incidents.transitions != transitions:
+            savepoint.roll_back()
+            for half in step.halves():
+                self._take(half)
+
     def _sorter(self, window: str) -> ScoreSorter:
         return ScoreSorter(self._engine.folder.path / f"scores of {window}", self._limits)
 
@@ -115,8 +125,8 @@ class Replay:
             if self._config.label_space.paired:
                 self._sort(scores, outcomes.only(outcomes.settled_at <= self.join.counted_until))
 
-        for deltas, labels, until in self.join.steps(watermark, engine.counts, on_progress, sort):
-            engine.apply(deltas, [(Stream.LABELS, labels)], until)
+        for step in self.join.steps(watermark, engine.counts, on_progress, sort):
+            self._take(step)
         engine.finish()
         if engine.sampler:
             self.join.fill(engine.sampler, watermark, engine.incident_periods())

@@ -81,6 +81,12 @@ class Alerting:
             "signatures": self._signatures,
         }
 
+    def mutable_parts(self) -> list[object]:
+        """For a `Savepoint`."""
+        completeness, baselines = self.completeness, self._baselines
+        feeds = [completeness, completeness.losses, completeness.predictions, *completeness.label_sources]
+        return [self, self.incidents, self._schedule, baselines, baselines.slides, *feeds]
+
     def set_rules(self, config: TaskConfig) -> None:
         """An alert whose rule has gone resolves as `rule_changed`. A new rule is tested at the next check."""
         self._config, self._series_revision, self._known = config, -1, None

@@ -28,7 +28,7 @@ from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Events, Floats, Ints, Labels, Mask, Predictions, Stream
 from monitor.prefetch import prefetched
-from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down
+from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down, round_up
 
 if TYPE_CHECKING:
     from monitor.engine.join.id_store import IdStore
@@ -38,6 +38,7 @@ _STRAY_EVENTS, _STRAY_SHARE = 6, 0.001  # the most that may be left out of the t
 # Labels reach the rules a step at a time. Those whose delays hardly differ need few steps.
 _STEPS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR)
 _MANY_STEPS, _FEW_STEPS = 1000, 24
+_FINEST = 15 * MINUTE  # into which a longer step can be divided
 
 
 class Layout(Enum):
@@ -49,11 +50,39 @@ class Layout(Enum):
 
 
 class Step(NamedTuple):
-    """What became known since the step before."""
+    """What became known from `start` until before `stop`."""
 
-    deltas: Deltas
+    start: int
+    stop: int
+    on_time: Deltas
+    late: Deltas  # changes to the evidence, at their predictions' times
+    known_at: Ints  # for each of those
     label_times: Ints
-    watermark: int
+
+    @property
+    def deltas(self) -> Deltas:
+        return Deltas.concat([self.on_time, self.late])
+
+    @property
+    def divisible(self) -> bool:
+        """Whether its halves would date an alert better. Prompt labels are dated by their predictions."""
+        return self._middle < self.stop and bool((self.known_at - self.late.time > _FINEST).any())
+
+    def halves(self) -> tuple["Step", "Step"]:
+        return self._part(self.start, self._middle), self._part(self._middle, self.stop)
+
+    @property
+    def _middle(self) -> int:
+        return round_up((self.start + self.stop + 1) // 2, _FINEST)
+
+    def _part(self, start: int, stop: int) -> "Step":
+        due, known, seen = (
+            (start <= times) & (times < stop)
+            for times in (self.on_time.time, self.known_at, self.label_times)
+        )
+        return Step(
+            start, stop, self.on_time[due], self.late[known], self.known_at[known], self.label_times[seen]
+        )
 
 
 class Outcomes(NamedTuple):
@@ -275,7 +304,7 @@ class OfflineJoin:
             matches = match(rows, config.join)
             on_outcomes(Outcomes.of(rows, matches, config.join))
             late.step = late.step or self._step_for(rows, matches)
-            changes, known_at = late_changes(rows, matches, config.join, late.step)
+            changes, known_at = late_changes(rows, matches, config.join, late.step, _FINEST)
             late.add(changes[known_at <= watermark], known_at[known_at <= watermark])
             for deltas in (
                 *count_predictions(rows, matches, np.ones(len(rows.predictions), bool), config, 1),
@@ -307,9 +336,9 @@ class OfflineJoin:
 
 
 class _LateLabels:
-    """Changes to the evidence, compressed, by the step in which they became known."""
+    """Changes to the evidence, compressed, by when they became known."""
 
-    _MINUTES = 1 << 29  # more than any event is from 1970; a slot's number holds both the step and the minute
+    _MINUTES = 1 << 29  # more than any event is from 1970; a slot's number holds both of a change's times
 
     def __init__(self, limits: EngineLimits) -> None:
         self.step, self.starts = 0, NO_INTS
@@ -317,16 +346,21 @@ class _LateLabels:
             1 << 62, 1 << 62, start=-(1 << 61), read_once=True, block_cells=limits.block_cells
         )
 
+    @property
+    def _resolution(self) -> int:
+        return min(self.step, _FINEST)
+
     def add(self, changes: Deltas, known_at: Ints) -> None:
-        steps = known_at // self.step
-        self.starts = np.union1d(self.starts, steps * self.step)
-        slots = steps * 2 * self._MINUTES + changes.time // MINUTE + self._MINUTES
+        self.starts = np.union1d(self.starts, known_at // self.step * self.step)
+        slots = known_at // self._resolution * 2 * self._MINUTES + changes.time // MINUTE + self._MINUTES
         self._changes = self._changes.add(Deltas(slots, changes.key, changes.count).netted())
 
-    def between(self, start: int, stop: int) -> Deltas:
-        first, past = (-(-time // self.step) * 2 * self._MINUTES for time in (start, stop))
+    def between(self, start: int, stop: int) -> tuple[Deltas, Ints]:
+        """The changes, and when each became known, rounded down."""
+        first, past = (-(-time // self._resolution) * 2 * self._MINUTES for time in (start, stop))
         found = Deltas.concat(self._changes.query(first, past))
-        return Deltas((found.time % (2 * self._MINUTES) - self._MINUTES) * MINUTE, found.key, found.count)
+        known, minute = np.divmod(found.time, 2 * self._MINUTES)
+        return Deltas((minute - self._MINUTES) * MINUTE, found.key, found.count), known * self._resolution
 
 
 def _in_steps(on_time: Rollup, late: _LateLabels, labels: Ints, watermark: int) -> Iterator[Step]:
@@ -339,4 +373,4 @@ def _in_steps(on_time: Rollup, late: _LateLabels, labels: Ints, watermark: int) 
         within = edges[slice(*edges.searchsorted([first, past]))]
         for span in pairwise(np.union1d(within, [first, past]).tolist()):
             due, seen = (slice(*times.searchsorted(span)) for times in (block.time, labels))
-            yield Step(Deltas.concat([block[due], late.between(*span)]), labels[seen], span[1] - 1)
+            yield Step(*span, block[due], *late.between(*span), labels[seen])

@@ -158,11 +158,15 @@ def _groups(classes: Ints, config: TaskConfig) -> Ints:
     return classes >> config.label_space.group_bits << config.label_space.group_bits
 
 
-def late_changes(rows: Grouped, matches: Matches, join: Join, step: int) -> tuple[Deltas, Ints]:
-    """What each label changed in the evidence, if it came in a later step than its prediction, and when."""
+def late_changes(rows: Grouped, matches: Matches, join: Join, step: int, prompt: int) -> tuple[Deltas, Ints]:
+    """What each late label changed in the evidence, and when.
+
+    A label is late unless it came in the same step as its prediction, and at most `prompt` after it.
+    """
     owner = np.arange(len(matches.start)).repeat(matches.stop - matches.start)
     place = ranges(matches.start, matches.stop - matches.start)
-    late = rows.time[rows.labels[place]] // step > rows.time[rows.predictions[owner]] // step
+    made_at, labelled_at = rows.time[rows.predictions[owner]], rows.time[rows.labels[place]]
+    late = (labelled_at // step > made_at // step) | (labelled_at - made_at > prompt)
     owner, place = owner[late], place[late]
     made = _Predictions.at(rows, rows.predictions[owner])
     # The deltas carry their change's number in place of a time, since each change has several.
