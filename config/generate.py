@@ -10,10 +10,10 @@ from pydantic.json_schema import GenerateJsonSchema
 from config.grafana.source import fleet, pipeline, quality
 from config.reference import config_tables, metric_tables
 from monitor.config import Config, TaskConfig
-from monitor.config.base import _duration, _listed
+from monitor.config.base import as_list, read_duration
 from monitor.config.fleet import MAX_TASKS, FleetConfig
 from monitor.config.kafka import upper
-from monitor.config.rules import _instant
+from monitor.config.rules import read_instant
 from monitor.outputs.prometheus.rules import rule_groups, rules_yaml
 from monitor.outputs.report.model import Report
 
@@ -45,11 +45,11 @@ class AsWritten(GenerateJsonSchema):
 
     def function_before_schema(self, schema):
         read, reader = super().function_before_schema(schema), schema["function"]["function"]
-        if reader is _duration:
+        if reader is read_duration:
             return {"type": "string", "description": "A duration, such as 90s or 24h."}
-        if reader is _instant:
+        if reader is read_instant:
             return {"type": "string", "description": "A time, such as 2026-03-01T12:00:00Z."}
-        if reader is _listed:
+        if reader is as_list:
             return {"anyOf": [read["items"], read]}
         if reader is upper:
             return {"enum": [*read["enum"], *map(str.lower, read["enum"])]}

@@ -31,7 +31,7 @@ class Section(BaseModel):
     )
 
 
-def _duration(value: Any) -> int:
+def read_duration(value: Any) -> int:
     duration = parse_duration(str(value))
     if duration > MAX_DURATION:
         raise ValueError("a duration may be at most 3650d")
@@ -43,19 +43,19 @@ def _dumped_duration(duration: int, dump: SerializationInfo) -> int | str:
     return duration if dump.context == IN_MILLISECONDS else format_duration(duration)
 
 
-def _text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float) else value
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(_dumped_duration)]
+Duration = Annotated[int, BeforeValidator(read_duration), PlainSerializer(_dumped_duration)]
 Text = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256), BeforeValidator(_text)
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256), BeforeValidator(as_text)
 ]
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 Ratio = Annotated[float, Field(ge=0, le=1)]

@@ -8,7 +8,7 @@ from uuid import UUID
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from monitor.addresses import parse_address
-from monitor.config.base import Duration, OneOrMore, Section, Text
+from monitor.config.base import Duration, OneOrMore, Section, Text, as_text
 from monitor.config.secrets import Secret, SecretFile, WithFiles, http_url, refuse
 from monitor.units import SECOND
 
@@ -130,7 +130,7 @@ SecurityProtocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 
 
 def _dotted(options: dict[str, SecretStr]) -> dict[str, SecretStr]:
-    """The environment cannot spell dots, and comes last, so it wins."""
+    """A variable spells dots as underscores. It comes after the file's key, so it replaces that."""
     dotted = {name.lower().replace("_", "."): value for name, value in options.items()}
     for name in dotted:
         if name in _RESERVED:
@@ -141,12 +141,8 @@ def _dotted(options: dict[str, SecretStr]) -> dict[str, SecretStr]:
     return dotted
 
 
-def _text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) else value
-
-
 # Any value may be a secret, such as a proxy's URL.
-Options = Annotated[dict[str, Annotated[SecretStr, BeforeValidator(_text)]], AfterValidator(_dotted)]
+Options = Annotated[dict[str, Annotated[SecretStr, BeforeValidator(as_text)]], AfterValidator(_dotted)]
 
 
 def _servers(entries: tuple[str, ...]) -> tuple[str, ...]:
@@ -257,18 +253,18 @@ class SchemaRegistry(WithFiles):
     skip_ids: OneOrMore[Annotated[int, Field(ge=0)] | UUID] = ()
     """Schemas whose records are rejected."""
 
-    # PEM comes only from files here.
+    # Not keys: PEM comes only from files here, but `secrets.read` looks for both forms.
     ca: ClassVar[None] = None
     cert: ClassVar[None] = None
     key: ClassVar[None] = None
 
     @model_validator(mode="after")
     def _credentials_are_whole(self) -> Self:
-        if bool(self.username) != bool(self.password or self.password_file):
+        if bool(self.username) != self.has("password"):
             raise ValueError("`username` goes with `password` or `password_file`")
-        if self.username and (self.token or self.token_file):
+        if self.username and self.has("token"):
             raise ValueError("set either `username` and a password, or a token")
-        if (self.key_file or self.key_password or self.key_password_file) and not self.cert_file:
+        if (self.key_file or self.has("key_password")) and not self.cert_file:
             raise ValueError("a client key goes with `cert_file`")
         if (self.ca_file or self.cert_file) and not all(url.startswith("https:") for url in self.url):
             raise ValueError("`ca_file` and `cert_file` need an https URL")

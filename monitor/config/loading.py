@@ -17,10 +17,10 @@ from monitor.errors import InputError
 ENV_PREFIX = "MONITOR_"
 TASKS = "tasks"
 MAX_FILE_BYTES = 1 << 20
-
-Tree = dict[str, Any]
 MAX_NODES = 50_000
 MAX_DEPTH = 20
+
+Tree = dict[str, Any]
 # Under these keys, `null` is the name of a class.
 _CLASS_KEYS = {"positive", "negative", "value", "class"}
 _TOP_KEYS = {*Config.model_fields, TASKS}
@@ -39,7 +39,7 @@ def load_config(
 
 
 def explained(place: str, problems: Sequence[ErrorDetails]) -> str:
-    """A line for each, with its file and key."""
+    """A line for each problem, with its file and key."""
     lines = dict.fromkeys(_explain(problem) for problem in problems if not _is_echo(problem))
     return "\n".join(f"{place}: {line}" for line in lines)
 
@@ -79,7 +79,8 @@ def _from_environment(environ: Mapping[str, str]) -> Tree:
         if not name.startswith(ENV_PREFIX) or (len(keys) == 1 and keys[0] not in _TOP_KEYS):
             continue
         branch: Any = text
-        if text[:1] + text[-1:] in ("[]", "{}") and not keys[-1].endswith(("password", "secret", "token")):
+        is_secret = keys[-1].endswith(("password", "secret", "token"))
+        if text[:1] + text[-1:] in ("[]", "{}") and not is_secret:
             try:
                 branch = parse_yaml(text)
             except ValueError as error:
@@ -204,7 +205,7 @@ class _Builder:
 
 
 def _first_null(node: yaml.Node) -> yaml.Node | None:
-    """Leaving such a key out would widen a filter, or lift a guard."""
+    """A mapping's first blank value. Leaving its key out would widen a filter, or open the server."""
     values = [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else []
     return next((value for value in values if value.tag.endswith(":null")), None)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, TypeAdapter, WrapValidator, model_validator
 
-from monitor.config.base import MAX_DURATION, Duration, OneOrMore, Ratio, Section, Text
+from monitor.config.base import MAX_DURATION, Duration, OneOrMore, Ratio, Section, Text, as_list
 from monitor.config.classes import LabelSpace, canonical
 from monitor.config.kafka import Kafka, SchemaRegistry
 from monitor.config.outputs import AlertLabels, PageSection, TradeoffSection, Web
@@ -55,9 +55,10 @@ class Join(Section):
                 "remove `flink_state_format`: there is one Flink job now, and a running one keeps its own SQL"
             )
         implied = {"grace": given["wait"]} if "wait" in given else {}
-        if given.get("unlabelled", "ignore") != "ignore":
-            # Silence is only known to be silence once the wait is over.
-            return implied | given | ({"settle": "after_wait"} if given.get("settle") in _ON_LABEL else {})
+        silence_counts = given.get("unlabelled", "ignore") != "ignore"
+        if silence_counts and given.get("settle") in (None, "on_label"):
+            # A label is known to be missing only once the wait is over.
+            given = given | {"settle": "after_wait"}
         return implied | given
 
     @model_validator(mode="after")
@@ -68,21 +69,21 @@ class Join(Section):
 
     @property
     def needs_wait(self) -> bool:
-        """Whether a replay has one. It holds all its rows, so by default no label is too late for it."""
+        """Whether a replay applies `wait`. It holds all its rows, so by default no label is too late."""
         return "wait" in self.model_fields_set or self.settle == "after_wait"
 
     @property
     def retention(self) -> int:
-        """An event can change a prediction `wait` away, whose labels rest on rows two waits further off."""
+        """How long events are stored.
+
+        A new event can change a prediction a `wait` away, whose outcome rests on rows two waits further off.
+        """
         return 3 * self.wait + self.grace
 
     @property
     def lead_in(self) -> int:
         """How much earlier than an outcome the records that decide it may have been produced."""
         return 3 * self.wait + MAX_AHEAD
-
-
-_ON_LABEL = (None, "on_label")
 
 
 class HistorySection(Section):
@@ -173,12 +174,11 @@ class TaskConfig(Section):
         if not isinstance(given, dict):
             return given
         implied: dict[str, Any] = {}
-        classes, positive = given.get("classes"), given.get("positive")
-        if isinstance(classes, list | tuple | dict) and len(classes) * DEFAULT_MAX_SERIES > MAX_CLASS_SERIES:
-            implied["max_series"] = max(1, MAX_CLASS_SERIES // len(classes))
-        if [
-            canonical(str(one)) for one in (positive if isinstance(positive, list | tuple) else [positive])
-        ] == ["0"]:
+        class_count = len(as_list(given.get("classes", ())))
+        if class_count * DEFAULT_MAX_SERIES > MAX_CLASS_SERIES:
+            implied["max_series"] = max(1, MAX_CLASS_SERIES // class_count)
+        positive = [canonical(str(value)) for value in as_list(given.get("positive", ()))]
+        if positive == ["0"]:
             implied["negative"] = ("1",)
         return implied | given
 
@@ -194,6 +194,7 @@ class TaskConfig(Section):
 
     @cached_property
     def earlier_topics(self) -> tuple[str, ...]:
+        """The topics that the stored state has read. Only `continuing` sets any."""
         return ()
 
     def continuing(self, class_names: Sequence[str], topic_order: Sequence[str]) -> Self:
@@ -254,7 +255,7 @@ class TaskConfig(Section):
         return copy
 
     def threshold_of(self, index: int) -> float:
-        """For a class of `label_space`."""
+        """The threshold of the class with this index in `label_space`."""
         if not isinstance(self.threshold, dict):
             return self.threshold
         given = (value for name, value in self.threshold.items() if self.label_space.index(name) == index)
@@ -266,12 +267,12 @@ class TaskConfig(Section):
 
     @property
     def topic_order(self) -> list[str]:
-        """It breaks a tie in time. A topic that the state has read keeps its place."""
+        """Orders events with equal times. A topic that the stored state has read keeps its place."""
         return list(dict.fromkeys((*self.earlier_topics, *self.stream_topics)))
 
     @property
     def topics(self) -> list[str]:
-        """Those that the service reads."""
+        """The topics that the service reads."""
         raw = dict.fromkeys((*self.predictions.topic, *self.label_topics))
         return [self.join.deltas_topic] if self.join.deltas_topic else list(raw)
 
@@ -296,6 +297,11 @@ class TaskConfig(Section):
         if len(self.classes) * self.max_series > MAX_CLASS_SERIES:
             most = MAX_CLASS_SERIES // len(self.classes)
             raise ValueError(f"max_series: with {len(self.classes)} classes it may be at most {most}")
+        return self
+
+    @model_validator(mode="after")
+    def _each_value_names_one_class(self) -> Self:
+        """Checked without the aliases first, so that the message blames the right key."""
         try:
             self._label_space({})
         except ValueError as error:
@@ -334,7 +340,7 @@ class TaskConfig(Section):
         return self
 
     @model_validator(mode="after")
-    def _shapes_are_sound(self) -> Self:
+    def _streams_are_sound(self) -> Self:
         check_items("predictions", self.predictions, self.segments)
         for number, source in enumerate(self.label_sources):
             check_items(self.label_key(number), source, ())
@@ -346,12 +352,12 @@ class TaskConfig(Section):
             raise ValueError("labels: a proxy only narrows what true labels tell, so list a source of those")
         if len(self.stream_topics) > MAX_TOPICS:
             raise ValueError(f"labels: predictions and labels may have at most {MAX_TOPICS} topics in all")
-        if self.join.deltas_topic in self.stream_topics:
-            raise ValueError("join.deltas_topic: the job would write into its own input; name another topic")
         return self
 
     @model_validator(mode="after")
-    def _deltas_can_carry_the_task(self) -> Self:
+    def _deltas_topic_is_usable(self) -> Self:
+        if self.join.deltas_topic in self.stream_topics:
+            raise ValueError("join.deltas_topic: the job would write into its own input; name another topic")
         if self.join.deltas_topic and self.multilabel:
             raise ValueError("join.deltas_topic: its records carry one class each; remove it or `multilabel`")
         return self

@@ -63,7 +63,7 @@ class Rule(Section):
 
     @property
     def history_needed(self) -> int:
-        """To fit a baseline to, or to look back on."""
+        """How much history the rule reads, to learn its baseline or to test."""
         return (28 if self.learns else 32) * DAY
 
     @model_validator(mode="after")
@@ -94,7 +94,7 @@ DEFAULT_RULES = (
 )
 
 
-def _instant(value: Any) -> int:
+def read_instant(value: Any) -> int:
     """A time with no offset is UTC."""
     try:
         moment = value if isinstance(value, datetime) else datetime.fromisoformat(str(value).strip().upper())
@@ -104,9 +104,9 @@ def _instant(value: Any) -> int:
 
 
 class Accepted(Section):
-    """A new normal."""
+    """A time from which a changed level is normal."""
 
-    since: Annotated[int, BeforeValidator(_instant), PlainSerializer(format_time)]
+    since: Annotated[int, BeforeValidator(read_instant), PlainSerializer(format_time)]
     """In ISO 8601, by default UTC."""
     model: Text | None = None
     """Only this model."""
