@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from statistics import fmean
 from typing import Any
@@ -18,8 +18,8 @@ from monitor.doctor.findings import TOLERATED, Draft, Finding, Level, share, tal
 from monitor.doctor.survey import Survey
 from monitor.events import Stream
 
-TITLE = "Class values not configured"
-UNLISTED = "Classes that are not listed"
+_NOT_CONFIGURED = "Class values not configured"
+_UNLISTED = "Classes that are not listed"
 _FIELDS = {Stream.PREDICTIONS: "prediction", Stream.LABELS: "label"}
 _PLAIN = {"1": 1, "yes": 1, "y": 1, "positive": 1, "pos": 1, "0": 0, "no": 0, "n": 0, "negative": 0, "neg": 0}
 _NEGATIVE = re.compile(r"(not?|non)[-_ ].*|-1|ham|legit(imate)?|ok|normal|benign|clean|genuine|safe|allow")
@@ -29,7 +29,10 @@ _POSITIVE = re.compile(r"spam|fraud(ulent)?|churn(ed)?|click(ed)?|chargeback|tox
 def check_classes(
     draft: Draft, latest: Mapping[Stream, Survey], joined: Mapping[Stream, Survey]
 ) -> Iterator[Finding]:
-    yield from _check_values(draft, latest, joined)
+    if draft.config.multilabel:
+        yield from _check_class_sets(draft, latest)
+    else:
+        yield from _check_values(draft, latest, joined)
     yield from _check_confidence(draft, latest[Stream.PREDICTIONS])
 
 
@@ -48,41 +51,24 @@ def _check_confidence(draft: Draft, survey: Survey) -> Iterator[Finding]:
 def _check_values(
     draft: Draft, latest: Mapping[Stream, Survey], joined: Mapping[Stream, Survey]
 ) -> Iterator[Finding]:
-    config = draft.config
-    if config.multilabel:
-        yield from _check_class_sets(draft, latest)
-        return
-    seen = {stream: latest[stream].categories(draft.path(stream, field)) for stream, field in _FIELDS.items()}
-    if draft.labels.value is not None:
-        seen[Stream.LABELS].clear()
-    ignored = set(map(canonical, config.ignore_labels))
-    for value in [value for value in seen[Stream.LABELS] if canonical(value) in ignored]:
-        del seen[Stream.LABELS][value]
-    for values in seen.values():
-        # Beside classes that the config does not know, `none` may be one more.
-        strange = [value for value in values if config.label_space.index(value) is None]
-        if len(strange) < len(values) and all(map(is_null, strange)):
-            for marker in strange:
-                del values[marker]
-    spread = (
-        latest[Stream.PREDICTIONS].column(path) if (path := config.predictions.fields.probabilities) else []
-    )
+    config, space = draft.config, draft.config.label_space
+    path = config.predictions.fields.probabilities
+    probabilities = latest[Stream.PREDICTIONS].column(path) if path else []
+    seen = {stream: _class_values(draft, stream, latest[stream]) for stream in Stream}
     if not seen[Stream.PREDICTIONS]:
-        seen[Stream.PREDICTIONS].update(name for one in spread for name in _named(one, config))
-    unknown = {
-        s: Counter({v: n for v, n in seen[s].items() if config.label_space.index(v) is None}) for s in Stream
-    }
+        seen[Stream.PREDICTIONS].update(name for one in probabilities for name in _named(one, config))
+    unknown = {s: Counter({v: n for v, n in seen[s].items() if space.index(v) is None}) for s in Stream}
     text = " ".join(
         f"{share(values.total(), seen[s].total())} {s} hold a value that is no class: {tally(values)}."
         for s, values in unknown.items()
         if values
     )
-    counted = config.label_space.other is not None and config.unknown_classes == "count"
+    counted = space.other is not None and config.unknown_classes == "count"
     few = all(unknown[s].total() <= TOLERATED * seen[s].total() for s in Stream)
     if counted and text:
         text += f" They count as `{OTHER}`, and have no figures of their own."
         if few or draft.given("unknown_classes"):
-            yield Finding(Level.NOTE, UNLISTED, text, "Add to `classes` any that should have figures.")
+            yield Finding(Level.NOTE, _UNLISTED, text, "Add to `classes` any that should have figures.")
             return
     if few:
         return
@@ -90,34 +76,46 @@ def _check_values(
     common = [
         [v for v, n in values.most_common() if n > TOLERATED * values.total()] for values in seen.values()
     ]
-    spellings = {canonical(value) for values in common for value in values}
-    # Either one vocabulary of two words, or one for each stream.
-    binary = max(map(len, common)) <= 2 and len(spellings) in (1, 2, sum(map(len, common)))
     if len(every) > MOST_CLASSES:
         advice = "These are too many to be classes. Check that the fields are the right ones."
-    elif binary and config.label_space.binary:
+    elif space.binary and _are_two_classes(common):
         advice = _propose_binary(draft, common, _mean_scores(draft, latest, joined))
     elif draft.given("positive"):
         advice = "Add each to `positive` or `negative`, or list `classes` in their place."
     else:
-        new = {
-            canonical(value): value
-            for value in every
-            if config.label_space.binary or config.label_space.index(value) is None
-        }
-        advice = draft.edit(
-            {
-                "classes": [
-                    *config.classes,
-                    *sorted(new.values(), key=lambda name: name.zfill(9) if name.isdecimal() else name),
-                ],
-                "negative": None,
-            }
-        )
-        advice += " Add any rare class that the sample missed."
-        if any(one and not _named(one, config) for one in spread):
+        advice = _propose_classes(draft, every)
+        if any(one and not _named(one, config) for one in probabilities):
             advice += " Their order is a guess: it must be that of the probabilities."
-    yield Finding(Level.FAULT, TITLE, text, advice)
+    yield Finding(Level.FAULT, _NOT_CONFIGURED, text, advice)
+
+
+def _class_values(draft: Draft, stream: Stream, survey: Survey) -> Counter[str]:
+    """What a stream holds in its field for the class, without the values that mean it has none."""
+    if stream is Stream.LABELS and draft.labels.value is not None:
+        return Counter()
+    ignored = set(map(canonical, draft.config.ignore_labels)) if stream is Stream.LABELS else set()
+    held = survey.categories(draft.path(stream, _FIELDS[stream]))
+    values = Counter({value: count for value, count in held.items() if canonical(value) not in ignored})
+    # Beside classes that the config does not know, `none` may be one more.
+    unknown = [value for value in values if draft.config.label_space.index(value) is None]
+    if len(unknown) < len(values) and all(map(is_null, unknown)):
+        for marker in unknown:
+            del values[marker]
+    return values
+
+
+def _are_two_classes(vocabularies: list[list[str]]) -> bool:
+    """Whether the streams share up to two words, or each has up to two of its own."""
+    distinct = {canonical(value) for values in vocabularies for value in values}
+    return max(map(len, vocabularies)) <= 2 and len(distinct) in (1, 2, sum(map(len, vocabularies)))
+
+
+def _propose_classes(draft: Draft, values: Iterable[str]) -> str:
+    space = draft.config.label_space
+    new = {canonical(value): value for value in values if space.binary or space.index(value) is None}
+    ordered = sorted(new.values(), key=lambda name: name.zfill(9) if name.isdecimal() else name)
+    advice = draft.edit({"classes": [*draft.config.classes, *ordered], "negative": None})
+    return advice + " Add any rare class that the sample missed."
 
 
 def _check_class_sets(draft: Draft, latest: Mapping[Stream, Survey]) -> Iterator[Finding]:
@@ -132,7 +130,7 @@ def _check_class_sets(draft: Draft, latest: Mapping[Stream, Survey]) -> Iterator
         unlisted = Counter(name for name in names if draft.config.label_space.index(name) is None)
         if unlisted:
             seen = f"Sampled {stream} name classes that have no figures: {tally(unlisted)}."
-            yield Finding(Level.NOTE, f"{UNLISTED}: {stream}", seen, "Add to `classes` any that should.")
+            yield Finding(Level.NOTE, f"{_UNLISTED}: {stream}", seen, "Add to `classes` any that should.")
 
 
 def _named(value: Any, config: Config) -> list[str]:

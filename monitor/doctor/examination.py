@@ -65,7 +65,7 @@ class Examination:
         self._rates: dict[Stream, list[StreamRate]] = {stream: [] for stream in Stream}
 
     def findings(self) -> list[Finding]:
-        """Every source has its say on a key before a later stage relies on that key."""
+        """Each stage runs for every source of labels before the next, which relies on its edits."""
         draft, samples = self._draft, self._samples
         found = self._of_each_source(self._check_shape)
         found += self._of_each_source(self._check_accepted)
@@ -189,18 +189,17 @@ class Examination:
         predictions, labels = self._surveys(_sides(overlap)).values()
         best = ids.best_match(draft, ids.matches(predictions, labels, ours, theirs))
         yield from ids.place_ids(draft, surveys, candidates, best)
-        yield from (
-            ids.check_spelling(best)
-            if best
-            else [ids.explain_no_match(draft, surveys, self._extents, overlap)]
-        )
+        if best:
+            yield from ids.check_spelling(best)
+        else:
+            yield ids.explain_no_match(draft, surveys, self._extents, overlap)
         return overlap
 
     def _check_wait(self) -> Iterator[Finding]:
         sample, overlap = self._sample, self._sample.overlap
         sides = self._latest if self._draft.paired else _sides(overlap)
         predictions, labels = (self._events(stream, sides[stream]) for stream in Stream)
-        held = sum(map(len, self._extents[Stream.PREDICTIONS].ranges.values()))
+        held = self._extents[Stream.PREDICTIONS].held
         if (
             overlap
             and count(overlap.predictions) + overlap.others < held
@@ -240,7 +239,7 @@ class Examination:
             events_per_record=self._sample.decoded[stream].accepted * self._draft.config.sample / sampled,
             bytes_per_record=sum(map(value_bytes, extent.latest)) / max(count(extent.latest), 1),
             history=wall_clock() - extent.oldest,
-            trimmed=any(held.start for held in extent.ranges.values()),
+            trimmed=extent.trimmed,
         )
 
     @property

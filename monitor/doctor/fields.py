@@ -21,6 +21,8 @@ _FIELDS = {
     Stream.PREDICTIONS: ("time", "score", "prediction", "version", "model"),
     Stream.LABELS: ("time", "label"),
 }
+_ANSWERS = ("score", "prediction")  # a prediction needs one of these
+_CLASS_FIELDS = ("label", *_ANSWERS)
 MOST_CLASSES = 200
 _ID_CANDIDATES = 5
 
@@ -39,57 +41,60 @@ _NEED_A_NAME = ("prediction", "model", "version")
 
 
 def check_fields(draft: Draft, stream: Stream, survey: Survey) -> Iterator[Finding]:
-    def found(field: str) -> bool:
-        if field == "label" and draft.labels.value is not None:
-            return True
-        column = survey.column(draft.path(stream, field))
-        if (
-            draft.config.multilabel
-            and field in ("label", "prediction", "score")
-            and any(map(is_vector, column))
-        ):
-            return True
-        if field == "label" and any(isinstance(one, list) for one in column):
-            return True  # one-hot, which is the decoder's to check
-        if field in ("score", "prediction") and _holds_probabilities(draft, survey):
-            return True
-        if field in ("score", "prediction") and (spread := draft.config.predictions.fields.probabilities):
-            return any(survey.column(spread))
-        return bool(survey.values(draft.path(stream, field)))
-
     if (weight := draft.section(stream).fields.weight) and not survey.values(weight):
         yield nothing_like(survey, f"{stream}.fields.weight", absence(survey, stream, weight))
-    decided = stream is Stream.PREDICTIONS and (found("score") or found("prediction"))
+    # Judged before any edit, since it is about the config as given.
+    has_answer = stream is Stream.PREDICTIONS and any(_is_found(draft, stream, survey, f) for f in _ANSWERS)
     for field in _FIELDS[stream]:
-        key = f"{stream}.fields.{field}"
-        if found(field) or (draft.paired and stream is Stream.LABELS and field == "time"):
-            continue
-        seen = absence(survey, stream, draft.path(stream, field))
-        needed = draft.given(key) or field == "label" or (field in ("score", "prediction") and not decided)
-        paths = likely_paths(survey, field, _taken(draft, stream))
-        if draft.config.multilabel and field in ("label", "prediction", "score"):
-            paths = []  # a survey finds only scalars
-        if field == "prediction" and found("score") and draft.config.label_space.binary:
-            paths = [path for path in paths if is_plainly_served(survey, path)]
-        if paths:
-            level = Level.FAULT if needed else Level.NOTE
-            if field == "score" and (whole := probabilities_at(survey, paths[0])):
-                advice = draft.edit({key: None, "predictions.fields.probabilities": whole})
-            else:
-                advice = draft.edit({key: paths[0]})
-            yield Finding(level, f"Field not found: {key}", f"{seen} {likeness(survey, paths)}", advice)
-        elif (
-            field == "label" and not draft.given(key) and not draft.paired and draft.config.label_space.binary
-        ):
-            advice = draft.edit({"labels.value": draft.config.positive[0]})
-            advice += (
-                f" That is a guess that each record reports a positive. If not, set `{key}` in its place."
-            )
-            yield nothing_like(survey, key, seen)._replace(advice=advice)
-        elif draft.given(key) or field == "label" or (field == "prediction" and not found("score")):
-            yield nothing_like(survey, key, seen)
-        elif field == "time":
-            yield Finding(Level.NOTE, f"Field not found: {key}", f"{seen} The Kafka record's time is used.")
+        shares_time = draft.paired and stream is Stream.LABELS and field == "time"
+        if not shares_time and not _is_found(draft, stream, survey, field):
+            needed = field == "label" or (field in _ANSWERS and not has_answer)
+            yield from _look_for(draft, stream, survey, field, needed=needed)
+
+
+def _is_found(draft: Draft, stream: Stream, survey: Survey, field: str) -> bool:
+    path = draft.path(stream, field)
+    if field == "label" and draft.labels.value is not None:
+        return True
+    if field == "label" and any(isinstance(one, list) for one in survey.column(path)):
+        return True  # one-hot, which is the decoder's to check
+    if draft.config.multilabel and field in _CLASS_FIELDS and any(map(is_vector, survey.column(path))):
+        return True
+    if field in _ANSWERS:
+        if _holds_probabilities(draft, survey):
+            return True
+        if probabilities := draft.config.predictions.fields.probabilities:
+            return any(survey.column(probabilities))
+    return bool(survey.values(path))
+
+
+def _look_for(draft: Draft, stream: Stream, survey: Survey, field: str, *, needed: bool) -> Iterator[Finding]:
+    """Proposes a path for a field that is missing, or says what its absence means."""
+    config, key = draft.config, f"{stream}.fields.{field}"
+    title, seen = f"Field not found: {key}", absence(survey, stream, draft.path(stream, field))
+    given = draft.given(key)
+    lacks_class_only = field == "prediction" and _is_found(draft, stream, survey, "score")
+    paths = likely_paths(survey, field, _taken(draft, stream))
+    if config.multilabel and field in _CLASS_FIELDS:
+        paths = []  # a survey finds only scalars
+    if lacks_class_only and config.label_space.binary:
+        paths = [path for path in paths if is_plainly_served(survey, path)]
+
+    if paths:
+        if field == "score" and (whole := probabilities_at(survey, paths[0])):
+            advice = draft.edit({key: None, "predictions.fields.probabilities": whole})
+        else:
+            advice = draft.edit({key: paths[0]})
+        level = Level.FAULT if needed or given else Level.NOTE
+        yield Finding(level, title, f"{seen} {likeness(survey, paths)}", advice)
+    elif field == "label" and not given and not draft.paired and config.label_space.binary:
+        advice = draft.edit({"labels.value": config.positive[0]})
+        advice += f" That is a guess that each record reports a positive. If not, set `{key}` in its place."
+        yield nothing_like(survey, key, seen)._replace(advice=advice)
+    elif given or field == "label" or (field == "prediction" and not lacks_class_only):
+        yield nothing_like(survey, key, seen)
+    elif field == "time":
+        yield Finding(Level.NOTE, title, f"{seen} The Kafka record's time is used.")
 
 
 def _holds_probabilities(draft: Draft, survey: Survey) -> bool:
@@ -156,7 +161,7 @@ def probabilities_at(survey: Survey, path: str) -> str | None:
 
 
 def is_plainly_served(survey: Survey, path: str) -> bool:
-    """A served class overrules the score, so beside one a loose likeness will not do."""
+    """A predicted class overrules the score, so beside a score its name must fit well."""
     return name_fit(path, "prediction") >= name_fit("label", "prediction") and len(survey.texts(path)) > 1
 
 

@@ -101,9 +101,11 @@ def without_secrets(tree: Tree, model: BaseModel, prefix: str = "") -> tuple[Tre
         parsed: Any = getattr(model, key, None)
         if isinstance(parsed, SecretStr):
             withheld.append(prefix + key)
+            if prefix + key == "web.token":
+                kept[key] = str(parsed)  # a mask, which the service refuses; with no key, it would run open
         elif isinstance(parsed, dict) and any(isinstance(one, SecretStr) for one in parsed.values()):
             withheld += [f"{prefix}{key}.{name}" for name in value]
-        elif isinstance(parsed, BaseModel):
+        elif isinstance(parsed, BaseModel) and isinstance(value, dict):  # `labels` may be a list of one
             kept[key], more = without_secrets(value, parsed, f"{prefix}{key}.")
             withheld += more
         else:
@@ -122,14 +124,14 @@ class Draft:
         self.config = config
         self.source = 0
         self._given = tree
-        self._edits: list[str] = []  # what was said of each that was made
+        self._edits: list[str] = []  # the sentence that `edit` returned for each change that it made
 
     @property
     def labels(self) -> LabelStream:
         return self.config.label_sources[self.source]
 
     def narrowed(self, config: Config) -> Config:
-        """With no other source of labels."""
+        """That config, with only the current source of labels."""
         return config.model_copy(update={"labels": config.label_sources[self.source]})
 
     def section(self, stream: Stream) -> PredictionStream | LabelStream:

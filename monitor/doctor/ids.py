@@ -109,13 +109,11 @@ def place_ids(
                 f"labels' `{best.paths[1]}`, such as {show(best.ids.example[side])}."
             )
         else:
-            seen += (
-                f" {likeness(survey, [id_paths(one)[0] for one in candidates[stream]])} No match confirms it."
-            )
+            guesses = [id_paths(one)[0] for one in candidates[stream]]
+            seen += f" {likeness(survey, guesses)} No match confirms it."
         title = f"{'Ids are in another field' if present else 'Field not found'}: {key}"
-        yield Finding(
-            Level.FAULT, title, seen, draft.edit({key: best.paths[side] if best else candidates[stream][0]})
-        )
+        proposed = best.paths[side] if best else candidates[stream][0]
+        yield Finding(Level.FAULT, title, seen, draft.edit({key: proposed}))
 
 
 def check_spelling(best: IdPaths) -> Iterator[Finding]:
@@ -144,13 +142,12 @@ def explain_no_match(
 
     predictions, labels = extents[Stream.PREDICTIONS], extents[Stream.LABELS]
     history, wait = predictions.newest - predictions.oldest, draft.config.join.wait
-    lost = any(held.start for held in predictions.ranges.values())
     label_share = min(1, len(theirs) / max(count(labels.latest), 1))  # `where` may leave out most of a topic
     if not overlap.labels_whole:
         doubt = "There are too many labels to read them all, and the right ones may be among the rest."
     elif overlap.labels_read * label_share * sampled < _ENOUGH * max(overlap.predictions_in_span, 1):
         doubt = "So few could miss each other by chance."
-    elif history < wait and (lost or labels.oldest < predictions.oldest - history - MINUTE):
+    elif history < wait and (predictions.trimmed or labels.oldest < predictions.oldest - history - MINUTE):
         doubt = f"Predictions go back only {roughly(history)}, and these labels may be about earlier ones."
     else:
         return Finding(

@@ -146,11 +146,10 @@ def _in_common(trees: Sequence[Tree]) -> Tree:
     common: Tree = {}
     for key, first in trees[0].items():
         values = [tree.get(key) for tree in trees]
+        sections = [value for value in values if isinstance(value, dict)]
         if all(value == first for value in values):
             common[key] = first
-        elif all(isinstance(value, dict) for value in values) and (
-            inner := _in_common([t[key] for t in trees])
-        ):
+        elif len(sections) == len(trees) and (inner := _in_common(sections)):
             common[key] = inner
     return common
 

@@ -110,9 +110,18 @@ class Extent:
         return count(self.latest) + self.others
 
     @property
+    def held(self) -> int:
+        return _total(self.ranges)
+
+    @property
+    def trimmed(self) -> bool:
+        """Whether Kafka has deleted some records."""
+        return any(offsets.start for offsets in self.ranges.values())
+
+    @property
     def all_read(self) -> bool:
-        """But for the offsets that transactions' markers take, which may be half of them."""
-        return 2 * self.sampled >= _total(self.ranges)
+        """Half is enough, since the markers of transactions may take every other offset."""
+        return 2 * self.sampled >= self.held
 
 
 @dataclass(frozen=True)
@@ -161,17 +170,14 @@ class TopicSampler:
         since = max(extent.oldest, extent.newest - DAY)
         return {at: len(held) for at, held in self._since(extent, since).items()}, extent.newest - since
 
-    def overlap(
-        self,
-        predictions: Extent,
-        labels: Extent,
-        look_back: int,
-        matcher: Matcher,
-    ) -> Overlap:
-        """The latest records of two busy topics share no id, since labels are about older predictions."""
+    def overlap(self, predictions: Extent, labels: Extent, look_back: int, matcher: Matcher) -> Overlap:
+        """Blocks of predictions from the last `look_back`, and the labels that `matcher` finds for them.
+
+        The latest records would not do: on busy topics, the latest labels are about older predictions.
+        """
         since = max(predictions.oldest, predictions.newest - look_back)
         wanted = self._since(labels, since - MAX_AHEAD)
-        if _total(labels.ranges) <= self._budget.labels:
+        if labels.held <= self._budget.labels:
             wanted = labels.ranges
         scanned = _last(wanted, self._budget.labels)
         earlier: list[int] = []

@@ -92,13 +92,14 @@ def unattributed_labels(division: Division, sources: Sequence[Side]) -> Iterator
         if side in division.paths or not side.survey:
             continue
         seen = f"No field of the sampled {side.key} names a task, so every task reads them all."
+        title = f"Labels do not say whose they are: {side.key}"
         advice = "Have their producer write the task, or give each task its own topic of labels."
         if _times_of_shared_ids(predictions, path):
             seen += " Several tasks score the same ids, and each would take the others' labels for its own."
-            yield Finding(Level.FAULT, f"Labels do not say whose they are: {side.key}", seen, advice)
+            yield Finding(Level.FAULT, title, seen, advice)
         else:
             seen += " The tasks' ids differ, so the figures are right, but others' labels count as unmatched."
-            yield Finding(Level.NOTE, f"Labels do not say whose they are: {side.key}", seen, advice)
+            yield Finding(Level.NOTE, title, seen, advice)
 
 
 def forgotten_filters(name: str, predictions: Side, sources: Sequence[Side]) -> Iterator[Filter | Finding]:
@@ -227,7 +228,7 @@ def _times_of_shared_ids(predictions: Side, path: str) -> list[list[int]]:
 
 
 def _names_tasks(path: str) -> bool:
-    """As do `task`, `meta.task.name` and `header:x-use-case`."""
+    """True of paths such as `task`, `meta.task.name` and `header:x-use-case`."""
     words = words_in(path)
     return any("".join(words[-length:]) in _TASK_FIELDS for length in (1, 2, 3))
 

@@ -89,7 +89,7 @@ class Survey:
 
     @cached_property
     def paths(self) -> list[str]:
-        """Those at which most rows hold a scalar."""
+        """The paths at which most rows hold a scalar."""
         seen: Counter[str] = Counter()
         for row in range(0, len(self), len(self) // _ROWS_WALKED + 1):
             record, item = self._records[row], self._columns[_WHOLE_ITEM][row]
@@ -101,9 +101,8 @@ class Survey:
                 seen.update(start + path for path in islice(_leaves(value, "", 0), _MOST_PATHS))
             seen.update(HEADER + name for name in self._headers[record])
         common = [path for path, _ in seen.most_common(_MOST_PATHS) if 0 < len(path) <= _LONGEST_PATH]
-        self._select(
-            [Field(path, FieldKind.CATEGORY) for path in common]
-        )  # so that items are split only once
+        # All at once, so that items are split only once.
+        self._select([Field(path, FieldKind.CATEGORY) for path in common])
         return [path for path in common if 2 * len(self.values(path)) > len(self)]
 
     def _select(self, fields: Collection[Field]) -> list[int]:

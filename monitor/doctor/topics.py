@@ -12,6 +12,8 @@ from monitor.decode import Decoder, Intake
 from monitor.doctor.findings import TOLERATED, Finding, Level, roughly, share, size
 from monitor.doctor.sampling import count
 from monitor.doctor.survey import Survey
+from monitor.engine.join.rows import ROW, WEIGHTED_ROW, rows_an_event
+from monitor.engine.join.schedule import SCHEDULED
 from monitor.errors import MonitorError
 from monitor.events import Events, Partition, Records, Skip, Stream
 from monitor.sources.kafka.client import Client, Unavailable
@@ -20,9 +22,7 @@ from monitor.sources.kafka.positions import partitions_of
 from monitor.units import DAY, MINUTE, format_duration, wall_clock
 
 _SETTINGS = ["retention.ms", "retention.bytes", "cleanup.policy"]
-ROW_BYTES = 42
-WEIGHTED_ROW_BYTES = 50
-OUTCOME_BYTES = 26
+_EXTRA_BYTES = 10  # on disk, for each stored row: its key of 8, and an allowance for the file
 _TOO_SHORT = "Retention too short to rebuild from"
 # The producer, its preset, where its records give it away, and how the value there starts.
 _SIGNS = (
@@ -129,9 +129,8 @@ def check_retention(
 
 def estimate_disk(config: Config, flows: Mapping[Stream, Sequence[StreamRate]]) -> Finding:
     join = config.join
-    row_bytes = (WEIGHTED_ROW_BYTES if config.weighted else ROW_BYTES) * (
-        len(config.classes) if config.multilabel else 1
-    )
+    row = WEIGHTED_ROW if config.weighted else ROW
+    row_bytes = (row.itemsize + _EXTRA_BYTES) * rows_an_event(config)
     rule = f"An event takes {row_bytes} bytes for {format_duration(join.retention)}, by `wait` and `grace`."
     if not all(traffic.measured for some in flows.values() for traffic in some):
         each = size(1e6 / DAY * row_bytes * join.retention)
@@ -140,16 +139,13 @@ def estimate_disk(config: Config, flows: Mapping[Stream, Sequence[StreamRate]]) 
     rates = {stream: sum(traffic.events_per_ms for traffic in some) for stream, some in flows.items()}
     total = sum(rates.values()) * row_bytes * join.retention
     if join.settle == "after_wait":
-        total += rates[Stream.PREDICTIONS] * OUTCOME_BYTES * join.wait
-        rule += f" An outcome takes {OUTCOME_BYTES} more until it settles."
+        outcome_bytes = SCHEDULED.itemsize + _EXTRA_BYTES
+        total += rates[Stream.PREDICTIONS] * outcome_bytes * join.wait
+        rule += f" An outcome takes {outcome_bytes} more until it settles."
     daily = " and ".join(f"{rate * DAY:,.0f} {stream}" for stream, rate in rates.items())
     seen = f"The recent rate is {daily} a day. {rule}"
-    return Finding(
-        Level.NOTE,
-        f"Disk for waiting rows: about {size(total)}",
-        seen,
-        "Give `--state-dir` that, and room to grow.",
-    )
+    advice = "Give `--state-dir` that, and room to grow."
+    return Finding(Level.NOTE, f"Disk for waiting rows: about {size(total)}", seen, advice)
 
 
 class DecodedSample(NamedTuple):

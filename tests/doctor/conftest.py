@@ -5,7 +5,7 @@ import pytest
 
 from monitor.config import FleetConfig, load_config, load_fleet
 from monitor.decode import Intake
-from monitor.doctor.findings import Draft, Finding, Level, render
+from monitor.doctor.findings import Draft, Finding, Level, render, without_secrets
 from monitor.doctor.proposal import examine, examine_tasks
 from monitor.doctor.sampling import Extent, Overlap, SampleBudget, count, only
 from monitor.doctor.topics import VisibleTopics
@@ -58,7 +58,7 @@ class Clinic:
         draft = Draft(tree, load_config(None, tree, environ={}))
         findings = self._examine(draft, budget or SampleBudget())
         printed = self._folder / "proposed.yaml"
-        printed.write_text(render(findings, draft.tree, []))
+        printed.write_text(render(findings, *without_secrets(draft.tree, draft.config)))
         return Visit(findings, load_fleet(printed))
 
 
