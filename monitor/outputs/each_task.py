@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _CPU_A_CALL = SECOND
 _ROUND = 45 * SECOND  # a larger fleet gets the CPU to renew every task in this time, so that none piles up
+_LONGEST_CALL = 5 * SECOND  # half of what Prometheus allows a scrape by default
 _OLDEST = MINUTE  # well under the age at which the alerting rules call a task stalled
 
 
@@ -33,6 +34,7 @@ class EachTask(Generic[T]):
 
     An unchanged status is not rendered again, and a change of alerts, health or config is at once. Other
     changes take turns, the oldest first, where there are too many for one call, and wait a minute at most.
+    When a large fleet starts, or changes all at once, the work is spread over several calls.
     """
 
     def __init__(self, clock: Callable[[], float]) -> None:
@@ -40,24 +42,28 @@ class EachTask(Generic[T]):
         self._kept: dict[str, _Kept[T]] = {}
 
     def renew(self, tasks: Mapping[str, Status], render: Callable[[Status], T]) -> dict[str, T | StoppedTask]:
-        """A task for which `render` raises counts as stopped."""
+        """A task for which `render` raises counts as stopped. One still to be rendered is left out."""
         now = self._clock()
         self._kept = {name: kept for name, kept in self._kept.items() if name in tasks}
         share, self._called_at = (now - self._called_at) / _ROUND, now
         room = max(_CPU_A_CALL, share * sum(kept.cost for kept in self._kept.values()))
-        waiting = []
+        overdue, waiting = [], []
         for name, status in tasks.items():
             kept = self._kept.get(name)
             if kept and kept.status() is status and not isinstance(kept.value, StoppedTask):
                 continue
-            if kept and kept.urgent == _urgent(status) and now - kept.at < _OLDEST:
+            if kept and now - kept.at >= _OLDEST:
+                overdue.append(name)
+            elif kept and kept.urgent == _urgent(status):
                 waiting.append(name)
-            else:
+            elif self._clock() - now < _LONGEST_CALL:
                 room -= self._render(name, status, render)
+        for name in overdue:
+            room -= self._render(name, tasks[name], render)
         for name in sorted(waiting, key=lambda name: self._kept[name].at):
             if self._kept[name].cost <= room:
                 room -= self._render(name, tasks[name], render)
-        return {name: self._kept[name].value for name in tasks}
+        return {name: self._kept[name].value for name in tasks if name in self._kept}
 
     def _render(self, name: str, status: Status, render: Callable[[Status], T]) -> float:
         """Gives the CPU time that it took."""

@@ -50,9 +50,12 @@ class TaskRow(NamedTuple):
     alerts: int = 0
 
 
+_NOT_RENDERED = TaskRow(State.NOTICE, "Loading")
+
+
 def render_fleet_page(fleet: FleetStatus, kept: EachTask[TaskRow]) -> bytes:
     """One HTML document that loads nothing, and asks its own address for fresh rows."""
-    found = kept.renew(fleet.tasks, _row_of)
+    found = dict.fromkeys(fleet.tasks, _NOT_RENDERED) | kept.renew(fleet.tasks, _row_of)
     labels: dict[str, Mapping[str, str]] = {
         name: status.snapshot.config.alert_labels for name, status in fleet.tasks.items()
     }

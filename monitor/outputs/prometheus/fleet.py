@@ -13,15 +13,16 @@ def render_fleet_metrics(fleet: FleetStatus, kept: EachTask[Samples], content_ty
     budgets = shared_budget(fleet.tasks)
 
     def samples_of(status: Status) -> Samples:
-        return write_samples(
-            Scrape(*within_budget(status, budgets[status.snapshot.config.name]), in_fleet=True)
-        )
+        status, report = within_budget(status, budgets[status.snapshot.config.name])
+        return write_samples(Scrape(status, report, in_fleet=True))
 
-    for name, samples in kept.renew(fleet.tasks, samples_of).items():
+    rendered = kept.renew(fleet.tasks, samples_of)
+    for name, status in fleet.tasks.items():
+        samples = rendered.get(name)
         if isinstance(samples, StoppedTask):
             stopped[name] = samples
         else:
-            written.append(samples)
+            written.append(samples or write_standing(Standing.of(status)))
     for name, task in stopped.items():
         written.append(write_standing(Standing(name, task.alert_labels, stopped_for=task.reason)))
     written += [write_standing(Standing(name, {}, removed=True)) for name in sorted(fleet.removed)]

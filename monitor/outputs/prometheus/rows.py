@@ -47,10 +47,10 @@ class Standing(NamedTuple):
     removed: bool = False
     client: str = ""
 
-
-def _standing(scrape: Scrape) -> Standing:
-    config = scrape.snapshot.config
-    return Standing(config.name, config.alert_labels, client=scrape.status.process.kafka.client)
+    @staticmethod
+    def of(status: Status) -> "Standing":
+        config = status.snapshot.config
+        return Standing(config.name, config.alert_labels, client=status.process.kafka.client)
 
 
 class Family(NamedTuple):
@@ -200,7 +200,7 @@ def _segment_fields(scrape: Scrape) -> Iterator[SegmentField]:
 
 
 def _of_standing(find: Callable[[Standing], Iterable[Row]], **labels: Callable[[Row], Any]) -> RowKind[Row]:
-    return RowKind(lambda scrape: find(_standing(scrape)), labels, find)
+    return RowKind(lambda scrape: find(Standing.of(scrape.status)), labels, find)
 
 
 class StreamRow(NamedTuple):
