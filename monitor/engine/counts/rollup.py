@@ -14,7 +14,7 @@ from xxhash import xxh3_64_hexdigest
 from monitor.engine.arrays import changes
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.limits import ENGINE_LIMITS
-from monitor.units import NEVER
+from monitor.units import MINUTE, NEVER
 
 _LARGE = 255  # stands for a number that does not fit in a byte, and follows in full
 
@@ -104,6 +104,10 @@ class Rollup:
     def resolution(self) -> int:
         """The longest step that divides every slot boundary."""
         return 1 if self.length % self.size else self.length // self.size
+
+    @property
+    def splits_minutes(self) -> bool:
+        return self.resolution % MINUTE != 0
 
     def slot_of(self, time: Any) -> Any:
         common = math.gcd(self.length, self.size)

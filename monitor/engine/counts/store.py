@@ -184,9 +184,7 @@ class CountStore:
 
     def coarsened(self, time: Ints, watermark: int) -> Ints:
         """Times rounded down as far as they can be without changing any count at this watermark."""
-        fine = [
-            rollup.advance(watermark).start for rollup in self._rollups.values() if rollup.resolution % MINUTE
-        ]
+        fine = [rollup.advance(watermark).start for rollup in self._rollups.values() if rollup.splits_minutes]
         rounded, recent = time // MINUTE * MINUTE, np.flatnonzero(time >= min(fine, default=FOREVER))
         rounded[recent] = time[recent] // self.resolution * self.resolution
         return rounded

@@ -1,12 +1,8 @@
 """Puts the page's data together, and inlines it with the styles and scripts in one document."""
 
-from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from hashlib import sha256
-from importlib.resources import files
-from string import Template
 
 import msgspec
 
@@ -16,13 +12,23 @@ from monitor.engine.metrics.comparison import MIN_TO_RANK
 from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.snapshot import PERIOD, Snapshot
 from monitor.outputs.page import selection
+from monitor.outputs.page.frame import digest, filled, framed, read_asset
 from monitor.outputs.page.incidents import build_incident, group_alerts, summarize
-from monitor.outputs.page.model import BinaryClass, Focus, ModelPage, Page, SampledOutcomes, WindowPage
+from monitor.outputs.page.model import (
+    BinaryClass,
+    Focus,
+    IncidentPage,
+    IncidentSummary,
+    ModelPage,
+    Page,
+    SampledOutcomes,
+    WindowPage,
+)
 from monitor.outputs.page.notices import REJECTIONS, notices
 from monitor.outputs.page.stored import add_stored_counts
 from monitor.outputs.page.views import model_pages, slots_of, slots_with_maturity
 from monitor.outputs.report.mistakes import shown_id
-from monitor.outputs.report.model import Report
+from monitor.outputs.report.model import AlertRecord, Report
 from monitor.outputs.report.periods import partial_until
 from monitor.outputs.status import Status
 from monitor.scores import EDGES
@@ -52,20 +58,10 @@ def render_page(status: Status, report: Report, limits: PageLimits = _LIMITS) ->
     With `status.pipeline` it is a live page, which asks its own address for fresh data and for what the
     reader chooses. Without, it is a file that holds all that its reader may choose.
     """
-    style, script = _style(), _script()
-    policy = content_policy(script, style, live=status.pipeline is not None)
     # Without a "<", no text can end the element that holds the data.
     data = render_page_data(status, report, Focus(), limits).decode().replace("<", "\\u003c")
-    template = Template(read_asset("assets/page.html"))
-    return template.substitute(policy=policy, style=style, script=script, data=data).encode()
-
-
-def content_policy(script: str, style: str, *, live: bool) -> str:
-    """Allows only this script and style, and requests only to a live page's own server."""
-    return (
-        f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; img-src data:; "
-        f"connect-src '{'self' if live else 'none'}'; base-uri 'none'; form-action 'none'"
-    )
+    body = filled("assets/page.html", data=data)
+    return framed("classifier-monitor", body, _STYLES, _script(), live=status.pipeline is not None)
 
 
 def render_page_data(status: Status, report: Report, focus: Focus, limits: PageLimits = _LIMITS) -> bytes:
@@ -78,13 +74,7 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
     snapshot, config = status.snapshot, status.snapshot.config
     space = config.label_space
     severities = {name: rule.severity for name, rule in config.rules.items()}
-    # In a replay with no times, an alert has no `resolved_at` whether it fires or not.
-    alerts = {
-        record.id: (alert, record)
-        for alert, record in zip(snapshot.alerts.alerts, report.alerts, strict=True)
-    }
-    resolved = [record for alert, record in reversed(alerts.values()) if alert.resolved_at is not None]
-    firing = selection.firing_first(snapshot, report)
+    firing, resolved = selection.firing_first(snapshot, report), selection.resolved_alerts(snapshot, report)
     opening = selection.opening(status, report, firing)
     ordered = selection.ordered_models(snapshot, report, opening, firing, focus)
     most_models, most_classes = selection.room(snapshot, len(ordered), live=live)
@@ -93,19 +83,9 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
     models = model_pages(snapshot, report, classes)
     if live:
         models = _within(models, limits.live_bytes)
-        opened = [focus.incident] if focus.incident in alerts else []
-    else:
-        opened = [record.id for record in (*firing, *resolved)][:MAX_INCIDENTS]
-    firing_groups, resolved_groups = (
-        group_alerts([alerts[record.id][0] for record in records[:MAX_ALERTS]], severities)
-        for records in (firing, resolved)
-    )
-    groups = firing_groups + resolved_groups
-    leads = {alert.id: group[0].id for group in groups for alert in group}
-    built = {id: build_incident(status, *alerts[id]) for id in {leads.get(id, id) for id in opened}}
-    incidents = {id: built[leads.get(id, id)] for id in opened}
+    summaries, incidents = _incidents(status, firing, resolved, severities, focus)
     return Page(
-        build=_digest(_script()),
+        build=digest(_script()),
         task=report.task,
         live=live,
         connected=status.pipeline is None or status.pipeline.connected,
@@ -119,8 +99,8 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         firing_count=len(firing),
         resolved=resolved[:MAX_ALERTS],
         resolved_count=len(resolved),
-        summaries=summarize(snapshot, groups),
-        incidents={id: incident for id, incident in incidents.items() if incident},
+        summaries=summaries,
+        incidents=incidents,
         severities=severities,
         causes={cause.value: text for cause, text in CAUSE_TEXT.items()},
         rejections={reason.value: text for reason, text in REJECTIONS.items()},
@@ -150,6 +130,28 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         model_count=len({(row.model, row.version) for row in report.series}),
         opening=opening,
     )
+
+
+def _incidents(
+    status: Status,
+    firing: Sequence[AlertRecord],
+    resolved: Sequence[AlertRecord],
+    severities: Mapping[str, str],
+    focus: Focus,
+) -> tuple[list[IncidentSummary], dict[str, IncidentPage]]:
+    """The summaries of those that are listed, and by each alert's id, those that the reader may open."""
+    alerts = {alert.id: alert for alert in status.snapshot.alerts.alerts}
+    records = {record.id: record for record in (*firing, *resolved)}
+    groups = []
+    for listed in (firing[:MAX_ALERTS], resolved[:MAX_ALERTS]):
+        groups += group_alerts([alerts[record.id] for record in listed], severities)
+    opened = (
+        [id for id in records if id == focus.incident] if status.pipeline else list(records)[:MAX_INCIDENTS]
+    )
+    leads = {id: id for id in opened} | {alert.id: group[0].id for group in groups for alert in group}
+    built = {id: build_incident(status, alerts[id], records[id]) for id in {leads[id] for id in opened}}
+    incidents = {id: incident for id in opened if (incident := built[leads[id]])}
+    return summarize(status.snapshot, groups), incidents
 
 
 def _within(models: Sequence[ModelPage], room: int) -> list[ModelPage]:
@@ -182,22 +184,7 @@ def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
 
 
 @cache
-def read_asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
-
-
-@cache
-def _style() -> str:
-    return "\n".join(map(read_asset, _STYLES))
-
-
-@cache
 def _script() -> str:
     library = f"/*!\n{read_asset('vendor/uPlot.LICENSE')}\n*/\n{read_asset('vendor/uPlot.iife.min.js')}"
     own = "\n".join(read_asset(f"scripts/{name}.js") for name in _SCRIPTS.split())
     return f'{library}\n(() => {{\n"use strict";\n{own}}})();\n'
-
-
-@cache
-def _digest(text: str) -> str:
-    return f"sha256-{b64encode(sha256(text.encode()).digest()).decode()}"

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 from enum import IntEnum
 from html import escape
-from string import Template
 from typing import NamedTuple
 
 from monitor.outputs.each_task import EachTask
 from monitor.outputs.headline import Headline, headline
-from monitor.outputs.page.document import content_policy, read_asset
+from monitor.outputs.page.frame import filled, framed, read_asset
 from monitor.outputs.page.notices import notices
 from monitor.outputs.page.selection import firing_first
 from monitor.outputs.report import build_report
@@ -66,16 +65,11 @@ def render_fleet_page(fleet: FleetStatus, kept: EachTask[TaskRow]) -> bytes:
             row = TaskRow(State.STOPPED, "Stopped", details=escape(row.reason))
         rows[name] = row
     order = sorted(rows, key=lambda name: (rows[name].state, -rows[name].alerts, name))
-    style, script = "\n".join(map(read_asset, _STYLES)), read_asset("scripts/fleet.js")
-    page = Template(read_asset("assets/fleet.html")).substitute(
-        policy=content_policy(script, style, live=True),
-        style=style,
-        script=script,
-        title=f"{len(rows):,} task{'s' * (len(rows) != 1)}",
-        tally=_tally(Counter(row.state for row in rows.values())),
-        rows="\n".join(_html(name, rows[name], labels[name]) for name in order),
-    )
-    return page.encode(errors="replace")
+    title = f"{len(rows):,} task{'s' * (len(rows) != 1)}"
+    tally = _tally(Counter(row.state for row in rows.values()))
+    table = "\n".join(_html(name, rows[name], labels[name]) for name in order)
+    body = filled("assets/fleet.html", title=title, tally=tally, rows=table)
+    return framed(f"{title} · classifier-monitor", body, _STYLES, read_asset("scripts/fleet.js"), live=True)
 
 
 def _row_of(status: Status) -> TaskRow:

@@ -43,11 +43,18 @@ def room(snapshot: Snapshot, models: int, *, live: bool) -> tuple[int, int]:
 def firing_first(snapshot: Snapshot, report: Report) -> list[AlertRecord]:
     """The alerts that fire: the critical ones first, and among them the newest."""
     critical = {name for name, rule in snapshot.config.rules.items() if rule.severity == "critical"}
+    firing = _newest_first(snapshot, report, resolved=False)
+    return sorted(firing, key=lambda record: record.rule not in critical)
+
+
+def resolved_alerts(snapshot: Snapshot, report: Report) -> list[AlertRecord]:
+    return _newest_first(snapshot, report, resolved=True)
+
+
+def _newest_first(snapshot: Snapshot, report: Report, *, resolved: bool) -> list[AlertRecord]:
     # In a replay with no times, a record has no `resolved_at` whether it fires or not.
     pairs = zip(snapshot.alerts.alerts, report.alerts, strict=True)
-    firing = [record for alert, record in pairs if alert.resolved_at is None]
-    firing.reverse()
-    return sorted(firing, key=lambda record: record.rule not in critical)
+    return [record for alert, record in pairs if (alert.resolved_at is not None) == resolved][::-1]
 
 
 def opening(status: Status, report: Report, firing: Sequence[AlertRecord]) -> Opening | None:
@@ -73,7 +80,6 @@ def ordered_models(
     fires = {(alert.model, alert.version) for alert in firing}
     outcomes = {(rank.model, rank.version, rank.window): rank.outcomes for rank in report.ranking}
     windows = (start.window, *reversed(_rolling(snapshot)), ALL)
-
     places = {(rank.model, rank.version, rank.window): rank.rank for rank in report.ranking}
 
     def claim(key: ModelKey) -> tuple[float, ...]:

@@ -19,7 +19,7 @@ from monitor.events import Ints
 from monitor.outputs.page.model import ClassView, MatrixColumns, ModelKey, ModelPage, Slots, WindowView
 from monitor.outputs.report.leading import shown_estimates
 from monitor.outputs.report.model import ConfusionCell, ModelWindow, Report, SeriesFigures, Weights
-from monitor.outputs.report.periods import even_step, step_starts
+from monitor.outputs.report.periods import even_step, settled_before, step_starts
 from monitor.units import FOREVER, NEVER
 
 _MOST_POINTS = 90  # so that an hour goes by the minute, even with some immature time beside it
@@ -76,7 +76,7 @@ def slots_of(snapshot: Snapshot, window: str) -> tuple[Ints, Query]:
 
 def slots_with_maturity(snapshot: Snapshot, starts: Ints, stop: int) -> Slots:
     stops = np.append(starts, stop)[1:]
-    unsettled = stops - _settled_before(snapshot) > (1 - MATURE) * (stops - starts)
+    unsettled = stops - settled_before(snapshot) > (1 - MATURE) * (stops - starts)
     return Slots(
         starts.tolist(), snapshot.maturity.by_slot(starts, stop).round(4).tolist(), unsettled.tolist()
     )
@@ -85,13 +85,7 @@ def slots_with_maturity(snapshot: Snapshot, starts: Ints, stop: int) -> Slots:
 def _immature_from(snapshot: Snapshot) -> int:
     cohorts = snapshot.maturity.starts
     immature = cohorts[snapshot.maturity.by_slot(cohorts, FOREVER) < MATURE]
-    return int(immature.min(initial=_settled_before(snapshot)))
-
-
-def _settled_before(snapshot: Snapshot) -> int:
-    join, history = snapshot.config.join, snapshot.history
-    waits = join.unlabelled != "ignore" and not snapshot.by_arrival
-    return history.scores.settled_before if history and waits else FOREVER
+    return int(immature.min(initial=settled_before(snapshot)))
 
 
 def read_timelines(

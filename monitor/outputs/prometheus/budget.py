@@ -89,7 +89,7 @@ def within_budget(status: Status, budget: int | None = None) -> tuple[Status, Re
     snapshot, config = status.snapshot, status.snapshot.config
     budget = budget or status.process.web.max_samples
     if _samples_wanted(snapshot) <= budget:
-        return status, build_report(status, curves=False, details=False)
+        return status, _report_of(status)
     states = snapshot.alerts.states
     firing = [state for state in states if state.firing]
     quiet = sorted((state for state in states if not state.firing), key=lambda one: bool(one.target.segment))
@@ -104,12 +104,15 @@ def within_budget(status: Status, budget: int | None = None) -> tuple[Status, Re
     kept += wanted[: _segments_that_fit(snapshot, wanted, room)]
     left_out = LeftOut(frozenset(snapshot.series.keys() - kept), len(quiet) - len(kept_quiet))
     if not any(left_out):
-        return status, build_report(status, curves=False, details=False)
+        return status, _report_of(status)
     alerts = replace(snapshot.alerts, states=[*firing, *kept_quiet])
-    fewer = replace(status, snapshot=_only(snapshot, kept))
-    report = build_report(fewer, curves=False, details=False)
+    report = _report_of(replace(status, snapshot=_only(snapshot, kept)))
     report.warnings = list(data_warnings(status))  # they weigh all labels against all predictions
     return replace(status, snapshot=replace(snapshot, alerts=alerts), left_out=left_out), report
+
+
+def _report_of(status: Status) -> Report:
+    return build_report(status, curves=False, details=False)
 
 
 def _by_priority(snapshot: Snapshot) -> tuple[list[int], list[int]]:

@@ -46,12 +46,13 @@ def build_report(
         report.confusion += rows.confusion()
         report.ranking += rows.ranking()
         report.tradeoffs += rows.tradeoffs()
-        report.calibration += rows.calibration()
+        estimates = list(rows.estimates())
+        report.estimates += estimates
+        report.calibration += rows.calibration(estimates)
         report.curves += rows.curves() if curves else ()
         if window != PERIOD:  # history does not know which predictions have a label
             report.coverage += rows.coverage()
         report.unanswered += unanswered_rows(status, window)
-        report.estimates += rows.estimates()
         report.proxy += proxy_rows(snapshot, window)
         for warning in rows.misreadings() if details and _is_judged(status, window) else ():
             misread.setdefault(warning.code, warning)

@@ -185,15 +185,19 @@ def period_warnings(snapshot: Snapshot, period: Period) -> list[Warning]:
 
 
 def _why_immature(snapshot: Snapshot, period: Period) -> str | None:
-    join, maturity = snapshot.config.join, snapshot.maturity.of(period)
+    maturity = snapshot.maturity.of(period)
     if maturity < MATURE:
         return f"About {int(100 * maturity)}% of this period's labels have come"
-    if snapshot.history and join.unlabelled != "ignore" and not snapshot.by_arrival:
-        settled_before = snapshot.history.scores.settled_before
-        if period.stop - settled_before > (1 - MATURE) * (period.stop - period.start):
-            wait = format_duration(join.wait)
-            return f"This period's predictions with no label count only once they are {wait} old"
+    if period.stop - settled_before(snapshot) > (1 - MATURE) * (period.stop - period.start):
+        wait = format_duration(snapshot.config.join.wait)
+        return f"This period's predictions with no label count only once they are {wait} old"
     return None
+
+
+def settled_before(snapshot: Snapshot) -> int:
+    """Where silence is a label, it does not count yet for the predictions made from this time on."""
+    waits = snapshot.config.join.unlabelled != "ignore" and not snapshot.by_arrival
+    return snapshot.history.scores.settled_before if snapshot.history and waits else FOREVER
 
 
 def describe_missing(caveats: Sequence[Caveat]) -> str:

@@ -45,7 +45,6 @@ from monitor.outputs.report.model import (
 from monitor.outputs.status import Status
 from monitor.outputs.wording import model_text
 from monitor.scores import EDGES, HUNDREDTHS
-from monitor.units import MINUTE
 
 _HUNDREDTHS = EDGES.searchsorted(HUNDREDTHS)
 _UNTYPICAL = "These figures go by the labels so far, which are not typical of all the predictions."
@@ -181,8 +180,8 @@ class WindowRows:
             points = list(map(CurvePoint, HUNDREDTHS, *counts, *weights))
             yield CurveRecord(*self._scored(number, index, curve), points)
 
-    def calibration(self) -> Iterator[CalibrationRecord]:
-        untypical = {(row.model, row.version, row.class_) for row in self.estimates() if row.reason}
+    def calibration(self, estimates: Sequence[EstimateRecord]) -> Iterator[CalibrationRecord]:
+        untypical = {(row.model, row.version, row.class_) for row in estimates if row.reason}
         for number, index, curve in self._curves:
             model, version, _ = self._snapshot.series[number].key
             name, exact = self._space.names[index], self._exact(number, index, curve)
@@ -198,12 +197,14 @@ class WindowRows:
             )
 
     def estimates(self) -> Iterator[EstimateRecord]:
+        rollup = self._snapshot.windows[self._window].rollup
         found = self._snapshot.estimates.get(self._window, ())
         for each in sorted(found, key=lambda each: self._snapshot.series[each.series].key):
             model, version, _ = self._snapshot.series[each.series].key
             counted = self._matrices[each.series][each.class_index]
             # Cohorts go by whole minutes, so a short window's may reach further back than it does.
-            if each.labelled == each.predictions >= sum(counted.counts) > 0 and self._splits_minutes:
+            all_labelled = each.labelled == each.predictions >= sum(counted.counts) > 0
+            if all_labelled and rollup and rollup.splits_minutes:
                 each = each.as_counted(counted)
             yield EstimateRecord(
                 model,
@@ -239,23 +240,15 @@ class WindowRows:
         return Doubts(self._rejected, cells.of_series(number), self._space) if self._may_doubt else None
 
     def _model_doubt(self, number: int) -> Doubt | UnsetType:
-        doubts, classes, own = (
-            self._doubts(self._cells, number),
-            self._matrices[number],
-            self._standings[number],
-        )
+        doubts = self._doubts(self._cells, number)
         if not doubts:
             return UNSET
+        classes, own = self._matrices[number], self._standings[number]
         occurring = [index for index in self._occurring(classes) if classes[index].counts.occurs]
         return doubts.of_model(classes, occurring, own.f1, (own.lower, own.upper))
 
     def _busiest(self) -> list[int]:
         return self._snapshot.busiest(self._unbinned.only(Kind.OUTCOME), self._snapshot.most_detailed)
-
-    @property
-    def _splits_minutes(self) -> bool:
-        rollup = self._snapshot.windows[self._window].rollup
-        return bool(rollup and rollup.resolution % MINUTE)
 
     def _shown_series(self) -> list[tuple[int, Series]]:
         """A model's newest version stays, at zero, when its window drains; other series go."""

@@ -73,11 +73,8 @@ def _report(status: Status, given: dict[str, str], warnings: list[Warning]) -> b
     return report_json(report)
 
 
-def _scrape(render: Callable[[Status, Report], bytes], content_type: str) -> Document[Status]:
-    def rendered(status: Status, given: dict[str, str], _: list[Warning]) -> bytes:
-        return render(*within_budget(_in_period(status, given)))
-
-    return Document(rendered, content_type, ("from", "to"))
+def _scrape(content_type: str) -> Document[Status]:
+    return Document(lambda status, _, __: render_metrics(*within_budget(status), content_type), content_type)
 
 
 def _page_data(status: Status, given: dict[str, str], warnings: list[Warning]) -> bytes:
@@ -106,10 +103,7 @@ HISTORY = Document(_history, "application/json", ("from", "to", "step", "model")
 COMPARISON = Document(
     _comparison, "application/json", ("baseline", "candidate", "metric", "margin", "each", "from", "to")
 )
-METRICS = _scrape(lambda s, report: render_metrics(s, report), CONTENT_TYPE)
-OPENMETRICS = _scrape(
-    lambda s, report: render_metrics(s, report, OPENMETRICS_CONTENT_TYPE), OPENMETRICS_CONTENT_TYPE
-)
+METRICS, OPENMETRICS = _scrape(CONTENT_TYPE), _scrape(OPENMETRICS_CONTENT_TYPE)
 
 
 class FleetDocuments:

@@ -1,11 +1,8 @@
 """What each path answers, from aiohttp on a thread of its own, within limits that protect the engine."""
 
 import asyncio
-import base64
-import hmac
 import logging
 import socket
-import ssl
 import threading
 import time
 from collections import defaultdict
@@ -13,18 +10,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from monitor.addresses import Address
-from monitor.config import secrets
 from monitor.config.outputs import Web
 from monitor.errors import InputError, MonitorError
 from monitor.outputs.prometheus.exposition import asks_for_openmetrics
 from monitor.outputs.status import FleetStatus, Status
+from monitor.outputs.web.access import Access
 from monitor.outputs.web.documents import (
     COMPARISON,
     HISTORY,
@@ -44,73 +41,6 @@ from monitor.outputs.web.published import NO_SNIFFING, Published
 from monitor.units import MINUTE, SECOND
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
-
-
-class Access:
-    """Files are read again now and then, so that certificates and passwords rotate with no restart."""
-
-    def __init__(self, settings: Web, reread_after: int, clock: Callable[[], float]) -> None:
-        def rotating(read: Callable[[Web], T]) -> _Rotating[T]:
-            return _Rotating(partial(read, settings), reread_after, clock)
-
-        self.tls = None
-        if settings.certificate_file:
-            # Each handshake switches to the latest context. Reloading one could leave it without a key.
-            latest, self.tls = rotating(_context), _context(settings)
-            self.tls.sni_callback = lambda connection, *_: setattr(connection, "context", latest.value())
-        self._accepted = []
-        if settings.username:
-            self._accepted.append(rotating(_basic))
-        if settings.has("token"):
-            self._accepted.append(rotating(_bearer))
-
-    def allows(self, authorization: str) -> bool:
-        scheme, _, given = authorization.partition(" ")
-        offered = f"{scheme.lower()} {given.strip()}".encode(errors="replace")
-        return not self._accepted or any(
-            hmac.compare_digest(offered, each.value()) for each in self._accepted
-        )
-
-
-class _Rotating(Generic[T]):
-    """Each on its own, so that one broken file cannot keep another's revoked secret in use."""
-
-    def __init__(self, read: Callable[[], T], reread_after: int, clock: Callable[[], float]) -> None:
-        self._read, self._reread_after, self._clock = read, reread_after, clock
-        self._value, self._read_at = read(), clock()
-
-    def value(self) -> T:
-        if self._clock() - self._read_at > self._reread_after:
-            self._read_at = self._clock()
-            try:
-                self._value = self._read()
-            except InputError as error:
-                log.warning("%s. What was read before stays in use.", error)
-        return self._value
-
-
-def _basic(settings: Web) -> bytes:
-    pair = f"{settings.username}:{secrets.read(settings, 'web', 'password')}"
-    return b"basic " + base64.b64encode(pair.encode())
-
-
-def _bearer(settings: Web) -> bytes:
-    return f"bearer {secrets.read(settings, 'web', 'token')}".encode()
-
-
-def _context(settings: Web) -> ssl.SSLContext:
-    assert settings.certificate_file
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(settings.certificate_file, settings.key_file, password=b"")
-    except OSError as error:
-        unfit = "expected a certificate and its unencrypted key, in PEM"
-        cause = unfit if isinstance(error, ssl.SSLError) else error.strerror
-        raise InputError(f"web.certificate_file, web.key_file: {cause}") from None
-    return context
-
 
 _RECEIVE_BUFFER_BYTES = 8192  # aiohttp parses all that one read brings, before any middleware can stop it
 _CHUNK_BYTES = 1 << 16
@@ -269,9 +199,8 @@ class _Routes:
         if isinstance(status, FleetStatus):
             document = self._of_fleet.openmetrics if openmetrics else self._of_fleet.metrics
             return await self._serve(request, self._for_scrapes, document, (), status)
-        return await self._serve(
-            request, self._for_scrapes, OPENMETRICS if openmetrics else METRICS, (), status
-        )
+        of_task = OPENMETRICS if openmetrics else METRICS
+        return await self._serve(request, self._for_scrapes, of_task, (), status)
 
     async def _of_task(self, document: Document[Status], request: web.Request) -> web.StreamResponse:
         """`task` stays among the parameters, since they tell one rendering from another."""
@@ -294,11 +223,7 @@ class _Routes:
             raise web.HTTPBadRequest(text=f"{error}\n", headers=NO_SNIFFING) from None
         except MonitorError as error:
             raise web.HTTPServiceUnavailable(text=f"{error}\n") from None
-        headers = {
-            "Content-Type": document.content_type,
-            "X-Content-Type-Options": "nosniff",
-            "Cache-Control": "no-store",
-        }
+        headers = {"Content-Type": document.content_type, "Cache-Control": "no-store", **NO_SNIFFING}
         response = web.StreamResponse(headers=headers | ({"Content-Encoding": "gzip"} if gzipped else {}))
         response.content_length = len(body)
         with suppress(ConnectionError):
@@ -336,9 +261,8 @@ class _Listener(socket.socket):
         self.answering.pop(newest.fileno(), None)
         self._clients = [client for client in self._clients if client.fileno() >= 0] + [newest]
         if len(self._clients) > self._limits.connections:
-            older = self._clients[
-                : self._limits.connections // 2
-            ]  # the others may not have had the time to ask
+            # The others may not have had the time to ask.
+            older = self._clients[: self._limits.connections // 2]
             self._evict(min(older, key=lambda client: client.fileno() in self.answering))
         return newest, peer
 

@@ -80,6 +80,7 @@ const rowsOf = (timeline) =>
 // A curve is {counts, sums}, each with the TP and FP that score at least each of `edges`.
 const curveWeights = (curve) => curve.sums ?? curve.counts;
 const cellsAt = ({ tp, fp }, edge) => ({ tp: tp[edge], fp: fp[edge], fn: tp[0] - tp[edge], tn: fp[0] - fp[edge] });
+const inBin = (atLeast, edge) => atLeast[edge] - (atLeast[edge + 1] ?? 0);
 const costOf = (costs, { fp, fn }) => (costs ? costs.fp * fp + costs.fn * fn : null);
 
 // What a threshold would have done, as a choice in the report's `tradeoffs`.
@@ -117,7 +118,6 @@ function tradeoffOf(page, curve) {
     best_precision: edgeFor(page, curve, "recall", minRecall),
   };
   const choice = (goal, edge) => ({ goal, ...choiceAt(page, curve, edge) });
-  const inBin = (atLeast, edge) => atLeast[edge] - (atLeast[edge + 1] ?? 0);
   const precisions = tp.map((found, edge) => (inBin(tp, edge) * found) / (found + fp[edge] || 1));
   const outranked = fp.map((_, edge) => inBin(fp, edge) * (tp[edge] - inBin(tp, edge) / 2));
   return {
@@ -130,7 +130,6 @@ function tradeoffOf(page, curve) {
 
 // As the report's row, with each score at the middle of its bin.
 function calibrationOf({ edges }, curve) {
-  const inBin = (atLeast, edge) => atLeast[edge] - (atLeast[edge + 1] ?? 0);
   const weights = curveWeights(curve);
   const scored = edges.map((low, edge) => ({
     at: (low + (edges[edge + 1] ?? 1)) / 2,
