@@ -38,6 +38,7 @@ from monitor.decode.columns import (
     take,
     value_at,
 )
+from monitor.decode.decimal_marks import AMBIGUOUS, DecimalMarks
 from monitor.decode.id_parts import IdForm, id_fields
 from monitor.decode.ids import LostId, all_present, in_sample, place_ids, read_ids
 from monitor.decode.intake import MAX_UNKNOWN_CLASSES, Intake, RowChecks
@@ -147,10 +148,10 @@ class StreamReader(ABC):
         self._id_form = IdForm.of(config, config.predictions if paired else section)
         order = section.date_order or (config.predictions.date_order if paired else None)
         self.times = {Field(path, FieldKind.TIME): TimeReader(order) for path in (own.time, shared.time)}
-        self.weight = Field(weight, FieldKind.SCORE) if weight else None
-        wanted = [*chain(*self._ids), *self.times, *values]
-        if self.weight:
-            wanted.append(self.weight)
+        self._weight = Field(weight, FieldKind.SCORE) if weight else None
+        weights = [self._weight] if self._weight else []
+        self._marks = DecimalMarks(weights)
+        wanted = [*chain(*self._ids), *self.times, *values, *weights]
         self._rows = RowSelector(section, wanted, self.stream, intake)
         self.fields, self.item_fields = self._rows.fields, self._rows.item_fields
         self._may_repeat = any(names_item(field.path) for field in chain(*self._ids))
@@ -233,7 +234,7 @@ class StreamReader(ABC):
         return f"`{next(iter(self.times)).path}` is missing or empty"
 
     def _read_weights(self, batch: RowBatch, checks: RowChecks) -> Floats | None:
-        field = self.weight
+        field = self._weight
         if field is None:
             return None
         column, optional = batch.columns.get(field), field.path == SENT_WEIGHT
@@ -241,6 +242,9 @@ class StreamReader(ABC):
             return None
         weights, faulty = read_weights(column, len(batch), if_missing=1 if optional else np.nan)
         checks.reject(faulty, Reason.BAD_WEIGHT, lambda row: _fault(batch, field, row, BAD_WEIGHT))
+        if batch.from_kafka:  # a file's marks are settled before it gets here
+            cause = partial(_fault, batch, field, complaint=f"{AMBIGUOUS}; write it as a JSON number")
+            checks.reject(self._marks.ambiguous_rows(batch, field), Reason.BAD_WEIGHT, cause)
         return weights
 
     def _read_classes(self, batch: RowBatch, field: Field, checks: RowChecks) -> tuple[Coded, Ints]:

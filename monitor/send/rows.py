@@ -14,6 +14,7 @@ from monitor.config import TaskConfig
 from monitor.config.streams import SENT_WEIGHT, LabelStream, alternatives
 from monitor.decode import Intake
 from monitor.decode.columns import Field, FieldKind, RowBatch, as_list
+from monitor.decode.decimal_marks import DecimalMarks
 from monitor.decode.parsing import HEADER, KEY
 from monitor.decode.readers import LabelReader, PredictionReader, StreamReader
 from monitor.decode.scores import as_float, is_vector, parsed
@@ -22,7 +23,6 @@ from monitor.engine.join.file_rows import by_votes
 from monitor.errors import InputError
 from monitor.events import Events, Labels, Skip
 from monitor.send.target import LABEL, TIME, WEIGHT, Event, Slot, Target, each_event
-from monitor.sources.files.decimal_marks import DecimalMarks
 from monitor.sources.files.file_events import decide_times_by_file, list_columns
 from monitor.sources.files.opening import Input, display_name, read_batches
 from monitor.sources.files.reviews import without_blank_times

@@ -15,6 +15,7 @@ from monitor.decode import Intake
 from monitor.decode.budget import Budget
 from monitor.decode.columns import Column, Field, FieldKind, RowBatch, Typed, as_list
 from monitor.decode.confidence import PREDICTED_NAME, SCORE_IS_CONFIDENCE, ConfidenceCheck
+from monitor.decode.decimal_marks import DecimalMarks
 from monitor.decode.readers import LabelReader, PredictionReader, StreamReader, read_events
 from monitor.decode.selection import RowSelector
 from monitor.decode.times import ADVICE, UNREAD, TimeReader
@@ -22,7 +23,6 @@ from monitor.decode.values import show
 from monitor.errors import InputError
 from monitor.events import Events, Ints, Mask, Stream
 from monitor.sources.files.class_columns import score_fields, with_score_lists
-from monitor.sources.files.decimal_marks import DecimalMarks
 from monitor.sources.files.opening import STANDARD_INPUT, Input, can_reread, display_name, read_batches
 from monitor.sources.files.reading import DEFAULT_SIZES, ReadSizes
 from monitor.sources.files.reviews import without_blank_times
