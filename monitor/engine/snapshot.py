@@ -200,13 +200,21 @@ class Snapshot:
         return list(found)[: self.most_detailed]
 
     def unanswered(self, window: str) -> dict[int, int]:
-        """By series, the predictions made in the window to which the model gave no usable answer."""
-        return self._by_series(self.windows[window].total.only(Kind.UNANSWERED))
+        """By series, the predictions made in the window that named none of the task's classes."""
+        other = self.config.label_space.other
+        if other is None:
+            return self._by_series(self.windows[window].total.only(Kind.UNANSWERED))
+        made = self._made(window)
+        is_other = keys.predicted(made.keys) == other
+        return self._by_series(Tally(made.keys[is_other], made.counts[is_other]))
 
     def predictions(self, window: str) -> dict[int, int]:
         """By series, all that were made in the window, but for duplicates."""
+        return self._by_series(self._made(window))
+
+    def _made(self, window: str) -> Tally:
         kinds = [Kind.PREDICTION] if window == PERIOD else [Kind.UNLABELLED, Kind.LABELLED]
-        return self._by_series(self.windows[window].total.only(*kinds))
+        return self.windows[window].total.only(*kinds)
 
     def _by_series(self, tally: Tally) -> dict[int, int]:
         first = keys.predicted(tally.keys) >> self.config.label_space.group_bits == 0

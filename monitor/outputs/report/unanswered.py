@@ -25,11 +25,13 @@ def unanswered_warnings(status: Status) -> Iterator[Warning]:
     if not rows:
         return
     worst, space = max(rows, key=lambda row: row.unanswered), snapshot.config.label_space
-    counted = "as flagging nothing" if space.other is None else f"as `{space.names[space.other]}`"
+    counted = "They count as flagging nothing."
+    if space.other is not None:
+        counted = f"They name none of `classes`, and count as `{space.names[space.other]}`."
     yield Warning(
         "unanswered",
         f"{window_lead(window)}{model_text(worst.model, worst.version)} gave no usable answer to "
         f"{worst.unanswered:,} of {worst.predictions:,} cases ({worst.unanswered / worst.predictions:.1%}). "
-        f"They count {counted}. If they hold a class under a second name, set `aliases` (--alias)."
+        f"{counted} If they hold a class under a second name, set `aliases` (--alias)."
         + (" Other models have some too; see `unanswered` in the report." if len(rows) > 1 else ""),
     )
