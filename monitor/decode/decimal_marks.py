@@ -25,7 +25,7 @@ class DecimalMarks:
         self._weights = weights
         self._in_scores: set[str] = set()
         self._in_weights: dict[Field, set[str]] = {field: set() for field in weights}
-        self._has_whole = self._has_padded = False  # among the weights so far, such as 600 and 2.400
+        self._has_whole = self._has_padded = False  # a weight such as 600, and one such as 2.400
         self._taken_for_fraction: dict[Field, str] = {}  # the place and value of the first such weight
 
     def resolved(self, batch: RowBatch) -> RowBatch:
