@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from confluent_kafka import (
+    OFFSET_INVALID,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
@@ -28,6 +29,9 @@ from monitor.sources.kafka.security import credentials_refused, handshake_refuse
 
 BOOTSTRAP_TIMEOUT = 5.0  # seconds
 CALLBACK_INTERVAL = 0.05
+# librdkafka frees an admin request that it has timed out, and uses it again if the answer then comes, which
+# aborts the process. So it is given the longest timeout that it takes, and `_await` keeps the real one.
+_NO_TIMEOUT = 3600.0
 _Spec: Any = OffsetSpec  # only partly annotated
 _PRODUCER_DEFAULTS = {
     "partitioner": "murmur2_random",  # a key goes where kafka-python and Java's client put it
@@ -60,8 +64,8 @@ class Cluster:
                 self._admin = stack.enter_context(AdminClient(self.properties))
             try:
                 with translated_errors():
-                    answer = self._admin.describe_cluster(request_timeout=BOOTSTRAP_TIMEOUT)
-                    self._await([answer])
+                    answer = self._admin.describe_cluster(request_timeout=_NO_TIMEOUT)
+                    self._await([answer], BOOTSTRAP_TIMEOUT)
                     self.brokers = len(answer.result().nodes)
             except Refused:
                 raise
@@ -73,7 +77,7 @@ class Cluster:
         """Through the admin client, since a consumer gives no topic ids."""
         described = {}
         with translated_errors():
-            answers = self._admin.describe_topics(TopicCollection(list(topics)), request_timeout=TIMEOUT)
+            answers = self._admin.describe_topics(TopicCollection(list(topics)), request_timeout=_NO_TIMEOUT)
             self._await(answers.values())
             for name, answer in answers.items():
                 if not _is_unknown(answer.exception()):
@@ -105,14 +109,18 @@ class Cluster:
             answers = self._admin.list_offsets(
                 {TopicPartition(*at): which for at in partitions},
                 isolation_level=isolation,
-                request_timeout=TIMEOUT,
+                request_timeout=_NO_TIMEOUT,
             )
             self._await(answers.values())
-            return {Partition(at.topic, at.partition): answer.result() for at, answer in answers.items()}
+            found = {Partition(at.topic, at.partition): answer.result() for at, answer in answers.items()}
+        for at, each in found.items():
+            if each.offset == OFFSET_INVALID:  # the library reports no error when the leader goes away
+                raise Unavailable(f"the leader of {at.topic} partition {at.number} gave no offset")
+        return found
 
-    def _await(self, answers: Collection[Future[Any]]) -> None:
+    def _await(self, answers: Collection[Future[Any]], timeout: float | None = None) -> None:
         """Left alone, the library would try a wrong password until the request timed out."""
-        deadline = time.monotonic() + 2 * TIMEOUT
+        deadline = time.monotonic() + (timeout or TIMEOUT)
         while True:
             pending = wait(answers, CALLBACK_INTERVAL).not_done
             self._admin.poll(0)
@@ -182,7 +190,7 @@ class ConfluentAdmin(Cluster):
     def topic_settings(self, topics: Collection[str], keys: Collection[str]) -> dict[str, dict[str, str]]:
         wanted = [ConfigResource("topic", topic) for topic in topics]
         with translated_errors():
-            answers = self._admin.describe_configs(wanted, request_timeout=TIMEOUT) if wanted else {}
+            answers = self._admin.describe_configs(wanted, request_timeout=_NO_TIMEOUT) if wanted else {}
             self._await(answers.values())
         return {
             topic.name: {key: one.value for key, one in answer.result().items() if key in keys and one.value}
@@ -192,7 +200,7 @@ class ConfluentAdmin(Cluster):
 
     def create_topic(self, topic: str) -> None:
         with translated_errors():
-            answer = self._admin.create_topics([NewTopic(topic)], request_timeout=TIMEOUT)[topic]
+            answer = self._admin.create_topics([NewTopic(topic)], request_timeout=_NO_TIMEOUT)[topic]
             self._await([answer])
             try:
                 answer.result()
@@ -212,7 +220,7 @@ class ConfluentGroupClient(Cluster):
         theirs = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
         request = ConsumerGroupTopicPartitions(self._group, theirs)
         with translated_errors():
-            answers = self._admin.alter_consumer_group_offsets([request], request_timeout=TIMEOUT)
+            answers = self._admin.alter_consumer_group_offsets([request], request_timeout=_NO_TIMEOUT)
             self._await(answers.values())
             for partition in answers[self._group].result().topic_partitions:
                 if partition.error:
