@@ -1,9 +1,8 @@
 """Kafka records to events."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from monitor.config import TaskConfig
 from monitor.config.kafka import SchemaRegistry
@@ -11,17 +10,16 @@ from monitor.decode.columns import Field, FieldKind, RowBatch
 from monitor.decode.confidence import ENOUGH_ROWS, SCORE_IS_CONFIDENCE, ConfidenceCheck
 from monitor.decode.intake import Intake
 from monitor.decode.json_values import embedded
-from monitor.decode.parsing import HEADER, KEY, Parsed, RecordParser, SharedParser, Wanted, offsets_of
+from monitor.decode.parsing import HEADER, KEY, Parsed, RecordParser, SharedParser, Wanted
+from monitor.decode.places import TOPIC_SHIFT, TopicRecords
 from monitor.decode.readers import LabelReader, PredictionReader, StreamReader, read_events
 from monitor.events import Awaited, Events, Ints, Records, Skip, none_awaited
 
 ENCODED_KEYS = "encoded_keys"
-_TOPIC_SHIFT = 58
-_PARTITION_SHIFT = 44
 
 
 class Decoder:
-    """Turns one partition's records into the accepted events of every stream that lists its topic.
+    """Turns records into the accepted events of every stream that lists their topic.
 
     What a record holds never raises: it is counted in the `Intake` as read, rejected or skipped.
     `needs_keys` and `needs_headers` say what the source must supply. Use it from one thread.
@@ -46,36 +44,13 @@ class Decoder:
         ids_in_headers = registry is not None and registry.schema_id_headers
         self.needs_headers = ids_in_headers or any(path.startswith(HEADER) for path in paths)
 
-    def decode_records(
-        self, records: Records, *, now: int, shared: SharedParser | None = None
-    ) -> list[Events]:
-        """Events dated well after `now` are rejected. A stream with no accepted event is left out."""
-        parsed = shared.parsed(records) if shared else None
-        return self._topics[records.partition.topic].decode(records, parsed, now, self._awaited)
+    def decode_records(self, *parts: Records, now: int, shared: SharedParser | None = None) -> list[Events]:
+        """Each part is of another partition of one topic.
 
-
-class _PlacedRecords:
-    """Gives each record a place, from its topic's rank, its partition and its offset, and finds it again."""
-
-    def __init__(self, records: Records, rank: int) -> None:
-        self.records = records
-        self._base = rank << _TOPIC_SHIFT | records.partition.number << _PARTITION_SHIFT
-
-    def placed(self, batch: RowBatch) -> RowBatch:
-        """From a batch whose places are offsets."""
-        return replace(batch.shifted(self._base), record_times=self.times, from_kafka=True)
-
-    def rows(self, places: Ints) -> Ints:
-        return offsets_of(self.records).searchsorted(places - self._base)
-
-    def times(self, places: Ints) -> Ints:
-        return np.fromiter(
-            map(self.records.timestamps.__getitem__, self.rows(places).tolist()), np.int64, len(places)
-        )
-
-    def bodies(self, places: Ints) -> list[Any]:
-        values = (self.records.values[row] or b"" for row in self.rows(places).tolist())
-        return [embedded(value.decode(errors="replace")) for value in values]
+        Events dated well after `now` are rejected. A stream with no accepted event is left out.
+        """
+        parsed = shared.parsed(parts) if shared else None
+        return self._topics[parts[0].partition.topic].decode(parts, parsed, now, self._awaited)
 
 
 class _Topic:
@@ -83,7 +58,7 @@ class _Topic:
         self, config: TaskConfig, intake: Intake, name: str, rank: int, registry: SchemaRegistry | None
     ) -> None:
         self._intake = intake
-        self._rank = rank
+        self._first_place = rank << TOPIC_SHIFT
         sources = {
             number: source for number, source in enumerate(config.label_sources) if name in source.topic
         }
@@ -102,20 +77,26 @@ class _Topic:
         self._confidence = ConfidenceCheck(config, paired=bool(sources))
         self._parser = RecordParser(fields)
 
-    def decode(self, records: Records, parsed: Parsed | None, now: int, awaited: Awaited) -> list[Events]:
-        placed = _PlacedRecords(records, self._rank)
-        batch = self._batch(placed, parsed or self._parser.parse(records))
-        read = read_events(self._readers, batch, now, awaited)
-        self._confidence.see(read, placed.bodies)
+    def decode(
+        self, parts: Sequence[Records], parsed: Parsed | None, now: int, awaited: Awaited
+    ) -> list[Events]:
+        parsed = parsed or self._parser.parse(parts)
+        read = read_events(self._readers, self._own_batch(parsed), now, awaited)
+        self._confidence.see(read, lambda places: _bodies(parsed.records, places - self._first_place))
         warning = self._confidence.warning(ENOUGH_ROWS)
         if warning:
             self._intake.warn_once(SCORE_IS_CONFIDENCE, warning)
         return read
 
-    def _batch(self, placed: _PlacedRecords, parsed: Parsed) -> RowBatch:
-        columns = parsed.batch.columns
-        own = {field: columns[field] for field in self.wanted.fields if field in columns}
-        batch = placed.placed(replace(parsed.batch, columns=own, ids={}))
+    def _own_batch(self, parsed: Parsed) -> RowBatch:
+        columns, records = parsed.batch.columns, parsed.records
+        batch = replace(
+            parsed.batch.shifted(self._first_place),
+            columns={field: columns[field] for field in self.wanted.fields if field in columns},
+            ids={},
+            record_times=lambda places: records.times_at(places - self._first_place),
+            from_kafka=True,
+        )
         # A record without a readable body belongs to no stream in particular, and is counted once.
         stream = self._readers[0].stream
         if parsed.tombstones:
@@ -124,7 +105,12 @@ class _Topic:
         if self._warns_of_keys and parsed.has_encoded_keys:
             self._intake.warn_once(
                 ENCODED_KEYS,
-                f"Topic {placed.records.partition.topic} has keys that a Schema Registry's serializer wrote. "
+                f"Topic {parsed.records.topic} has keys that a Schema Registry's serializer wrote. "
                 f"Set `schema_registry`, or `{KEY}` cannot read them.",
             )
         return batch
+
+
+def _bodies(records: TopicRecords, places: Ints) -> list[Any]:
+    values = (records.values[row] or b"" for row in records.rows_at(places).tolist())
+    return [embedded(value.decode(errors="replace")) for value in values]

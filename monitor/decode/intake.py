@@ -68,16 +68,15 @@ class Intake:
             log.warning("%s: rejected as %s (%d so far) at %s: %s", stream, reason, total, place, cause)
 
     def reject_broken(self, stream: Stream, batch: RowBatch) -> None:
-        """Counts the rows that did not parse as read, and rejects them."""
-        for place, reason, cause in batch.broken:
-            self.reject_unread(stream, reason, batch, place, cause)
-
-    def reject_unread(self, stream: Stream, reason: Reason, batch: RowBatch, place: int, cause: str) -> None:
-        """Counts a message whose events cannot be made out as one that was read, and rejects it."""
-        self.read[stream] += 1
-        self.reject(stream, reason, 1, batch.describe(place), cause)
-        if self.timeline:
-            self.timeline.add_undated(stream, reason, positions_of(batch, np.array([place])))
+        """Counts each message whose events cannot be made out as one event that was read, and rejects it."""
+        for reason in dict.fromkeys(row.reason for row in batch.broken):
+            rows = [row for row in batch.broken if row.reason == reason]
+            places = np.array([row.place for row in rows])
+            self.read[stream] += len(rows)
+            first = batch.describe(rows[0].place)
+            self.reject(stream, reason, len(rows), first, rows[0].cause, _produced_at(batch, places))
+            if self.timeline:
+                self.timeline.add_undated(stream, reason, positions_of(batch, places))
 
     def keep_lost(self) -> None:
         """From now on, remember each rejection until `take_lost`."""
@@ -145,6 +144,10 @@ def spread(stream: Stream, reason: str, count: int, times: Ints) -> Lost:
     return Lost(stream, reason, times[counts > 0] if len(times) else times, counts[counts > 0])
 
 
+def _produced_at(batch: RowBatch, places: Ints) -> Ints:
+    return batch.record_times(places) if batch.from_kafka and batch.record_times else _UNDATED
+
+
 def _values_seen(shown: list[str]) -> str:
     if not shown:
         return ""
@@ -178,11 +181,10 @@ class RowChecks:
         count = int(np.count_nonzero(fresh))
         if not count:
             return
-        batch, row, times = self._batch, int(fresh.argmax()), _UNDATED
+        batch, row = self._batch, int(fresh.argmax())
         self.accepted &= ~fresh
         self._lost.append((reason, fresh))
-        if batch.from_kafka and batch.record_times:
-            times = batch.record_times(batch.place[fresh])
+        times = _produced_at(batch, batch.place[fresh])
         self._intake.reject(self._stream, reason, count, batch.locate(row), cause(row), times)
 
     def date_losses(self, times: Ints, dated: Mask) -> None:

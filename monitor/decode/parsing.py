@@ -1,19 +1,19 @@
 """Kafka records, with their keys and headers, to rows. Tasks that read one topic parse it once."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import is_
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from monitor.decode.categories import indexed
 from monitor.decode.columns import Column, Field, FieldKind, RowBatch, as_coded
 from monitor.decode.ids import id_text
 from monitor.decode.json_rows import JsonRows
 from monitor.decode.json_values import embedded, follow_all, unwrap, unwrap_all
+from monitor.decode.places import TopicRecords
 from monitor.decode.values import bytes_text
-from monitor.events import Ints, Partition, Records, respelled
-from monitor.packed import NULL, Packed
+from monitor.events import Partition, Records, respelled
+from monitor.packed import NULL
 
 KEY = "key:"
 HEADER = "header:"
@@ -31,7 +31,8 @@ class Wanted(NamedTuple):
 
 
 class Parsed(NamedTuple):
-    batch: RowBatch  # each place is an offset
+    records: TopicRecords
+    batch: RowBatch  # with the places of `TopicRecords`
     tombstones: int
     has_encoded_keys: bool
 
@@ -42,21 +43,21 @@ class RecordParser:
         self._keyed = any(field.path.startswith(KEY) for field in self._envelope)
         self._bodies = JsonRows([field for field in fields if field not in self._envelope])
 
-    def parse(self, records: Records) -> Parsed:
-        offsets = kept = offsets_of(records)
-        bodies = Packed.of(records.values)
+    def parse(self, parts: Sequence[Records]) -> Parsed:
+        """The parts are of one topic."""
+        records = TopicRecords(parts)
+        places, bodies = records.places, records.values
         tombstones = bodies.lengths == NULL
         if tombstones.any():
-            kept, bodies = offsets[~tombstones], bodies.without_nulls()
-        batch = self._bodies.parse(bodies, kept, records.partition.describe)
+            places, bodies = places[~tombstones], bodies.without_nulls()
+        batch = self._bodies.parse(bodies, places, records.describe)
         envelope = {
-            field: _from_envelope(records, field, offsets.searchsorted(batch.place).tolist())
+            field: _from_envelope(records, field, records.rows_at(batch.place).tolist())
             for field in self._envelope
         }
-        encoded = self._keyed and any(map(is_encoded, records.keys or ()))
-        return Parsed(
-            replace(batch, columns={**batch.columns, **envelope}), len(offsets) - len(kept), encoded
-        )
+        batch = replace(batch, columns={**batch.columns, **envelope})
+        encoded = self._keyed and any(map(is_encoded, records.keys))
+        return Parsed(records, batch, len(records.places) - len(places), encoded)
 
 
 class SharedParser:
@@ -69,34 +70,46 @@ class SharedParser:
             fields.setdefault(topic, {}).update(dict.fromkeys(wanted.fields))
             self._filters.setdefault(topic, set()).update(wanted.filters)
         self._parsers = {topic: RecordParser(own) for topic, own in fields.items()}
-        self._offered: dict[Partition, Records] = {}
-        self._parsed: dict[Partition, Parsed] = {}
+        self._offered: dict[str, list[Records]] = {}
+        self._parsed: dict[tuple[Partition, ...], Parsed] = {}
 
     def offer(self, batch: Sequence[Records]) -> None:
         """The records that tasks will now ask for. Earlier ones are let go."""
-        self._offered, self._parsed = {records.partition: records for records in batch}, {}
+        self._offered, self._parsed = _by_topic(batch), {}
 
-    def parsed(self, records: Records) -> Parsed | None:
-        """None unless these very records were offered."""
-        at = records.partition
-        if self._offered.get(at) is not records:
+    def grouped(self, batch: Sequence[Records]) -> Iterator[Sequence[Records]]:
+        """A topic's partitions go together, since a task pays a fixed cost for each group that it decodes.
+
+        If a task has other records than were offered, they go one by one, so that it shares the rest.
+        """
+        for topic, parts in _by_topic(batch).items():
+            offered = self._offered.get(topic, ())
+            if len(parts) == len(offered) and all(map(is_, parts, offered)):
+                yield parts
+            else:
+                yield from ([part] for part in parts)
+
+    def parsed(self, parts: Sequence[Records]) -> Parsed | None:
+        """Of one of those groups. None unless these very records were offered."""
+        topic, partitions = parts[0].partition.topic, tuple(part.partition for part in parts)
+        if not set(map(id, parts)).issubset(map(id, self._offered.get(topic, ()))):
             return None
-        if at not in self._parsed:
-            self._parsed[at] = self._parsers[at.topic].parse(records)
-            batch = self._parsed[at].batch
-            for field in self._filters[at.topic] & batch.columns.keys():
+        if partitions not in self._parsed:
+            self._parsed[partitions] = self._parsers[topic].parse(parts)
+            batch = self._parsed[partitions].batch
+            for field in self._filters[topic] & batch.columns.keys():
                 batch.columns[field] = indexed(as_coded(batch.columns[field], len(batch)))
-        return self._parsed[at]
+        return self._parsed[partitions]
 
 
-def offsets_of(records: Records) -> Ints:
-    offsets = records.offsets
-    if len(offsets) > 0 and offsets[-1] - offsets[0] + 1 == len(offsets):
-        return np.arange(offsets[0], offsets[-1] + 1)
-    return np.array(offsets, np.int64)
+def _by_topic(batch: Sequence[Records]) -> dict[str, list[Records]]:
+    topics: dict[str, list[Records]] = {}
+    for records in batch:
+        topics.setdefault(records.partition.topic, []).append(records)
+    return topics
 
 
-def _from_envelope(records: Records, field: Field, rows: list[int]) -> Column:
+def _from_envelope(records: TopicRecords, field: Field, rows: list[int]) -> Column:
     if field.path.startswith(KEY):
         keys = [records.keys[row] if records.keys else None for row in rows]
         return read_keys(keys, field.path.removeprefix(KEY), field.kind)

@@ -19,6 +19,7 @@ from monitor.config.streams import (
 )
 from monitor.decode.categories import NULL_WORDS, matches
 from monitor.decode.columns import (
+    BrokenRow,
     Column,
     Field,
     FieldKind,
@@ -157,7 +158,7 @@ class ItemSplitter:
 
     def _lists(self, batch: RowBatch) -> list[list[Any]]:
         """A message whose items cannot be told apart is rejected as one event."""
-        lists = []
+        lists, broken = [], []
         for row, value in enumerate(as_list(batch.columns.get(self.source, [None] * len(batch)))):
             try:
                 lists.append(as_items(value))
@@ -167,9 +168,8 @@ class ItemSplitter:
                 if self.optional and is_null(value):
                     self._intake.skipped[self._stream, Skip.UNLABELLED] += 1
                 else:
-                    self._intake.reject_unread(
-                        self._stream, error.reason, batch, int(batch.place[row]), cause
-                    )
+                    broken.append(BrokenRow(int(batch.place[row]), error.reason, cause))
+        self._intake.reject_broken(self._stream, replace(batch, broken=broken))
         return lists
 
 

@@ -221,14 +221,12 @@ class Task:
         now: int,
         latest: int,
     ) -> None:
-        engine = self.engine
-        self._note_rejections(batch, now)  # those of the transcoder
-        for records in batch:
-            decoded = decoder.decode_records(records, now=latest, shared=shared)
-            engine.note_lost(self.intake.take_lost(records.timestamps, now))
-            self._watermark.read(records, latest, decoded)
+        for parts in shared.grouped(batch) if shared else ([records] for records in batch):
+            decoded = decoder.decode_records(*parts, now=latest, shared=shared)
+            self._watermark.read(parts, latest, decoded)
             self._held += decoded
-        self._held_until = max(engine.watermark, min(now, self._watermark.least(partitions)))
+        self._note_rejections(batch, now)
+        self._held_until = max(self.engine.watermark, min(now, self._watermark.least(partitions)))
         if not self._can_wait(now):
             self._join_held(now, batch)
 
@@ -261,8 +259,7 @@ class Task:
         published = [decoder.decode_records(records, now=latest) for records in batch]
         self._note_rejections(batch, now)
         self._watermark.hear_job(published, now)
-        for records in batch:
-            self._watermark.read(records, latest)
+        self._watermark.read(batch, latest)
         watermark = min(now, self._watermark.least(partitions))
         self.engine.process_published(published, watermark, caught_up=self._is_caught_up(watermark, now))
         self.revision += 1

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from monitor.decode.places import partition_numbers
 from monitor.events import Events, Ints, Partition, Published, Records, Stream
 from monitor.units import FOREVER, MAX_AHEAD, MINUTE, NEVER, SECOND, wall_clock
 
@@ -18,6 +19,7 @@ CAUGHT_UP_WITHIN = 30 * SECOND
 LONGEST_TRANSACTION = 15 * MINUTE  # that a broker allows by default
 BEHIND_LASTS = 15 * SECOND  # three of a job's reports
 _EARLY_ONE_IN = 20  # one event in so many may be dated long ago without holding up the watermark
+_NONE = np.zeros(0, np.int64)
 _TICKING = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # Linux has one that runs on in a suspend
 
 
@@ -82,11 +84,15 @@ class WatermarkTracker:
         if time > self._progress[partition].proved:
             self._progress[partition] = _Progress(time)
 
-    def read(self, records: Records, now: int, events: Sequence[Events] | None = None) -> None:
-        """`events` are those that were accepted from the records, or None if the records hold deltas."""
-        stamps = np.asarray(records.timestamps, np.int64)
-        times = None if events is None else np.concatenate([stamps[:0], *(each.time for each in events)])
-        self._progress[records.partition].read(stamps[(stamps >= 0) & (stamps <= now + MAX_AHEAD)], times)
+    def read(self, parts: Sequence[Records], now: int, events: Sequence[Events] | None = None) -> None:
+        """`events` are those that were accepted from these parts of a topic, or None if they hold deltas."""
+        times = np.concatenate([_NONE, *(each.time for each in events or ())])
+        numbers = partition_numbers(np.concatenate([_NONE, *(each.place for each in events or ())]))
+        for records in parts:
+            stamps = np.asarray(records.timestamps, np.int64)
+            usable = stamps[(stamps >= 0) & (stamps <= now + MAX_AHEAD)]
+            own = None if events is None else times[numbers == records.partition.number]
+            self._progress[records.partition].read(usable, own)
 
     def hear_job(self, published: Sequence[Published], now: int) -> None:
         claims = [time for each in published for time in each.progress]

@@ -125,12 +125,10 @@ def test_tasks_that_stopped_at_different_places_each_count_every_record_once(see
 
 def test_each_record_is_parsed_once(tmp_path, monkeypatch):
     cluster, parsed, parse = Cluster(3), [], RecordParser.parse
-    monkeypatch.setattr(
-        RecordParser, "parse", lambda own, records: parsed.extend(records.values) or parse(own, records)
-    )
+    monkeypatch.setattr(RecordParser, "parse", lambda own, parts: parsed.extend(parts) or parse(own, parts))
     cluster.send("abcd", 100)
     cluster.serve(tmp_path, lambda: config(*"abcd"), lambda status, _: cluster.is_counted(status, "abcd"))
-    assert len(parsed) == 200
+    assert sum(len(part.values) for part in parsed) == 200
 
 
 def test_a_task_that_a_reload_adds_reads_alone_and_then_shares(tmp_path):

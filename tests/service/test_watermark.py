@@ -13,7 +13,7 @@ NOW = START + 30 * DAY
 
 
 def records(partition, times):
-    return Records(partition, range(len(times)), times, [b""] * len(times))
+    return [Records(partition, range(len(times)), times, [b""] * len(times))]
 
 
 @pytest.mark.parametrize("order", [(FIRST, SECOND), (SECOND, FIRST)])

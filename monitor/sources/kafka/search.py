@@ -42,11 +42,8 @@ def _scan(client: Client, ranges: Mapping[Partition, range], time: int) -> dict[
         for polled in client.poll(_POLL_SECONDS):
             if polled.partition not in found and (first := _first_in(polled, time)):
                 found[polled.partition] = first
-        positions = client.positions()
-        before, left = (
-            left,
-            {at: to for at, to in positions.items() if at not in found and to < ranges[at].stop},
-        )
+        before, positions = left, client.positions()
+        left = {at: to for at, to in positions.items() if at not in found and to < ranges[at].stop}
         if left != before:
             moved_at = monotonic()
         elif monotonic() - moved_at > TIMEOUT:

@@ -114,10 +114,8 @@ class Tokens:
         if 200 <= status < 300:
             return body
         if status in (400, 401, 403):
-            keys = (
-                key_in_use(self._settings, _OAUTH, "client_secret")
-                + ", and `client_id` and `scope` beside it"
-            )
+            secret = key_in_use(self._settings, _OAUTH, "client_secret")
+            keys = f"{secret}, and `client_id` and `scope` beside it"
             raise Refused(f"the token endpoint refused the client (HTTP {status}); check {keys}")
         kind = Unavailable if status >= 500 or status in (408, 429) else Refused
         raise kind(f"{_OAUTH}.token_endpoint_url answered HTTP {status}")

@@ -129,10 +129,8 @@ class PartitionBatches:
         if batch.attributes & (batch.TRANSACTIONAL_MASK | batch.CONTROL_MASK) and self._is_hidden(batch):
             self.bytes_read += batch.size_in_bytes
             return None, batch.next_offset
-        data, by_broker = (
-            _decompressed(batch, self._max_batch_bytes),
-            batch.timestamp_type == batch.LOG_APPEND_TIME,
-        )
+        data = _decompressed(batch, self._max_batch_bytes)
+        by_broker = batch.timestamp_type == batch.LOG_APPEND_TIME
         bounds = record_bounds(data, batch.records_count)
         self.bytes_read += len(data)
         time = batch.max_timestamp if by_broker else batch.first_timestamp
