@@ -100,7 +100,7 @@ def choose(week: Week, proxy: Mask | None, random: Random) -> tuple[Ints, Floats
     none = np.zeros(len(week.score), np.int64)
     verdicts = none - 1 if proxy is None else proxy + none
     keys = allocation.stratum_keys(none, week.flagged + none, score_bins(week.score), verdicts)
-    strata = allocation.Strata.of_candidates(keys)
+    strata = allocation.StratumTotals.of_candidates(keys)
     draw = allocation.Draw(strata, allocation.allocate(strata, week.budget, Config().label_space), random)
     rows = np.flatnonzero(draw.take(keys))
     return rows, 1 / draw.chances(keys[rows])

@@ -13,7 +13,7 @@ from monitor.engine.arrays import changes
 from monitor.engine.counts.history import Period
 from monitor.engine.join.joined import Joined
 from monitor.engine.join.offline import OfflineJoin
-from monitor.engine.metrics.allocation import NO_STRATA, Draw, Strata, allocate, stratum_keys
+from monitor.engine.metrics.allocation import NO_STRATA, Draw, StratumTotals, allocate, stratum_keys
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
 from monitor.events import Floats, Ints
@@ -117,18 +117,18 @@ class _Pool:
         )
         return table
 
-    def _count(self) -> tuple[Strata, int]:
+    def _count(self) -> tuple[StratumTotals, int]:
         """The strata, with the labels of any time, and how many reviews there are to choose from."""
         strata, reviews, sampled_before = NO_STRATA, 0, False
         weighted = self._config.labels_are_weighted
         for rows in self._join.predictions():
             known = rows.only(rows.labelled)
             strata = strata.plus(
-                Strata.of_labels(self._strata_of(known), known.truth != known.predicted, known.weight)
+                StratumTotals.of_labels(self._strata_of(known), known.truth != known.predicted, known.weight)
             )
             sampled_before |= weighted and bool((known.made_in(*self._period).weight > 1).any())
             if batch := self._candidates_in(rows):
-                strata = strata.plus(Strata.of_candidates(batch.stratum))
+                strata = strata.plus(StratumTotals.of_candidates(batch.stratum))
                 reviews += len(batch.starts)
         if sampled_before:
             log.warning(
@@ -137,7 +137,7 @@ class _Pool:
             )
         return strata, reviews
 
-    def _draws_for(self, budget: int, strata: Strata, rng: np.random.Generator) -> int:
+    def _draws_for(self, budget: int, strata: StratumTotals, rng: np.random.Generator) -> int:
         """Two models may draw the same id, so it takes more draws than reviews."""
         draws = budget
         for _ in range(_MOST_PASSES):

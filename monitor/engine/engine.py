@@ -53,6 +53,7 @@ from monitor.events import (
     Predictions,
     Published,
     Reason,
+    SeriesKey,
     Stream,
     Unusable,
     none_awaited,
@@ -108,8 +109,9 @@ class Engine:
         self._caveats = tuple(map(Caveat.restored, stored.get("caveats", ())))
         self.series = SeriesTable(config.max_series, stored.get("series"))
         self.series.rearrange_segments(edit.segments)
-        recounts = stored.get("joined_by_old_rules") or edit.join != config.join
-        if recounts and not config.join.deltas_topic:
+        old_rules = bool(stored.get("joined_by_old_rules"))
+        recounts = (old_rules or edit.join != config.join) and not config.join.deltas_topic
+        if recounts:
             del stored["counts"]["rollups"][WAITING]  # its slots follow `wait` and `grace`
         self.counts = CountStore(config, self.watermark, stored.get("counts", {}), folder.blob, limits)
         self.alerting = Alerting(config, self.series, self.counts, stored.get("alerts", {}))
@@ -124,8 +126,8 @@ class Engine:
         self._shorten_at = FOREVER
         self._remove_unnamed_files()
         self._note_edit(edit.keys)
-        if recounts and not config.join.deltas_topic:
-            self._recount(edit.join, old_rules=bool(stored.get("joined_by_old_rules")))
+        if recounts:
+            self._recount(edit.join, old_rules=old_rules)
         self._make_room_for_weights()
         if self.counts.doomed:
             log.warning("%s", describe_doomed(self.counts.doomed))
@@ -185,14 +187,9 @@ class Engine:
     def note_unusable(self, unusable: Iterable[Unusable]) -> None:
         """They have no outcome, but a comparison passes no candidate that has many more of them."""
         for time, rows, names in unusable:
-            # A broken record often lacks its model or version too, and must not pass for a new one.
-            known = {series.key[:2] for series in self.series.entries.values()}
-            models = {self.config.name, *(model for model, _ in known)}
-            named = np.array(
-                [bool(key.version) or key.model not in models or key[:2] in known for key in names]
-            )
-            time, rows = time[named[rows]], rows[named[rows]]
-            self.counts.add_unusable(time, self.series.assign(names, rows, time), self.series.parents())
+            kept = self._fully_named(names)[rows]
+            series = self.series.assign(names, rows[kept], time[kept])
+            self.counts.add_unusable(time[kept], series, self.series.parents())
 
     def process(self, batch: Sequence[Events], watermark: int, *, caught_up: bool = True) -> list[Refused]:
         """Join a batch, then move the watermark on, if the one given is later."""
@@ -316,6 +313,12 @@ class Engine:
         self.folder.save(values)
         self.source_position, self._transitions_saved = source_position, self.alerting.incidents.transitions
         self._remove_unnamed_files()
+
+    def _fully_named(self, names: Sequence[SeriesKey]) -> Mask:
+        """A broken record often lacks its model or version too, and must not pass for a new one."""
+        known = {series.key[:2] for series in self.series.entries.values()}
+        models = {self.config.name, *(model for model, _ in known)}
+        return np.array([bool(key.version) or key.model not in models or key[:2] in known for key in names])
 
     def _next_stop(self, deltas: Deltas, watermark: int) -> int:
         """The end of the next day that has anything to count, or `watermark` if that is within a day."""

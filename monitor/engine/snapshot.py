@@ -47,7 +47,7 @@ class Snapshot:
     doomed_history: Mapping[int, Period] = field(default_factory=dict)  # by step; see `describe_doomed`
     sample: Sample = NO_SAMPLE
     history: History | None = None  # None where events have no times
-    arrivals: History | None = None  # the same by each outcome's own time, as rules see it
+    arrivals: History | None = None  # the same by each outcome's own time
     label_ages: Rollups | None = None
     losses: LossHistory | None = None
     has_wait: bool = True  # a replay may have none

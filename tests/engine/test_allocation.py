@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from monitor.config import load_config
-from monitor.engine.metrics.allocation import Draw, Strata, allocate, stratum_keys
+from monitor.engine.metrics.allocation import Draw, StratumTotals, allocate, stratum_keys
 from monitor.scores import score_bins
 
 BINARY = load_config(None).label_space
@@ -21,7 +21,7 @@ def keys_of(predicted, score, proxy=-1):
 
 def errors_against_random(keys, flagged, truth, strata=None, budget=2000):
     """The standard errors of precision and recall, over those of as many random reviews."""
-    strata = strata or Strata.of_candidates(keys)
+    strata = strata or StratumTotals.of_candidates(keys)
     reviews, size = allocate(strata, budget, BINARY), strata.candidates
     assert reviews.sum() == budget and (reviews >= 1).all() and (reviews <= size).all()
     place, hits = strata.key.searchsorted(keys), (flagged & truth).sum()
@@ -61,9 +61,9 @@ def test_labels_show_where_the_scores_mislead():
     truth, logit = population()
     flagged = logit >= 0
     keys = keys_of(flagged, np.where(flagged, 0.9, 0.5 / (1 + np.exp(3 + logit))))  # backwards below 0.5
-    labels = Strata.of_labels(keys[:3000], (flagged != truth)[:3000], np.ones(3000))
+    labels = StratumTotals.of_labels(keys[:3000], (flagged != truth)[:3000], np.ones(3000))
     blind = errors_against_random(keys, flagged, truth)[1]
-    taught = errors_against_random(keys, flagged, truth, Strata.of_candidates(keys).plus(labels))[1]
+    taught = errors_against_random(keys, flagged, truth, StratumTotals.of_candidates(keys).plus(labels))[1]
     assert taught < 0.8 < 1 < blind
 
 
@@ -71,7 +71,7 @@ def test_labels_show_where_the_scores_mislead():
 def test_each_candidate_is_drawn_as_often_as_its_chance_says(budget):
     _, logit = population(120)
     keys = keys_of(logit >= 0, 1 / (1 + np.exp(-logit)))
-    strata, rng = Strata.of_candidates(keys), np.random.default_rng(9)
+    strata, rng = StratumTotals.of_candidates(keys), np.random.default_rng(9)
     reviews, taken = allocate(strata, budget, BINARY), []
     for _ in range(1500):
         draw = Draw(strata, reviews, rng)
@@ -83,6 +83,8 @@ def test_each_candidate_is_drawn_as_often_as_its_chance_says(budget):
 
 def test_a_rare_class_gets_more_than_its_share():
     space = load_config({"classes": ["cat", "dog", "fox"]}).label_space
-    strata = Strata.of_candidates(keys_of(np.repeat([0, 1, 2], [9000, 800, 200]), np.full(10_000, 0.85)))
+    strata = StratumTotals.of_candidates(
+        keys_of(np.repeat([0, 1, 2], [9000, 800, 200]), np.full(10_000, 0.85))
+    )
     cat, dog, fox = allocate(strata, 500, space) / strata.candidates
     assert 0 < cat < dog < fox

@@ -60,9 +60,8 @@ class Baseline(NamedTuple):
     def band(self, times: Ints) -> tuple[Floats, Floats]:
         """Where an hour's true share lies 19 times in 20. Few trials scatter further."""
         share = np.clip(self.at(times), TINY, 1 - TINY)
-        overdispersion = self.overdispersion[LOOK_BACKS == HOUR] + young_variance(
-            share, self
-        ) / trial_variance(share, self.trials)
+        while_young = young_variance(share, self) / trial_variance(share, self.trials)
+        overdispersion = self.overdispersion[LOOK_BACKS == HOUR] + while_young
         odds, factor = share / (1 - share), np.exp(2 * np.sqrt(overdispersion))
         return odds / (odds + factor), odds / (odds + 1 / factor)
 

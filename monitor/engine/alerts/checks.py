@@ -15,9 +15,10 @@ from monitor.engine.alerts.baseline import LOOK_BACKS, TINY, WEEK, Baseline
 from monitor.engine.alerts.completeness import Completeness, Losses
 from monitor.engine.alerts.evidence import Evidence
 from monitor.engine.alerts.fitting import Baselines
-from monitor.engine.alerts.likelihood import BY_MINUTE, RECOVERY_LEVEL, LookBackSums, change_llr
+from monitor.engine.alerts.likelihood import BY_MINUTE, LookBackSums, change_llr
 from monitor.engine.alerts.records import Alert, Incidents, Resolution
 from monitor.engine.alerts.retirement import retirements
+from monitor.engine.alerts.settings import RECOVERY_LEVEL
 from monitor.engine.alerts.targets import RuleLimits, RuleTarget, Slots, Span, in_units, successes_and_trials
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.store import CountStore
@@ -254,9 +255,8 @@ class _RuleTest:
         """It may have begun before the look-back that raised the alert, and that part must not page again."""
         starts, onset = self._observed.slots.starts, alert.raised_by[0]
         successes, trials = self._observed.shares[:2, starts < onset, column]
-        figure, limit = self._limits.share(np.array([[alert.figure], [alert.baseline or alert.floor]]))[
-            :, column
-        ]
+        values = np.array([[alert.figure], [alert.baseline or alert.floor]])
+        figure, limit = self._limits.share(values)[:, column]
         halfway = self._baseline.at(starts[starts < onset])[:, column] + (figure - limit) / 2
         backwards = np.append(0, alert.direction * (successes - halfway * trials)[::-1].cumsum())
         slots_back = int(backwards.argmax())

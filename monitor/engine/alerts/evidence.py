@@ -22,7 +22,7 @@ from monitor.engine.counts.store import CountStore, age_class
 from monitor.engine.metrics.maturity import Maturity
 from monitor.engine.metrics.pace import SETTLED, Pace
 from monitor.engine.metrics.timeline import Column, Scope, read_columns
-from monitor.events import Floats, Ints
+from monitor.events import Floats, Ints, Mask
 from monitor.units import FOREVER, MINUTE, round_down
 
 _SIDES = ((Column.TP, Column.FP), (Column.TN, Column.FN))  # right and wrong, of the flagged and of the rest
@@ -104,29 +104,33 @@ class Evidence:
         """
         counts = _read(self.history, grid, scopes)
         lean = np.broadcast_to(lean, len(scopes))
-        chosen = np.array([metric != "flag_rate" for metric in metrics])
-        if not self.silence_is_a_label:
-            labelled = counts[:, Column.TP : len(Column)].sum(axis=1)
-            chosen &= (labelled < counts[:, Column.PREDICTIONS]).any(axis=0) & labelled.any(axis=0)
-        some = np.flatnonzero(chosen).tolist()
-        if self._corrects and some:
-            own, classes = counts[..., some], np.array([scopes[n].class_index for n in some])
-            compared = np.array([np.isin(list(Column), columns_of(metrics[n])) for n in some]).T
-            if self.silence_is_a_label:
-                with_implied = _read(_with_implied(self.history), grid, [scopes[n] for n in some])
-                own, worth = self._projected(own, with_implied, grid.stops - 1, classes, lean[some])
-                worth = np.where(compared, worth, np.inf).min(axis=1, keepdims=True)
-                trials = (own.reshape(len(own), -1, *compared.shape) * compared).sum(axis=2)
-                has_trials = (trials > 0).all(axis=1, keepdims=True)
-                factors = (worth * has_trials).repeat(len(Column), axis=1)
-            else:
-                shares = self._labelled_shares(own, grid.stops - 1, classes, lean[some]) + _TINY**2
-                rarest = np.where(compared, shares, np.inf).min(axis=1, keepdims=True)
-                factors = rarest / shares
-            counts[..., some] = own * np.tile(factors, (counts.shape[1] // len(Column), 1))
         needs_labels = np.array([metric != "flag_rate" for metric in metrics])
+        some = np.flatnonzero(needs_labels & (self.silence_is_a_label or _partly_labelled(counts))).tolist()
+        if self._corrects and some:
+            compared = np.array([np.isin(list(Column), columns_of(metrics[n])) for n in some]).T
+            own = [scopes[n] for n in some]
+            counts[..., some] = self._corrected(counts[..., some], grid, own, compared, lean[some])
         counts[grid.stops > self.usable_until] *= ~needs_labels
         return counts
+
+    def _corrected(
+        self, counts: Floats, grid: Grid, scopes: Sequence[Scope], compared: Mask, lean: Ints
+    ) -> Floats:
+        """`compared` says, by `Column` and scope, which outcomes its metric is made of."""
+        times, classes = grid.stops - 1, np.array([scope.class_index for scope in scopes])
+        if self.silence_is_a_label:
+            with_implied = _read(_with_implied(self.history), grid, scopes)
+            counts, worth = self._projected(counts, with_implied, times, classes, lean)
+            worth = np.where(compared, worth, np.inf).min(axis=1, keepdims=True)
+            trials = (counts.reshape(len(counts), -1, *compared.shape) * compared).sum(axis=2)
+            has_trials = (trials > 0).all(axis=1, keepdims=True)
+            factors = (worth * has_trials).repeat(len(Column), axis=1)
+        else:
+            shares = self._labelled_shares(counts, times, classes, lean) + _TINY**2
+            rarest = np.where(compared, shares, np.inf).min(axis=1, keepdims=True)
+            factors = rarest / shares
+        corrected: Floats = counts * np.tile(factors, (counts.shape[1] // len(Column), 1))
+        return corrected
 
     def _labelled_shares(self, counts: Floats, times: Ints, classes: Ints, lean: Ints) -> Floats:
         """By slot, `Column` and scope, the share of such cases that have a label."""
@@ -201,6 +205,13 @@ def _read(history: History, grid: Grid, scopes: Sequence[Scope]) -> Floats:
 def _with_implied(history: History) -> History:
     assert isinstance(history.counts, Cohorts)
     return replace(history, counts=history.counts._replace(settled_before=FOREVER))
+
+
+def _partly_labelled(counts: Floats) -> Mask:
+    """By scope: whether some of its predictions have a label, and some have none."""
+    labelled = counts[:, Column.TP : len(Column)].sum(axis=1)
+    partly: Mask = (labelled < counts[:, Column.PREDICTIONS]).any(axis=0) & labelled.any(axis=0)
+    return partly
 
 
 def _made_by_side(counts: Floats) -> tuple[Floats, Floats]:

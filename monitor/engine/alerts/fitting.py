@@ -222,9 +222,8 @@ class Baselines:
         for target, time in zip(learners, self._last_due(learners, now), strict=True):
             if self._is_stale(target, time):
                 # Later cohorts have too few labels to set a baseline.
-                due[time, time - evidence.usual_delay(target.total.parent) * target.needs_labels].append(
-                    target
-                )
+                delay = evidence.usual_delay(target.total.parent) if target.needs_labels else 0
+                due[time, time - delay].append(target)
         for (time, until), group in due.items():
             group.sort(key=lambda target: target.scope)
             for start in range(0, len(group), _TARGETS_AT_ONCE):

@@ -25,12 +25,12 @@ from monitor.engine.alerts.baseline import (
     trial_variance,
     young_variance,
 )
+from monitor.engine.alerts.settings import RECOVERY_LEVEL
 from monitor.engine.metrics.confusion import effective_size, log_likelihood_ratio
 from monitor.events import Floats, Ints, Mask
 from monitor.units import DAY, HOUR, MINUTE
 
 BY_MINUTE = 4 * HOUR  # longer look-backs begin on the hour
-RECOVERY_LEVEL = settings.RECOVERY_LEVEL
 _CHANCE_WEIGHT, _SWING_WEIGHT = (
     np.interp(np.log(LOOK_BACKS), np.log(list(weights)), list(weights.values()))[:, None]
     for weights in (settings.CHANCE_WEIGHTS, settings.SWING_WEIGHTS)
@@ -237,9 +237,8 @@ def _beyond(sums: LookBackSums, line: Floats, direction: int, baseline: Baseline
 
 def _share_and_null(sums: LookBackSums, line: Floats, baseline: Baseline) -> tuple[Floats, Floats]:
     margin = 0.5 / (baseline.trials + 1) + TINY
-    return np.clip(sums.successes / np.maximum(sums.trials, TINY), TINY, 1 - TINY), np.clip(
-        line, margin, 1 - margin
-    )
+    share = sums.successes / np.maximum(sums.trials, TINY)
+    return np.clip(share, TINY, 1 - TINY), np.clip(line, margin, 1 - margin)
 
 
 def _design_effect(sums: LookBackSums, baseline: Baseline) -> Floats:

@@ -58,17 +58,14 @@ class Schedule:
 
     def add(self, deltas: Deltas) -> None:
         """What the evidence has gained, in time order."""
-        series, minutes = keys.series(deltas.key), deltas.time
-        new = int(minutes.searchsorted(self.checked))
-        self.revised.update(series[:new].tolist())
-        self._first = int(minutes[new:].min(initial=self._first))
-        for number, minute in dict(zip(series[new:].tolist(), minutes[new:].tolist(), strict=True)).items():
+        new = int(deltas.time.searchsorted(self.checked))
+        self.revised.update(keys.series(deltas.key[:new]).tolist())
+        self._first = int(deltas.time[new:].min(initial=self._first))
+        for number, minute in _latest_by_series(deltas[new:]).items():
             self._last[number] = max(minute, self._last.get(number, NEVER))
         labels = deltas.only(Kind.OUTCOME)
         self._labelled_until = max(self._labelled_until, int(labels.time.max(initial=NEVER)) + MINUTE)
-        for number, minute in dict(
-            zip(keys.series(labels.key).tolist(), labels.time.tolist(), strict=True)
-        ).items():
+        for number, minute in _latest_by_series(labels).items():
             if minute >= self._newest.get(number, NEVER):
                 self._newest[number] = minute
                 self.least_delays[number] = round_down(max(self.checked - minute, 0), LONGEST_RUN)
@@ -130,3 +127,8 @@ class Schedule:
         self._last = {number: minute for number, minute in self._last.items() if minute >= until}
         self._first = max(self._first, until) if self._last else FOREVER
         self.checked, self.revised = until, set()
+
+
+def _latest_by_series(deltas: Deltas) -> dict[int, int]:
+    """The deltas must be in time order."""
+    return dict(zip(keys.series(deltas.key).tolist(), deltas.time.tolist(), strict=True))

@@ -19,9 +19,8 @@ INCIDENT_SWING = 2.0
 
 # A stream is fitted every minute at first, and at each of these steps once it has the age beside it.
 FIT_STEPS = ((15 * MINUTE, 15 * MINUTE), (HOUR, 2 * HOUR), (3 * HOUR, 12 * HOUR), (6 * HOUR, 2 * DAY))
-SLOW_START = (
-    4  # times as long as it needs for MIN_TRIALS: a stream's first age, since a slow one changes little
-)
+# A slow stream changes little, so its first age is this many times as long as it needs for MIN_TRIALS.
+SLOW_START = 4
 # A baseline that is under a week old is wrong if it lies within so many standard deviations of the stretches
 # of its own length that came later. It takes a few of those to tell.
 USUAL_STRETCH, LATER_STRETCHES = 2.0, 4
@@ -34,9 +33,8 @@ PACE_DOUBT = 0.015  # of the reports yet to come: the error of interpolating bet
 SCATTER_DOUBT = 3.0  # standard deviations of the pace, as earlier cohorts showed it
 USEFUL_DOUBT = 0.05  # halves a cohort's worth, or the doubt about young ones would hide a fall in older ones
 COVERAGE_LABELS = 25  # to measure how often a side is labelled; an outage then skews no more than so many
-REVIEWED_SHARE = (
-    0.2  # of unflagged cases' labels: with fewer true negatives, they are complaints, not reviews
-)
+# Where fewer of the unflagged cases' labels are true negatives, those labels are complaints and not reviews.
+REVIEWED_SHARE = 0.2
 SOURCES_APART = 50  # times the gap between two sources' latest labels: younger cohorts have no clear age
 PAST_BASELINE = 3 * DAY  # cohorts older than a baseline's end by more would be judged by what came after them
 PACE_FITS = 12  # the pace is fitted again once the stream is older by this part of its age, or by a day

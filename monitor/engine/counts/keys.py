@@ -14,6 +14,7 @@ from enum import IntEnum
 import numpy as np
 
 from monitor.events import Ints, Mask
+from monitor.scores import BAND_COUNT, BAND_OF_BIN
 
 _TRUTH_SHIFT, _PREDICTED_SHIFT, _KIND_SHIFT, _SERIES_SHIFT = 8, 18, 28, 31
 _PLACE_SHIFT, _UPPER_KIND_SHIFT = 53, 57
@@ -38,9 +39,7 @@ class Kind(IntEnum):
     TOO_LATE = 9  # an unmatched label whose id has a prediction; its bin says how far apart they are
     UNUSABLE = 10  # a prediction that was rejected for its class or score, at its own time; kept with LOST
     UNANSWERED = 11  # a counted prediction whose model gave no usable answer, at its own time
-    LABELLED_TWICE = (
-        12  # by two sources, at the last label's time; with no series, and truth 1 if they differ
-    )
+    LABELLED_TWICE = 12  # by two sources, at the last label's time; no series, and truth 1 if they differ
 
     # An outcome and its weights again, at the prediction's time: first if it has a label, then if silence
     # gives it a truth. Each differs from the outcome's own kind only in the upper half.
@@ -48,7 +47,7 @@ class Kind(IntEnum):
     IMPLIED, IMPLIED_WEIGHT, IMPLIED_SQUARE = 24, 30, 31
 
     # Predictions that a proxy has labelled, again at their own time: those with a true label, those without,
-    # and the weights of the first. Their bin is a stratum; see `Verdict`. Only estimates read them.
+    # and the weights of the first. Their bin is a stratum; see `stratum`. Only estimates read them.
     JUDGED, JUDGED_UNLABELLED, JUDGED_WEIGHT = 32, 33, 38
 
 
@@ -56,7 +55,7 @@ WITH_OUTCOMES = (Kind.OUTCOME, Kind.WEIGHT, Kind.SQUARE)
 
 
 class Verdict(IntEnum):
-    """What a proxy says of a prediction. A stratum is its band of scores, plus BAND_COUNT times this."""
+    """What a proxy says of a prediction."""
 
     NONE = 0
     AGREES = 1
@@ -101,6 +100,28 @@ def truth(keys: Ints) -> Ints:
 
 def score_bin(keys: Ints) -> Ints:
     return keys & _BIN_MASK
+
+
+def stratum(score_bin: Ints, predicted: Ints, proxy: Ints, truth: Ints | int = -1) -> Ints:
+    """The bin that holds a band of scores and a `Verdict`. A class is negative where no label gives one."""
+    cases = [proxy < 0, proxy == predicted, proxy == truth]
+    said = np.select(cases, [Verdict.NONE, Verdict.AGREES, Verdict.CORRECTS], Verdict.DISAGREES)
+    bins: Ints = BAND_OF_BIN[score_bin] + BAND_COUNT * said
+    return bins
+
+
+def band(keys: Ints) -> Ints:
+    """Of keys whose bin is a band or a stratum."""
+    return score_bin(keys) % BAND_COUNT
+
+
+def verdict(keys: Ints) -> Ints:
+    """Of the same keys."""
+    return score_bin(keys) // BAND_COUNT
+
+
+def without_verdict(keys: Ints) -> Ints:
+    return without_bin(keys) | band(keys)
 
 
 def place(keys: Ints) -> Ints:

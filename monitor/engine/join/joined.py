@@ -36,10 +36,8 @@ class Joined(NamedTuple):
     def of(rows: Grouped, matches: Matches, join: Join, ids: "IdStore") -> "Joined":
         counted, body = ~matches.duplicate, rows.table.body
         numbers, label, truth = rows.predictions[counted], matches.last_label[counted], matches.truth[counted]
-        settled_at, weight = np.full(len(numbers), FOREVER), np.ones(len(numbers))
+        settled_at = np.full(len(numbers), FOREVER)
         settled_at[truth != NO_TRUTH] = with_truth(rows, matches, counted, join)[2]
-        if rows.weighted:
-            weight = body["weight"][numbers] * np.where(label != NO_LABEL, body["weight"][label], 1)
         return Joined(
             ids=ids.find(rows.table.keys[numbers], body["id_low"][numbers]),
             case=rows.group[numbers],
@@ -52,7 +50,7 @@ class Joined(NamedTuple):
             proxy=matches.proxy[counted],
             label_time=np.where(label != NO_LABEL, rows.time[label], NEVER),
             settled_at=settled_at,
-            weight=weight,
+            weight=rows.weights(numbers, label),
         )
 
     @property

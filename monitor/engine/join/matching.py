@@ -13,7 +13,7 @@ from monitor.config.model import Join
 from monitor.engine.arrays import NO_INTS, changes, mixed, places_in, repeated
 from monitor.engine.join.rows import PROXY, SERVING
 from monitor.engine.join.runs import RowTable
-from monitor.events import Ints, Mask
+from monitor.events import Floats, Ints, Mask
 from monitor.scores import NO_ANSWER
 from monitor.units import FOREVER
 
@@ -51,6 +51,14 @@ class Grouped:
     def only(self, rows: Mask) -> "Grouped":
         predictions, labels = self.predictions[rows[self.predictions]], self.labels[rows[self.labels]]
         return replace(self, predictions=predictions, labels=labels, proxies=self.proxies[rows[self.proxies]])
+
+    def weights(self, predictions: Ints, labels: Ints) -> Floats:
+        """For each of these rows, its weight times that of its label, which may be NO_LABEL."""
+        if not self.weighted:
+            return np.ones(len(predictions))
+        weight = self.table.body["weight"]
+        products: Floats = weight[predictions] * np.where(labels != NO_LABEL, weight[labels], 1)
+        return products
 
     def own_labels(self, predictions: Ints) -> Ints:
         """For each of these rows, the label that came in the same record, or NO_LABEL."""
@@ -211,6 +219,13 @@ def implied_truth(rows: Grouped, join: Join) -> Ints:
         start = np.maximum(start, _Timeline(rows, served).after(rows.predictions, rounds))
         truth[stop > start] = body["value"][served[start[stop > start]]]
     return truth
+
+
+def label_delays(rows: Grouped, matches: Matches, which: Mask | bool = True) -> Ints:
+    """How long the chosen predictions waited for their first label, if they have one."""
+    labelled = which & (matches.first_label != NO_LABEL)
+    delays: Ints = rows.time[matches.first_label[labelled]] - rows.time[rows.predictions[labelled]]
+    return np.maximum(delays, 0)
 
 
 def distance_to_predictions(rows: Grouped, labels: Ints) -> Ints:

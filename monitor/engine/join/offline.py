@@ -21,7 +21,7 @@ from monitor.engine.counts.tally import EMPTY, NO_DELTAS, Deltas, Tally, gathere
 from monitor.engine.join.examples import Incident, Sampler
 from monitor.engine.join.file_rows import one_case_a_row, with_labels_dated, with_majority_last
 from monitor.engine.join.joined import Joined
-from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, group_rows, match
+from monitor.engine.join.matching import NO_LABEL, NO_TRUTH, Grouped, Matches, group_rows, label_delays, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels, late_changes, with_truth
 from monitor.engine.join.rows import hash_ids, mark_shared_records, replay_row, to_rows
 from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
@@ -103,9 +103,7 @@ class Outcomes(NamedTuple):
         every, body = np.ones(len(rows.predictions), bool), rows.table.body
         numbers, truth, settled_at, known_at = with_truth(rows, matches, every, join)
         label = matches.last_label[matches.truth != NO_TRUTH]
-        weight = np.ones(len(numbers))
-        if rows.weighted:
-            weight = body["weight"][numbers] * np.where(label != NO_LABEL, body["weight"][label], 1)
+        weight = rows.weights(numbers, label)
         case = np.where(label != NO_LABEL, label, -1 - rows.group[numbers])
         series, predicted = (body[name][numbers].astype(np.int64) for name in ("series", "value"))
         score, time = body["score"][numbers], rows.time[numbers]
@@ -319,16 +317,13 @@ class OfflineJoin:
                             DAY
                         )
                 yield Deltas(counts.coarsened(due.time, watermark), due.key, due.count)
-            labelled = matches.first_label != NO_LABEL
-            delays = rows.time[matches.first_label[labelled]] - rows.time[rows.predictions[labelled]]
-            self.activity = self.activity.with_delays(np.maximum(delays, 0))
+            self.activity = self.activity.with_delays(label_delays(rows, matches))
             done += len(rows.table)
             on_progress(done / total)
 
     def _step_for(self, rows: Grouped, matches: Matches) -> int:
         """Rows are in the order of their ids' hashes, so any of them are a fair sample of the delays."""
-        labelled = matches.first_label != NO_LABEL
-        delays = rows.time[matches.first_label[labelled]] - rows.time[rows.predictions[labelled]]
+        delays = label_delays(rows, matches)
         uneven = len(delays) and np.ptp(np.quantile(delays, [0.1, 0.9])) > HOUR
         span = (np.ptp(self._hours.keys) + 1) * HOUR if self._hours else 0
         least = span / (_MANY_STEPS if uneven else _FEW_STEPS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.config.model import Join, TaskConfig
 from monitor.engine.arrays import ranges
-from monitor.engine.counts.keys import EVIDENCE_ONLY, Kind, Verdict, in_family, pack, with_kind
+from monitor.engine.counts.keys import EVIDENCE_ONLY, Kind, in_family, pack, stratum, with_kind
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.counts.tally import Deltas
 from monitor.engine.counts.weights import with_weights
@@ -20,7 +20,7 @@ from monitor.engine.join.matching import (
 )
 from monitor.engine.join.rows import score_bins_of
 from monitor.events import Ints, Mask, Published
-from monitor.scores import BAND_COUNT, BAND_OF_BIN, age_bins, score_bins
+from monitor.scores import age_bins, score_bins
 from monitor.units import FOREVER, MAX_AHEAD, NEVER
 
 
@@ -108,9 +108,7 @@ def count_predictions(
 def _judged(rows: Grouped, matches: Matches, which: Mask, sign: int) -> list[Deltas]:
     def by_stratum(chosen: Mask, truth: Ints | int) -> _Predictions:
         made, proxy = _Predictions.at(rows, rows.predictions[chosen]), matches.proxy[chosen]
-        verdict = np.where(proxy == truth, Verdict.CORRECTS, Verdict.DISAGREES)
-        verdict[proxy == made.predicted] = Verdict.AGREES
-        return replace(made, score_bin=BAND_OF_BIN[made.score_bin] + BAND_COUNT * verdict)
+        return replace(made, score_bin=stratum(made.score_bin, made.predicted, proxy, truth))
 
     has_label = which & (matches.last_label != NO_LABEL)
     truth = matches.truth[has_label]

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.config.model import TaskConfig
 from monitor.engine.arrays import changes, sort_order
 from monitor.engine.counts.tally import Deltas
-from monitor.engine.join.matching import NO_LABEL, Grouped, Matches, group_rows, match
+from monitor.engine.join.matching import NO_LABEL, Grouped, Matches, group_rows, label_delays, match
 from monitor.engine.join.outcomes import count_predictions, count_unmatched_labels
 from monitor.engine.join.rows import rows_an_event
 from monitor.engine.join.runs import RowTable, RunStore, merged
@@ -18,7 +18,7 @@ from monitor.units import NEVER
 
 
 @dataclass(frozen=True, slots=True)
-class Joined:
+class JoinedBatch:
     deltas: Deltas
     label_delays: Ints  # of the predictions that got their first label
     rows: Grouped
@@ -33,7 +33,7 @@ def join_batch(
     config: TaskConfig,
     limits: EngineLimits = ENGINE_LIMITS,
     upgraded_at: int = NEVER,
-) -> Joined:
+) -> JoinedBatch:
     join = config.join
     arrival = sort_order(batch.keys)
     new = batch.take(arrival)
@@ -66,11 +66,10 @@ def join_batch(
     changed = np.ones(len(rows.predictions), bool)
     changed[kept] = altered
 
-    first_labelled = after.first_label != NO_LABEL
-    first_labelled[kept] &= before.first_label == NO_LABEL
-    if config.multilabel:
-        first_labelled &= rows.table.body["value"][rows.predictions] >> config.label_space.group_bits == 0
-    delays = rows.time[after.first_label[first_labelled]] - rows.time[rows.predictions[first_labelled]]
+    unlabelled_before = np.ones(len(rows.predictions), bool)
+    unlabelled_before[kept] = before.first_label == NO_LABEL
+    if config.multilabel:  # an event counts once, by its first row
+        unlabelled_before &= rows.table.body["value"][rows.predictions] >> config.label_space.group_bits == 0
     parts = [
         *count_predictions(rows, after, changed, config, 1, upgraded_at),
         *count_predictions(old_rows, before, altered, config, -1, upgraded_at),
@@ -80,7 +79,7 @@ def join_batch(
     deltas = Deltas.concat(parts)
     if several_sources:  # or an outcome that a second source leaves as it was would show as retracted
         deltas = deltas.netted()
-    return Joined(deltas, np.maximum(delays, 0), rows, after, changed, excess)
+    return JoinedBatch(deltas, label_delays(rows, after, unlabelled_before), rows, after, changed, excess)
 
 
 def _past_the_limit(new: RowTable, old: list[RowTable], limit: int) -> Mask:

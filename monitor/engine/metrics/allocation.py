@@ -11,11 +11,11 @@ import numpy as np
 
 from monitor.config.classes import LabelSpace
 from monitor.engine.arrays import NO_INTS
-from monitor.engine.counts.keys import Verdict
+from monitor.engine.counts import keys
+from monitor.engine.counts.keys import Kind, Verdict
 from monitor.events import Floats, Ints, Mask
 from monitor.scores import BAND_COUNT, BAND_OF_BIN, EDGES, NO_SCORE
 
-_SHAPE = (1 << 32, 1 << 16, BAND_COUNT, 3)  # series, predicted class, band and verdict
 _EVEN_SHARE = 0.1  # of the budget, spent as a random sample would spend it
 _RECALL_WEIGHT = 2  # misses hide among far more predictions than false flags do
 # Guesses that stand until there are labels. The first two are shares of a random model's rate of mistakes.
@@ -27,12 +27,11 @@ _BAND_SCORE = (_LOW_EDGES + np.append(_LOW_EDGES[1:], 1)) / 2
 
 def stratum_keys(series: Ints, predicted: Ints, score_bin: Ints, proxy: Ints) -> Ints:
     """`proxy` is the class that a proxy label gives each prediction, and negative where there is none."""
-    verdict = np.select([proxy < 0, proxy == predicted], [Verdict.NONE, Verdict.AGREES], Verdict.DISAGREES)
-    return np.asarray(np.ravel_multi_index((series, predicted, BAND_OF_BIN[score_bin], verdict), _SHAPE))
+    return keys.pack(Kind.OUTCOME, series, predicted, score_bin=keys.stratum(score_bin, predicted, proxy))
 
 
-class Strata(NamedTuple):
-    """In the order of their keys."""
+class StratumTotals(NamedTuple):
+    """What is known of each stratum before its reviews are chosen, in the order of their keys."""
 
     key: Ints
     candidates: Floats  # how many predictions may be chosen
@@ -41,26 +40,26 @@ class Strata(NamedTuple):
     wrong: Floats  # the weight of those that show a mistake
 
     @staticmethod
-    def of_candidates(keys: Ints) -> "Strata":
-        return _summed(keys, np.ones(len(keys)), *np.zeros((3, len(keys))))
+    def of_candidates(key: Ints) -> "StratumTotals":
+        return _summed(key, np.ones(len(key)), *np.zeros((3, len(key))))
 
     @staticmethod
-    def of_labels(keys: Ints, wrong: Mask, weight: Floats) -> "Strata":
-        return _summed(keys, np.zeros(len(keys)), np.ones(len(keys)), weight, weight * wrong)
+    def of_labels(key: Ints, wrong: Mask, weight: Floats) -> "StratumTotals":
+        return _summed(key, np.zeros(len(key)), np.ones(len(key)), weight, weight * wrong)
 
-    def plus(self, other: "Strata") -> "Strata":
+    def plus(self, other: "StratumTotals") -> "StratumTotals":
         return _summed(np.append(self.key, other.key), *np.hstack([self[1:], other[1:]]))
 
 
-NO_STRATA = Strata(NO_INTS, *np.zeros((4, 0)))
+NO_STRATA = StratumTotals(NO_INTS, *np.zeros((4, 0)))
 
 
-def _summed(keys: Ints, *columns: Floats) -> Strata:
-    distinct, place = np.unique(keys, return_inverse=True)
-    return Strata(distinct, *(np.bincount(place, column).astype(np.float64) for column in columns))
+def _summed(key: Ints, *columns: Floats) -> StratumTotals:
+    distinct, place = np.unique(key, return_inverse=True)
+    return StratumTotals(distinct, *(np.bincount(place, column).astype(np.float64) for column in columns))
 
 
-def allocate(strata: Strata, budget: int, space: LabelSpace) -> Floats:
+def allocate(strata: StratumTotals, budget: int, space: LabelSpace) -> Floats:
     """The reviews for each stratum. They are whole numbers, unless there are too few to give each one."""
     size = strata.candidates
     if budget >= size.sum():
@@ -92,13 +91,12 @@ def _total(values: Floats, groups: Ints) -> Floats:
     return np.bincount(place, values).astype(np.float64)[place]
 
 
-def _units(strata: Strata) -> tuple[Ints, Ints]:
+def _units(strata: StratumTotals) -> tuple[Ints, Ints]:
     """Numbers that group the strata by model, and by model and predicted class."""
-    unit = strata.key // (_SHAPE[2] * _SHAPE[3])
-    return unit // _SHAPE[1], unit
+    return keys.series(strata.key), keys.without_bin(strata.key)
 
 
-def _mistake_rates(strata: Strata, space: LabelSpace) -> Floats:
+def _mistake_rates(strata: StratumTotals, space: LabelSpace) -> Floats:
     """The guess is scaled to the labels of its unit, then counts as one mistake beside the stratum's own."""
     guess, (_, unit) = _guessed_rates(strata, space), _units(strata)
     mistakes = strata.labels * strata.wrong / np.where(strata.weight > 0, strata.weight, 1)
@@ -106,9 +104,9 @@ def _mistake_rates(strata: Strata, space: LabelSpace) -> Floats:
     return (mistakes + 1) / (strata.labels + 1 / guess)
 
 
-def _guessed_rates(strata: Strata, space: LabelSpace) -> Floats:
+def _guessed_rates(strata: StratumTotals, space: LabelSpace) -> Floats:
     """From the score and the verdict alone. None is above a half, where the spread is widest."""
-    _, predicted, band, verdict = np.unravel_index(strata.key, _SHAPE)
+    predicted, band, verdict = keys.predicted(strata.key), keys.band(strata.key), keys.verdict(strata.key)
     size, (model, unit) = strata.candidates + strata.labels, _units(strata)
     at_random = 1 - _total(size, unit) / (_total(size, model) + 1)
     doubt = np.where(space.binary & (predicted == 0), _BAND_SCORE[band], 1 - _BAND_SCORE[band])
@@ -118,7 +116,7 @@ def _guessed_rates(strata: Strata, space: LabelSpace) -> Floats:
     rate = _CONFIDENT_MISTAKES * at_random + doubt * np.minimum(most / usual, 1)
 
     # By Bayes' rule, so that a proxy which disagrees with much of a band says little by it.
-    alike = strata.key // _SHAPE[3]
+    alike = keys.without_verdict(strata.key)
     judged, disputed = (
         _total(size * each, alike) for each in (verdict != Verdict.NONE, verdict == Verdict.DISAGREES)
     )
@@ -129,7 +127,7 @@ def _guessed_rates(strata: Strata, space: LabelSpace) -> Floats:
     return guess
 
 
-def _influence(strata: Strata, rate: Floats, space: LabelSpace) -> Floats:
+def _influence(strata: StratumTotals, rate: Floats, space: LabelSpace) -> Floats:
     """The squares of what one more mistake would change, summed over every reported precision and recall.
 
     A class's mistakes are taken to belong to the other classes in proportion to their predictions.
@@ -140,7 +138,7 @@ def _influence(strata: Strata, rate: Floats, space: LabelSpace) -> Floats:
     reported = np.isin(np.arange(classes), space.reported)
     for number in np.unique(model):
         own = model == number
-        predicted, size = unit[own] % _SHAPE[1], strata.candidates[own]
+        predicted, size = keys.predicted(unit[own]), strata.candidates[own]
         flagged = np.bincount(predicted, size, classes) + 1
         wrong = np.bincount(predicted, size * rate[own], classes) + 0.5
         right, elsewhere = flagged - wrong, flagged.sum() - flagged
@@ -154,7 +152,7 @@ def _influence(strata: Strata, rate: Floats, space: LabelSpace) -> Floats:
 class Draw:
     """Chooses each stratum's reviews at random among its candidates, which `take` must see once each."""
 
-    def __init__(self, strata: Strata, reviews: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, strata: StratumTotals, reviews: Floats, rng: np.random.Generator) -> None:
         self._keys, sizes = strata.key, strata.candidates.astype(np.int64)
         self._chances = reviews / np.maximum(sizes, 1)
         # Systematic rounding keeps the total, leaves whole numbers alone, and is right on average.
@@ -165,14 +163,14 @@ class Draw:
             [NO_INTS, *(first + rng.choice(size, count, replace=False) for first, size, count in drawn)]
         )
 
-    def chances(self, keys: Ints) -> Floats:
-        return self._chances[self._keys.searchsorted(keys)]
+    def chances(self, key: Ints) -> Floats:
+        return self._chances[self._keys.searchsorted(key)]
 
-    def take(self, keys: Ints) -> Mask:
+    def take(self, key: Ints) -> Mask:
         """Which of the next candidates are chosen."""
-        stratum = self._keys.searchsorted(keys)
+        stratum = self._keys.searchsorted(key)
         order, seen = np.argsort(stratum, kind="stable"), np.bincount(stratum, minlength=len(self._keys))
-        numbers = np.empty(len(keys), np.int64)
-        numbers[order] = np.arange(len(keys)) + (self._next - (np.cumsum(seen) - seen))[stratum[order]]
+        numbers = np.empty(len(key), np.int64)
+        numbers[order] = np.arange(len(key)) + (self._next - (np.cumsum(seen) - seen))[stratum[order]]
         self._next += seen
         return np.isin(numbers, self._chosen)

@@ -79,15 +79,15 @@ class Estimator:
         none = np.zeros_like(self._totals[0])
         self._presumed_right, self._to_right = none, Moves(none, none)
         # A sample's weights then serve only to learn the rates, since the size of each stratum is known.
-        self._is_sample = (
-            weights_are_chances and config.join.unlabelled == "ignore" and _is_sample(strata, due)
+        self._learns_by_weight = (
+            weights_are_chances and config.join.unlabelled == "ignore" and _weights_fit_a_sample(strata, due)
         )
         if config.join.unlabelled != "ignore":
             self._to_wrong, self._to_right = model.reports(of_mistakes=True), model.reports(of_mistakes=False)
-        elif config.labels_are_weighted and not self._is_sample:
+        elif config.labels_are_weighted and not self._learns_by_weight:
             self._presumed_right, self._to_wrong = model.mistakes(np.ones(len(due)), all_spoken_for=True)
         else:
-            stands_for = strata.others_by_weight() if self._is_sample else strata.others_by_verdict()
+            stands_for = strata.others_by_weight() if self._learns_by_weight else strata.others_by_verdict()
             self._presumed_right, self._to_wrong = model.mistakes(stands_for)
             if strata.verdict.any():
                 self._to_wrong = self._narrowed(self._to_wrong, stands_for)
@@ -126,7 +126,9 @@ class Estimator:
         rows = reached[strata.block]
         unit = (self._unit * _VERDICTS + strata.known_verdict)[rows]
         model = MoveModel(strata.only(rows), unit, len(likely), widths, self._within, self._maturity)
-        _, by_verdict = model.mistakes(stands_for[rows] if self._is_sample else np.ones(len(unit)), likely)
+        _, by_verdict = model.mistakes(
+            stands_for[rows] if self._learns_by_weight else np.ones(len(unit)), likely
+        )
         mean, variance = (
             each.reshape(len(self._units), _VERDICTS, -1).sum(axis=1) + other[:, :-1]
             for each, other in zip(by_verdict, rest, strict=True)
@@ -140,9 +142,8 @@ class Estimator:
         total = Tally.of(keys.without_bin(cells.key), cells.count)
         both = Tally.of(keys.in_family(total.keys, Kind.OUTCOME), total.counts)
         kinds = WITH_OUTCOMES if weights else (Kind.OUTCOME,)
-        return Cells.of(total.only(*kinds)), Cells.of(
-            both.only(*((Kind.OUTCOME,) if self._is_sample else kinds))
-        )
+        known_kinds = (Kind.OUTCOME,) if self._learns_by_weight else kinds
+        return Cells.of(total.only(*kinds)), Cells.of(both.only(*known_kinds))
 
     def _estimates(self, column: int, labelled: Cells, known: Cells, usual: Cells) -> Iterator[Estimate]:
         made, with_label, come = (each[:, column] for each in self._totals)
@@ -211,7 +212,7 @@ class Estimator:
         return self._units.searchsorted(keys.pack(Kind.OUTCOME, cells.series, cells.predicted))
 
 
-def _is_sample(strata: Strata, due: Floats) -> bool:
+def _weights_fit_a_sample(strata: Strata, due: Floats) -> bool:
     """Whether few predictions get a label, and the weights stand for no more than there are."""
     few = strata.labelled.sum() < due.sum() / 2
     return bool(few and strata.labelled @ strata.weight < 2 * strata.made.sum())

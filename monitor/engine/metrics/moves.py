@@ -139,8 +139,24 @@ class MoveModel:
         if not most.any():
             return Moves(most, most)
         usual = rates.band_rate[self._unit, self._band]
-        risk = usual / rates.rate[self._unit, 0]
+        risk = usual / rates.rate[self._unit, 0]  # of a cell's band, against its unit
         exposure = (moved(usual) - moved(0.99 * usual)) / (0.01 * usual)  # moves for each unit of rate
+        rate, variance = self._rate_by_window(rates, exposure, risk)
+        band_rates = self._band_rates(rates, rate, risk)
+        mean = self._moved_by_window(moved, band_rates)
+
+        events_in, trials_in, exposure_in = map(
+            self._by_window_and_band, (rates.events, rates.trials, exposure)
+        )
+        missed, unsure = _misfit(events_in, trials_in, exposure_in, band_rates)
+        mean += missed
+        variance += unsure + rates.error_of_bands(exposure_in)
+        variance += (rate * self.by_window(self._made * doubt)) ** 2
+        variance += (self._unseen_share() * (mean + self.by_window(rates.events) + 1)) ** 2
+        return Moves(mean.clip(0, most), np.minimum(variance, (most / 2) ** 2))
+
+    def _rate_by_window(self, rates: _Rates, exposure: Floats, risk: Floats) -> tuple[Floats, Floats]:
+        """Each unit's rate, which may change over time, and the variance of the moves that it gives."""
         by_block = self._by_block(exposure * risk)[..., None] * self._within
         events, trials = self._by_block(rates.events), self._by_block(rates.trials * risk)
         trials[:, 0] += rates.unseen
@@ -148,29 +164,29 @@ class MoveModel:
         # Only the course in time is taken from that. Its prior would add mistakes where they are rare.
         level = (rates.rate * trials.sum(axis=1, keepdims=True) + _TINY) / (total[:, -1:] + _TINY)
         rate = (level * total[:, :-1] / by_block.sum(axis=1).clip(_TINY**2)).clip(0, 1)
-        variance = variance[:, :-1]
+        return rate, variance[:, :-1]
+
+    def _band_rates(self, rates: _Rates, rate: Floats, risk: Floats) -> Floats:
+        """By unit, window and band, from the `rate` of each unit and window."""
         mean_risk = self._by_unit(self._made * risk) / (self._by_unit(self._made) + _TINY)  # 1 among labels
         evenness = np.minimum(mean_risk, 1)[:, None]
-        events_in, trials_in, exposure_in = (
-            np.einsum("ubk,bw->uwk", self._by_band(each), self._within)
-            for each in (rates.events, rates.trials, exposure)
-        )
-        by_band = np.stack([rates.by_band_at(each[:, None], evenness) for each in rate.T], axis=1)
-        mean = np.zeros_like(rate)
-        for column, inside in enumerate(self._within.T):
-            mean[:, column] = self._by_unit(
-                moved(by_band[self._unit, column, self._band]) * inside[self._block]
-            )
+        return np.stack([rates.by_band_at(each[:, None], evenness) for each in rate.T], axis=1)
 
-        missed, unsure = _misfit(events_in, trials_in, exposure_in, by_band)
-        mean += missed
-        variance += unsure + rates.error_of_bands(exposure_in)
-        variance += (rate * self.by_window(self._made * doubt)) ** 2
-        # Labels may come at ages that no prediction has reached. Their share is summed as a geometric series.
+    def _moved_by_window(self, moved: Callable[[Floats], Floats], band_rates: Floats) -> Floats:
+        mean = np.zeros(band_rates.shape[:2])
+        for window, inside in enumerate(self._within.T):
+            by_cell = moved(band_rates[self._unit, window, self._band])
+            mean[:, window] = self._by_unit(by_cell * inside[self._block])
+        return mean
+
+    def _unseen_share(self) -> float:
+        """Labels may come at ages that no prediction has reached. Their share is a geometric series."""
         ratio = min(2 * self._maturity.tail, 0.999)
-        unseen = self._maturity.tail * ratio / (1 - ratio)
-        variance += (unseen * (mean + events @ self._within + 1)) ** 2
-        return Moves(mean.clip(0, most), np.minimum(variance, (most / 2) ** 2))
+        return self._maturity.tail * ratio / (1 - ratio)
+
+    def _by_window_and_band(self, values: Floats) -> Floats:
+        sums: Floats = np.einsum("ubk,bw->uwk", self._by_band(values), self._within)
+        return sums
 
     def _by_unit(self, values: Floats | Ints) -> Floats:
         return np.bincount(self._unit, values, self._units).astype(np.float64).clip(0)

@@ -62,7 +62,7 @@ class Strata(NamedTuple):
             )
         kept = keys.of_kind(cells.key, Kind.OUTCOME, Kind.UNLABELLED, Kind.IMPLIED)
         cells = cells[kept]
-        verdict, band = np.divmod(keys.score_bin(cells.key), BAND_COUNT)
+        verdict, band = keys.verdict(cells.key), keys.band(cells.key)
         is_wrong, kind = keys.predicted(cells.key) != keys.truth(cells.key), keys.kind(cells.key)
         labelled, unlabelled, implied = (
             cells.count * (kind == each) for each in (Kind.OUTCOME, Kind.UNLABELLED, Kind.IMPLIED)
@@ -138,8 +138,7 @@ def nearby(decay: float) -> Floats:
 def _by_verdict(cells: Deltas, judged: Mask) -> Deltas:
     """The judged are counted twice, so they are taken out of their plain bands."""
     by_stratum = cells[judged].in_family(Kind.OUTCOME)
-    band = keys.score_bin(by_stratum.key) % BAND_COUNT
-    by_band = by_stratum.rekeyed(keys.without_bin(by_stratum.key) | band)
+    by_band = by_stratum.rekeyed(keys.without_verdict(by_stratum.key))
     return Deltas.concat([cells[~judged], by_stratum, -by_band]).netted()
 
 

@@ -72,7 +72,7 @@ class Scopes:
 def read_columns(
     history: History, scopes: Sequence[Scope], spans: Sequence[tuple[int, int, int]], starts: Ints
 ) -> Floats:
-    """Counts by slot, `Column` and scope, from spans as `Tiers.query` takes them.
+    """Counts by slot, `Column` and scope, from spans as `Rollups.query` takes them.
 
     With weights, the columns come three times: counts, sums of weights, and sums of their squares.
     """
