@@ -155,8 +155,8 @@ class CountedTraffic(Traffic):
         """Ten million would not fit."""
 
 
-def kill_at_random(monitor, until, kills):
-    rng = random.Random(0)
+def kill_at_random(monitor, seconds, kills):
+    rng, until = random.Random(0), time.monotonic() + seconds
     with monitor.log.open("wb") as log:
         while time.monotonic() < until:
             monitor.config["kafka"]["client"] = CLIENTS[len(kills) % 2]
@@ -187,10 +187,8 @@ def soak(scratch, minutes, progress):
                 broker.create_topic(topic, partitions)
         killed = Hooked(scratch / "killed", config_for(broker), pace=500)
         spared = Hooked(scratch / "spared", config_for(broker), pace=None)
-        started, kills, memory, disk = time.monotonic(), [], [], []
-        killer = threading.Thread(
-            target=kill_at_random, args=(killed, started + BACKLOG_SECONDS + 60 * minutes, kills)
-        )
+        kills, memory, disk = [], [], []
+        killer = threading.Thread(target=kill_at_random, args=(killed, 60 * minutes, kills))
         with spared:
             with CountedTraffic(broker, progress) as traffic:
                 # Python keeps some of what its first full batch took. That is a step, and not growth.
