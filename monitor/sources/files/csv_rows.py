@@ -16,6 +16,7 @@ from monitor.events import Reason
 from monitor.sources.files.reading import FileFault, ReadSizes, fold, line_batches, locate
 
 MAX_ROW_LINES = 10_000
+_PLAIN_LINES = 512  # parsed at a time, so that their cells are still in the processor's cache when sorted
 _BAD_QUOTE = "a quote is not closed, or has text after it"
 # What database shells print around their rows.
 _RULER_OR_FOOTER = re.compile(r"[+|: ]*--[-+|:,; \t]*|\(\d+ rows?(?: affected)?\)\s*")
@@ -59,10 +60,12 @@ class _CsvParser:
 
     def consume(self, lines: list[str], *, last: bool) -> RowBatch:
         """Takes whole rows off the front of `lines`, leaving one that may go on in the next batch."""
-        rows, starts, broken, consumed = self._split(lines, last)
-        if not all(map(str.isascii, lines)):
+        cells, plain = self._plain_start(lines)
+        rows, starts, broken, consumed = self._split(lines, plain, last)
+        if not all(map(str.isascii, lines[plain:])):
             rows, starts = _without_stray_bytes(rows, starts, broken)
-        cells = {at: [row[n].strip() for row in rows] for n, at in enumerate(self._used)}
+        for number, column in enumerate(cells.values()):
+            column += map(str.strip, map(itemgetter(number), rows))
         columns: dict[Field, Column] = {
             field: unwrap_all(follow_all(cells[at], rest), field.kind) if rest else cells[at]
             for field, (at, rest) in self._located.items()
@@ -71,19 +74,46 @@ class _CsvParser:
         self._next_line += consumed
         del lines[:consumed]
         placed = [row._replace(place=row.place + first) for row in sorted(broken)]
-        return RowBatch(
-            columns, np.array(starts, np.int64) + first, "line {}".format, placed, names=self._header.names
-        )
+        places = np.concatenate([np.arange(plain), np.array(starts, np.int64)]) + first
+        return RowBatch(columns, places, "line {}".format, placed, names=self._header.names)
 
-    def _split(self, lines: list[str], last: bool) -> tuple[list[Any], list[int], list[BrokenRow], int]:
+    def _plain_start(self, lines: list[str]) -> tuple[dict[int, list[str]], int]:
+        """The used columns of the first lines, for as long as each is one sound row, and how many those are."""
+        cells: dict[int, list[str]] = {at: [] for at in self._used}
+        for start in range(0, len(lines), _PLAIN_LINES):
+            rows = self._plain_rows(lines[start : start + _PLAIN_LINES])
+            columns = [list(map(str.strip, map(itemgetter(at), rows))) for at in self._used]
+            if not (rows and any(map(all, columns))):  # with no full column, some row may be blank
+                return cells, start
+            for column, more in zip(cells.values(), columns, strict=True):
+                column += more
+        return cells, len(lines)
+
+    def _plain_rows(self, lines: list[str]) -> list[list[str]]:
+        """A row for each line, from one call. Empty if any line needs the care of `_split`."""
+        text = "".join(lines)
+        if len(text) > MAX_RECORD_BYTES or not (text.isascii() or encodable(text) == text):
+            return []
+        try:
+            rows = list(self._reader(lines))
+        except csv.Error:
+            return []
+        if len(rows) != len(lines) or set(map(len, rows)) != {self._width} or self._header.names in rows:
+            return []
+        return [] if self._header.trailing and any(map(itemgetter(-1), rows)) else rows
+
+    def _reader(self, lines: Iterable[str]) -> Any:
+        return csv.reader(lines, delimiter=self._header.separator, skipinitialspace=True, strict=True)
+
+    def _split(
+        self, lines: list[str], start: int, last: bool
+    ) -> tuple[list[Any], list[int], list[BrokenRow], int]:
         """After a broken row, reading resumes on that row's second line, so that it swallows nothing."""
         rows: list[Any] = []
         starts: list[int] = []
         broken: list[BrokenRow] = []
-        _, separator, names, _, trailing = self._header
-        width = self._width
+        names, trailing, width = self._header.names, self._header.trailing, self._width
         used_cells = itemgetter(*self._used, 0, 0)  # always a tuple
-        start = 0
         escaped = -1  # the start of a row that is being read again, with backslashes as escapes
 
         def feed(begin: int) -> Iterator[str]:
@@ -96,7 +126,7 @@ class _CsvParser:
 
         while start < len(lines):
             begin = start
-            reader = csv.reader(feed(begin), delimiter=separator, skipinitialspace=True, strict=True)
+            reader = self._reader(feed(begin))
             cause = _BAD_QUOTE
             try:
                 for row in reader:
