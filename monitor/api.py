@@ -23,7 +23,6 @@ from monitor.comparing import compare_source
 from monitor.config import Config, load_task
 from monitor.config.fleet import chosen
 from monitor.config.loading import overridden
-from monitor.decode import parse_time
 from monitor.engine.join.offline import OfflineJoin
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
@@ -37,7 +36,7 @@ from monitor.outputs.report.model import Report
 from monitor.outputs.report.periods import Bounds, parse_bounds
 from monitor.outputs.status import Status
 from monitor.outputs.terminal import print_report
-from monitor.replay import FileSource, replay_source
+from monitor.replay import FileSource, parse_as_of, replay_source
 from monitor.sampling import sample_source
 
 __all__ = ["Comparison", "Evaluation", "compare", "evaluate", "sample"]
@@ -229,12 +228,12 @@ def _read_options(config: Settings | None, keywords: Mapping[str, Any]) -> tuple
     _refuse_unknown(keywords)
     given = {name: _plain(value) for name, value in keywords.items() if value is not None}
     as_of, start, end = (str(given[name]) if name in given else None for name in ("as_of", "start", "end"))
-    try:
-        watermark = None if as_of is None else parse_time(as_of)
-    except ValueError as error:
-        raise InputError(f"--as-of: {error}") from None
     task = str(given["task"]) if "task" in given else None
-    return _config(config, task, config_overrides(given)), watermark, parse_bounds(start, end, prefix="--")
+    return (
+        _config(config, task, config_overrides(given)),
+        parse_as_of(as_of),
+        parse_bounds(start, end, prefix="--"),
+    )
 
 
 def _binary_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any] | None]:

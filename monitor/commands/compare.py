@@ -7,14 +7,14 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from monitor.commands.replay import as_of_in, config_of, progress_bar, source_of
+from monitor.commands.replay import bounds_of, config_of, progress_bar, source_of
 from monitor.comparing import compare_source
 from monitor.config import load_fleet, secrets
 from monitor.config.outputs import Web
 from monitor.errors import InputError, MonitorError
 from monitor.http_client import NoAnswer, basic_authorization, in_background, request
 from monitor.outputs.report.comparison import Comparison, Question
-from monitor.outputs.report.periods import parse_bounds
+from monitor.replay import parse_as_of
 from monitor.units import SECOND
 
 _EXIT_STATUS = {"pass": 0, "worse": 3, "inconclusive": 4}
@@ -24,20 +24,16 @@ _MAX_QUOTED = 4000
 
 def main(args: Namespace) -> int:
     question = Question(args.baseline, args.candidate, args.metric, args.margin, args.each)
-    bounds = parse_bounds(args.start, args.stop, prefix="--")
+    bounds = bounds_of(args)
     if args.url is not None:
         comparison = _from_service(args, question)
     elif args.predictions is None and not args.kafka:
         raise InputError("name a file of predictions, or give --kafka or --url")
     else:
+        config, as_of = config_of(args), parse_as_of(args.as_of)
         with progress_bar() as on_progress:
             comparison = compare_source(
-                config_of(args),
-                source_of(args),
-                question,
-                bounds,
-                as_of=as_of_in(args),
-                on_progress=on_progress,
+                config, source_of(args, config), question, bounds, as_of=as_of, on_progress=on_progress
             )
     if args.json:
         sys.stdout.buffer.write(msgspec.json.encode(comparison) + b"\n")

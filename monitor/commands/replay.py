@@ -1,4 +1,4 @@
-"""`monitor replay`, and the reading of flags that `monitor compare` shares with it."""
+"""`monitor replay`, and the reading of flags that `compare` and `sample` share with it."""
 
 import atexit
 import gc
@@ -13,14 +13,14 @@ from rich.console import Console
 from rich.progress import Progress
 
 from monitor.config import Config, load_fleet, load_task
-from monitor.decode import parse_time
 from monitor.engine.join.offline import OfflineJoin
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError, MonitorError
 from monitor.options import config_overrides
 from monitor.outputs.report import build_report, parse_bounds, report_json
+from monitor.outputs.report.periods import Bounds
 from monitor.outputs.terminal import print_report
-from monitor.replay import EventSource, FileSource, TopicSource, replay_source
+from monitor.replay import EventSource, FileSource, TopicSource, parse_as_of, replay_source
 from monitor.sources.files.opening import STANDARD_INPUT, find_parts
 from monitor.sources.files.reading import FileFault
 from monitor.units import SECOND, wall_clock
@@ -33,13 +33,12 @@ def main(args: Namespace) -> None:
     if args.html:
         _refuse_to_overwrite(args, "--html", args.html, "the page")
     write_outcomes = _outcomes_writer(args) if args.outcomes else None
-    config = config_of(args)
-    as_of = as_of_in(args)
-    bounds = parse_bounds(args.start, args.stop, prefix="--")
-    period = None if (args.start, args.stop) == (None, None) else bounds
+    config, as_of = config_of(args), parse_as_of(args.as_of)
+    period = None if (args.start, args.stop) == (None, None) else bounds_of(args)
+    source = source_of(args, config)
     with progress_bar() as on_progress:
         status = replay_source(
-            config, source_of(args), as_of, on_progress, write_outcomes, period, keep_ids=bool(write_outcomes)
+            config, source, as_of, on_progress, write_outcomes, period, keep_ids=bool(write_outcomes)
         )
     report = build_report(status)
     try:
@@ -62,22 +61,18 @@ def config_of(args: Namespace) -> Config:
     return load_task(args.config, args.task, overrides)
 
 
-def source_of(args: Namespace, *, needs_labels: bool = True) -> EventSource:
+def bounds_of(args: Namespace) -> Bounds:
+    return parse_bounds(args.start, args.stop, prefix="--")
+
+
+def source_of(args: Namespace, config: Config, *, needs_labels: bool = True) -> EventSource:
     if args.kafka == (args.predictions is not None):
         raise InputError("name a file of predictions, or give --kafka, but not both")
     if not args.kafka:
         return FileSource(args.predictions, args.labels, needs_labels=needs_labels)
-    as_of = as_of_in(args)
+    as_of = parse_as_of(args.as_of)
     watermark = wall_clock() if as_of is None else as_of
-    period = parse_bounds(args.start, args.stop, prefix="--").at(watermark)
-    return TopicSource(config_of(args), watermark, period.start)
-
-
-def as_of_in(args: Namespace) -> int | None:
-    try:
-        return None if args.as_of is None else parse_time(args.as_of)
-    except ValueError as error:
-        raise InputError(f"--as-of: {error}") from None
+    return TopicSource(config, watermark, bounds_of(args).at(watermark).start)
 
 
 def _outcomes_writer(args: Namespace) -> Callable[[OfflineJoin, Snapshot], None]:

@@ -6,10 +6,10 @@ from argparse import Namespace
 
 import pyarrow as pa
 
-from monitor.commands.replay import as_of_in, config_of, progress_bar, source_of
+from monitor.commands.replay import bounds_of, config_of, progress_bar, source_of
 from monitor.config.model import Join
 from monitor.outputs.csv_file import write_csv
-from monitor.outputs.report import parse_bounds
+from monitor.replay import parse_as_of
 from monitor.sampling import sample_source
 from monitor.units import format_duration, format_time, wall_clock
 
@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 
 def main(args: Namespace) -> None:
-    config, bounds = config_of(args), parse_bounds(args.start, args.stop, prefix="--")
-    source, as_of = source_of(args, needs_labels=False), as_of_in(args)
+    config, bounds = config_of(args), bounds_of(args)
+    source, as_of = source_of(args, config, needs_labels=False), parse_as_of(args.as_of)
     with progress_bar("Sampling") as on_progress:
         table = sample_source(
             config, source, args.budget, bounds, seed=args.seed, as_of=as_of, on_progress=on_progress

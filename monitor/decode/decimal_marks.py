@@ -19,7 +19,7 @@ _FRACTION = re.compile(r"\+?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+(?=,))([.,])\d+(?:[eE
 
 
 class DecimalMarks:
-    """Reads the weights of one file or stream by the decimal mark that they show, or else that its scores show."""
+    """Reads one file's or stream's weights by the decimal mark that they show, or else its scores do."""
 
     def __init__(self, weights: Collection[Field]) -> None:
         self._weights = weights

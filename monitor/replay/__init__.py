@@ -1,7 +1,7 @@
 """Runs the engine over recorded events, from files or from Kafka's topics."""
 
 from monitor.replay.backtest import Replay
-from monitor.replay.job import replay, replay_source
+from monitor.replay.job import parse_as_of, replay, replay_source
 from monitor.replay.sources import EventSource, FileSource, RecordedDecoder, TopicSource, read_topics
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "RecordedDecoder",
     "Replay",
     "TopicSource",
+    "parse_as_of",
     "read_topics",
     "replay",
     "replay_source",

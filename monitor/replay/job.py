@@ -1,14 +1,13 @@
 """A whole replay, from a source to the status that outputs show."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from monitor.config import Config
-from monitor.decode import Intake
+from monitor.decode import Intake, parse_time
 from monitor.engine.counts.store import ALL
 from monitor.engine.join.file_rows import describe_ties
 from monitor.engine.join.mismatch import FirstIds
@@ -56,83 +55,91 @@ def replay_source(
 
     With `keep_ids`, it may call the join's `predictions`. With `comparing`, most answers may be unknown.
     """
-    replayed = partial(
-        _replay,
-        source=source,
-        as_of=as_of,
-        on_progress=on_progress,
-        inspect=inspect,
-        period=period,
-        keep_ids=keep_ids,
-        comparing=comparing,
-    )
+    as_of = source.complete_until if as_of is None else as_of
     with source.opened(config) as task:
         while True:
             try:
-                return replayed(task)
+                with Replay(task) as run:
+                    if keep_ids:
+                        run.join.keep_ids()
+                    job = _Job(run, task, source, as_of, on_progress)
+                    job.read(comparing=comparing)
+                    status = job.finish(period)
+                    if inspect:
+                        inspect(run.join, status.snapshot)
+                    return status
             except StartAgain as found:
                 task = found.config
 
 
-def _replay(
-    config: Config,
-    source: EventSource,
-    as_of: int | None,
-    on_progress: Callable[[float], None],
-    inspect: Callable[[OfflineJoin, Snapshot], None] | None,
-    period: Bounds | None,
-    *,
-    keep_ids: bool,
-    comparing: bool,
-) -> Status:
-    if as_of is None:
-        as_of = source.complete_until
-    intake = Intake(dates_losses=True)
-    recorded = source.events(config, intake, lambda f: on_progress(f * _READING_SHARE))
-    first_ids = FirstIds()
-    with Replay(config) as run:
-        if keep_ids:
-            run.join.keep_ids()
+def parse_as_of(text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError as error:
+        raise InputError(f"--as-of: {error}") from None
+
+
+@dataclass
+class _Job:
+    """One attempt at a replay: `read`, then `finish`."""
+
+    run: Replay
+    config: Config
+    source: EventSource
+    as_of: int | None
+    on_progress: Callable[[float], None]
+    intake: Intake = field(default_factory=lambda: Intake(dates_losses=True))
+    first_ids: FirstIds = field(default_factory=FirstIds)
+
+    def read(self, *, comparing: bool) -> None:
+        run, source, intake, as_of = self.run, self.source, self.intake, self.as_of
+        recorded = source.events(self.config, intake, lambda done: self.on_progress(done * _READING_SHARE))
         kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
-        run.add(first_ids.keeping(_until_first_weights(kept, config)), source.layout)
+        run.add(self.first_ids.keeping(_until_first_weights(kept, self.config)), source.layout)
         run.note_unusable(_unusable_up_to(as_of, intake))
         run.join.timed = source.timed
         if as_of is not None and not source.timed:
             raise InputError("--as-of needs a time column; name it with --time")
-        require_usable_events(intake, source, config)
+        require_usable_events(intake, source, self.config)
         require_answers(intake, source, comparing=comparing)
         if source.deleted_before is not None:
             run.note_deleted(source.deleted_before)
-        watermark, strays = run.join.end_of_bulk() if as_of is None else (as_of, 0)
-        if not source.timed:
-            watermark = config.join.wait  # every event stands at 0, and all has settled one `wait` later
-        elif intake.timeline:
-            run.note_lost(intake.timeline.up_to(watermark))
-        if period and source.timed:
-            run.keep_mistakes_of(period.at(watermark))
-        snapshot = run.finish(
-            watermark, lambda f: on_progress(_READING_SHARE + f * (1 - _READING_SHARE)), strays=strays > 0
-        )
-        if strays:
-            snapshot = run.with_strays(snapshot)
-            intake.warnings["stray_times"] = (
-                f"{strays:,} events are dated long after all the others, up to {format_time(run.latest)}. "
-                "They count only in the window `all`. If their times are right, give the last as --as-of."
-            )
+
+    def finish(self, period: Bounds | None) -> Status:
+        run, intake, snapshot = self.run, self.intake, self._counted(period)
         if run.join.repeated_ids:
-            intake.warnings["repeated_ids"] = describe_repeats(run.join.repeated_ids, source.layout)
+            intake.warnings["repeated_ids"] = describe_repeats(run.join.repeated_ids, self.source.layout)
         if run.join.tied_labels:
             intake.warnings["tied_labels"] = describe_ties(run.join.tied_labels)
-        log_warnings(intake, snapshot, first_ids, paused=run.paused)
-        if not source.timed:
+        log_warnings(intake, snapshot, self.first_ids, paused=run.paused)
+        if not self.source.timed:
             snapshot = replace(snapshot, watermark=NEVER, windows={ALL: snapshot.windows[ALL]}, history=None)
         reading = Reading(intake.read, intake.rejected, intake.skipped, intake.warnings)
-        status = Status(snapshot, reading, sources=source.names)
-        if period is not None:
-            status = replace(status, snapshot=run.with_exact_period(with_period(status, period).snapshot))
-        if inspect:
-            inspect(run.join, status.snapshot)
-        return status
+        status = Status(snapshot, reading, sources=self.source.names)
+        if period is None:
+            return status
+        return replace(status, snapshot=run.with_exact_period(with_period(status, period).snapshot))
+
+    def _counted(self, period: Bounds | None) -> Snapshot:
+        run, intake, timed = self.run, self.intake, self.source.timed
+        watermark, strays = run.join.end_of_bulk() if self.as_of is None else (self.as_of, 0)
+        if not timed:
+            watermark = self.config.join.wait  # every event stands at 0, and all has settled one `wait` later
+        elif intake.timeline:
+            run.note_lost(intake.timeline.up_to(watermark))
+        if period and timed:
+            run.keep_mistakes_of(period.at(watermark))
+        rest = 1 - _READING_SHARE
+        snapshot = run.finish(
+            watermark, lambda done: self.on_progress(_READING_SHARE + done * rest), strays=strays > 0
+        )
+        if not strays:
+            return snapshot
+        intake.warnings["stray_times"] = (
+            f"{strays:,} events are dated long after all the others, up to {format_time(run.latest)}. "
+            "They count only in the window `all`. If their times are right, give the last as --as-of."
+        )
+        return run.with_strays(snapshot)
 
 
 def _until_first_weights(recorded: Iterable[Events], config: Config) -> Iterator[Events]:

@@ -78,7 +78,7 @@ class _CsvParser:
         return RowBatch(columns, places, "line {}".format, placed, names=self._header.names)
 
     def _plain_start(self, lines: list[str]) -> tuple[dict[int, list[str]], int]:
-        """The used columns of the first lines, for as long as each is one sound row, and how many those are."""
+        """The used columns of the lines at the start that are each one sound row, and their number."""
         cells: dict[int, list[str]] = {at: [] for at in self._used}
         for start in range(0, len(lines), _PLAIN_LINES):
             rows = self._plain_rows(lines[start : start + _PLAIN_LINES])
