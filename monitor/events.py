@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,6 +63,23 @@ class Records:
     values: Sequence[bytes | None]
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers] | None = None
+
+    def only(self, rows: slice | Sequence[int]) -> "Records":
+        """The records at these positions, which must ascend."""
+        if not isinstance(rows, slice) and len(rows) == len(self.offsets):
+            return self
+
+        def picked(column: Sequence[Any]) -> Sequence[Any]:
+            return column[rows] if isinstance(rows, slice) else [column[row] for row in rows]
+
+        return Records(
+            self.partition,
+            picked(self.offsets),
+            picked(self.timestamps),
+            picked(self.values),
+            self.keys and picked(self.keys),
+            self.headers and picked(self.headers),
+        )
 
 
 class SeriesKey(NamedTuple):

@@ -1,7 +1,6 @@
 """Bounds the memory that records will take once decoded and joined, and cuts them into pieces that fit."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,7 +124,7 @@ def _cut(batch: Sequence[Records], costs: Sequence[Ints], limit: int) -> Iterato
         for records in batch:
             start, stop, size = max(span.start - first, 0), max(span.stop - first, 0), len(records.values)
             if start < min(stop, size):
-                taken.append(part_of(records, slice(start, stop)))
+                taken.append(records.only(slice(start, stop)))
             if stop < size:
                 unread[records.partition] = records.offsets[stop:]
             first += size
@@ -147,17 +146,6 @@ def parseable(lines: list[bytes]) -> list[list[bytes]]:
     if len(lines) + _count_marks(b"".join(lines)) <= most:
         return [lines]
     return [lines[span] for span in spans(_values_in_each(lines), most)]
-
-
-def part_of(records: Records, span: slice) -> Records:
-    return replace(
-        records,
-        offsets=records.offsets[span],
-        timestamps=records.timestamps[span],
-        values=records.values[span],
-        keys=records.keys and records.keys[span],
-        headers=records.headers and records.headers[span],
-    )
 
 
 def _whole(records: Records) -> list[bytes]:

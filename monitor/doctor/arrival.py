@@ -12,7 +12,7 @@ from monitor.decode.values import show
 from monitor.doctor.findings import Draft, Finding, Level, share
 from monitor.engine.counts.series import SeriesTable
 from monitor.engine.join.matching import NO_LABEL, group_rows, match
-from monitor.engine.join.rows import ROW, hash_ids, to_rows
+from monitor.engine.join.rows import ROW, brings_first_weights, hash_ids, to_rows
 from monitor.engine.join.runs import RowTable
 from monitor.engine.metrics.confusion import wilson
 from monitor.events import Events
@@ -86,8 +86,12 @@ def check_label_kinds(
         yield Finding(Level.FAULT, "Labels are only ever corrections", seen, advice)
 
 
-def check_coverage(draft: Draft, joined: Sequence[JoinedPrediction]) -> Iterator[Finding]:
+def check_coverage(
+    draft: Draft, labels: Sequence[Events], joined: Sequence[JoinedPrediction]
+) -> Iterator[Finding]:
     config, space = draft.config, draft.config.label_space
+    if any(brings_first_weights(events, config) for events in labels):
+        config = config.with_sent_weights()
     timed = [(one.time, one.delay) for one in joined if one.delay is not None]
     if not timed:
         return
@@ -132,7 +136,7 @@ def _short_of_labels(made: Counter[int], labelled: Counter[int], group_bits: int
 
 
 def _misleads(config: Config, predicted: int, labelled: int) -> bool:
-    if labelled and any(source.fields.weight for source in config.label_sources):
+    if labelled and config.labels_are_weighted:
         return False  # a weight makes up for few labels, though not for none
     if config.join.unlabelled == "negative":  # silence is then a label, and rightly common among negatives
         return predicted in config.label_space.reported

@@ -77,7 +77,7 @@ class Examination:
         joined = arrival.join_sample(draft.config, joinable)
         labels = [events for sample in samples for events in sample.decoded[Stream.LABELS].events]
         found += map(draft.settled, arrival.check_label_kinds(draft, labels, joined))
-        found += arrival.check_coverage(draft, joined)
+        found += arrival.check_coverage(draft, labels, joined)
         for source in range(len(samples)):
             draft.source = source
             found += self._check_retention()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Self
 
 from monitor.config.classes import canonical
-from monitor.doctor.sampling import Extent, Match, Matcher, Overlap, Sampler, count, only
+from monitor.doctor.sampling import Extent, Match, Matcher, Overlap, Sampler, count
 from monitor.doctor.sharing import Side
 from monitor.doctor.survey import Survey
 from monitor.events import Partition, Records
@@ -70,7 +70,7 @@ class Resampler:
                 self._rows[id(records)] = self._rows_by_task(records)
             by_task = self._rows[id(records)]
             if rows := by_task[self._task] | by_task[_NO_TASK]:
-                own.append(only(records, sorted(rows)))
+                own.append(records.only(sorted(rows)))
         return own
 
     def _rows_by_task(self, records: Records) -> Mapping[str, set[int]]:

@@ -55,26 +55,13 @@ class RangeReader:
         return batches
 
 
-def only(records: Records, rows: Sequence[int]) -> Records:
-    if len(rows) == len(records.offsets):
-        return records
-    return Records(
-        records.partition,
-        [records.offsets[row] for row in rows],
-        [records.timestamps[row] for row in rows],
-        [records.values[row] for row in rows],
-        records.keys and [records.keys[row] for row in rows],
-        records.headers and [records.headers[row] for row in rows],
-    )
-
-
 def distinct(batches: Sequence[Records]) -> list[Records]:
     """Without the records that an earlier batch has."""
     seen: defaultdict[Partition, set[int]] = defaultdict(set)
     kept = []
     for records in batches:
         offsets = seen[records.partition]
-        kept.append(only(records, [row for row, at in enumerate(records.offsets) if at not in offsets]))
+        kept.append(records.only([row for row, at in enumerate(records.offsets) if at not in offsets]))
         offsets.update(records.offsets)
     return kept
 
@@ -206,7 +193,7 @@ class TopicSampler:
         for records in reading:
             read += len(records.offsets)
             if rows := match(records):
-                kept.append(only(records, rows))
+                kept.append(records.only(rows))
                 room -= value_bytes(kept[-1])
             if room < 0 or count(kept) > 3 * self._budget.predictions:
                 break

@@ -7,7 +7,7 @@ from monitor.config import FleetConfig, load_config, load_fleet
 from monitor.decode import Intake
 from monitor.doctor.findings import Draft, Finding, Level, render, without_secrets
 from monitor.doctor.proposal import examine, examine_tasks
-from monitor.doctor.sampling import Extent, Overlap, SampleBudget, count, only
+from monitor.doctor.sampling import Extent, Overlap, SampleBudget, count
 from monitor.doctor.topics import VisibleTopics
 from monitor.events import Partition, Records
 from monitor.units import wall_clock
@@ -105,7 +105,7 @@ class InMemory(Clinic):
 
     def overlap(self, predictions, labels, _look_back, matcher):
         match = matcher(predictions.latest)
-        kept = [only(records, match(records)) for records in labels.latest if match(records)]
+        kept = [records.only(match(records)) for records in labels.latest if match(records)]
         return Overlap(predictions.latest, kept, count(labels.latest), True, count(predictions.latest))
 
 

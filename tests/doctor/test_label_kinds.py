@@ -61,3 +61,10 @@ def test_a_multi_label_class_that_never_gets_labels_is_named(fill, doctor):
     visit = doctor(classes=["spam", "hate"], multilabel=True)
     assert visit.faults == ["Predictions of 'hate' never get labels"]
     assert "0 of 140 matched predictions" in visit.about("Labels come within")
+
+
+def test_the_weights_of_a_sent_sample_make_up_for_it_too(fill, doctor):
+    some = cases(600)
+    reviewed = [c for n, c in enumerate(some) if c.flagged or n % 7 == 0]
+    fill(predictions(some), labels(reviewed, monitor_weight=lambda c: 1 if c.flagged else 7))
+    assert doctor().faults == []

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from monitor.config.kafka import Kafka
-from monitor.decode.budget import part_of
 from monitor.errors import MonitorError
 from monitor.events import Partition, Records
 from monitor.sources import CORRUPT_BATCH, Gap, Subscription
@@ -367,7 +366,7 @@ def _before(
         if isinstance(each, CorruptBatch) or each.offsets[-1] < ends[each.partition]:
             yield each
         elif each.offsets[0] < ends[each.partition]:
-            yield part_of(each, slice(bisect_left(each.offsets, ends[each.partition])))
+            yield each.only(slice(bisect_left(each.offsets, ends[each.partition])))
 
 
 def _gap_of(corrupt: CorruptBatch) -> Gap:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from monitor.decode.budget import part_of
 from monitor.events import Partition, Records
 from monitor.sources import Fetch, Subscription
 from monitor.sources.kafka.positions import Position, Positions, from_json, to_json
@@ -38,7 +37,7 @@ class KafkaFetch(Fetch):
         records, lag = {each.partition: each for each in own.records}, dict(own.lag)
         for at, (offset, _) in ahead.items():
             if at in records and (read := bisect_left(records[at].offsets, offset)):
-                records[at] = part_of(records[at], slice(read, None))
+                records[at] = records[at].only(slice(read, None))
             if (lead := offset - positions[at].offset) > 0:
                 positions[at], lag[at] = positions[at]._replace(offset=offset), lag[at] - lead
         unread = [each for each in records.values() if len(each.offsets)]

@@ -149,14 +149,7 @@ class RegistryTranscoder:
             rows.append(row)
             values.append(value)
             keys.append(key)
-        return replace(
-            records,
-            offsets=[records.offsets[row] for row in rows],
-            timestamps=[records.timestamps[row] for row in rows],
-            values=values,
-            keys=None if records.keys is None else keys,
-            headers=None if records.headers is None else [records.headers[row] for row in rows],
-        )
+        return replace(records.only(rows), values=values, keys=None if records.keys is None else keys)
 
     def _reject(self, records: Records, row: int, error: Unreadable) -> None:
         stream = Stream.PREDICTIONS if records.partition.topic in self._prediction_topics else Stream.LABELS
