@@ -1,4 +1,4 @@
-# A gate for Argo Rollouts 1.8 or later. docs/compare.md explains it.
+# A gate for Argo Rollouts 1.8 or later. docs/evaluate.md explains it.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:

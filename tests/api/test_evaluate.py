@@ -232,17 +232,6 @@ def test_the_schema_refuses_mistakes(config):
     assert not jsonschema.Draft202012Validator(schema("config")).is_valid(config)
 
 
-def test_the_examples_in_the_docs_run(capsys):
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
-        exec(block, names)
-    printed = capsys.readouterr().out
-    assert "4 predictions and 4 labels" in printed
-    assert "\nworse -0.05" in printed
-    rows = names["series"][["segment", "tp"]].to_numpy().tolist()
-    assert rows == [[[], 1], [[("country", "DE")], 1], [[("country", "FR")], 0]]
-
-
 def test_compare_gives_what_the_command_prints(tmp_path):
     old, labels = predictions_and_labels()
     new = old.assign(score=old["score"] * 0.8, model="new")

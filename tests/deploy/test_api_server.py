@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from config.generate import CONFIG
+from config.generate import CONFIG, ROOT
 from tests.harness.api_server import ApiServer, Etcd
 
 pytestmark = pytest.mark.kubernetes
@@ -21,16 +21,27 @@ RESTRICTED = {
 
 
 @pytest.fixture(scope="module")
-def apply(tmp_path_factory):
+def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kubernetes")
-    with Etcd(folder / "etcd") as etcd, ApiServer(folder / "api", etcd) as server:
+    with Etcd(folder / "etcd") as etcd, ApiServer(folder / "api", etcd) as running:
+        yield running
 
-        def run(text, *flags):
-            strictly = ("--validate=strict", "--warnings-as-errors")
-            return server.kubectl("apply", "--namespace=ml", "--filename=-", *strictly, *flags, stdin=text)
 
-        assert run(yaml.safe_dump(RESTRICTED)).returncode == 0
-        yield run
+@pytest.fixture(scope="module")
+def apply(server):
+    def run(text, *flags):
+        strictly = ("--validate=strict", "--warnings-as-errors")
+        return server.kubectl("apply", "--namespace=ml", "--filename=-", *strictly, *flags, stdin=text)
+
+    assert run(yaml.safe_dump(RESTRICTED)).returncode == 0
+    return run
+
+
+def test_the_command_of_the_manual_applies(server, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    [arguments] = re.findall(r"^kubectl (.*)", (ROOT / "docs/operate.md").read_text(), re.MULTILINE)
+    applied = server.kubectl(*arguments.split())
+    assert "statefulset.apps/classifier-monitor created" in applied.stdout, applied.stderr
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)

@@ -20,7 +20,7 @@ def manifests(file, kind):
 
 
 def test_the_documented_step_names_the_service_with_its_namespace():
-    [example] = re.findall(r"```yaml\n(- analysis:.*?)```", (ROOT / "docs/compare.md").read_text(), re.DOTALL)
+    [example] = re.findall(r"\n(- analysis:.*?)```", (ROOT / "docs/evaluate.md").read_text(), re.DOTALL)
     given = {arg["name"]: arg["value"] for arg in yaml.safe_load(example)[0]["analysis"]["args"]}
     required = {arg["name"] for arg in TEMPLATE["args"] if "value" not in arg}
     assert "url" in required  # no default could know the namespace

@@ -1,6 +1,6 @@
 """The numbers that the alert method was tuned to, each with its reason.
 
-docs/alert-performance.md shows what they earn. Run `make bench-alerts` after changing one.
+docs/benchmarks.md shows what they earn. Run `make bench-alerts` after changing one.
 """
 
 from monitor.units import DAY, HOUR, MINUTE

@@ -1,6 +1,6 @@
 """The join's rules, as one pure function from an id's rows to what is true of its predictions.
 
-Every rule relates rows that are at most `wait` apart. docs/join.md words them, and tests/oracle.py states
+Every rule relates rows that are at most `wait` apart. docs/labels.md words them, and tests/oracle.py states
 them in plain loops.
 """
 

@@ -74,7 +74,7 @@ class PartitionStalled(MonitorError):
             f"Kafka cannot serve {topic} partition {number} at offset {offset}, because its log is damaged. "
             "Move the partition's leader to a sound replica, or give up the damaged records: add "
             f'{{topic: "{topic}", partition: {number}, offset: {offset}}} to `kafka.skip` and start again. '
-            "See docs/faults.md#a-partition-that-kafka-cannot-serve"
+            "See docs/runbook.md#classifierpartitionstalled"
         )
 
 
