@@ -85,7 +85,7 @@ def _with_bounds_attached(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def parser() -> ArgumentParser:
+def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="monitor", description="Rolling precision, recall and F1 of a live classifier."
     )

@@ -244,8 +244,6 @@ class SchemaRegistry(WithFiles):
     key_password_file: SecretFile = None
     timeout: Annotated[Duration, Field(gt=0)] = 10 * SECOND
     """The longest silence in a request."""
-    validate_json: bool = True
-    """Has no effect."""
     context: _Name | None = None
     """The schemas' context."""
     schema_id_headers: bool = True

@@ -1,4 +1,7 @@
-"""JSON records to columns, parsing only the fields that are needed."""
+"""JSON records to columns, parsing only the fields that are needed.
+
+pyarrow's reader takes twice as long as msgspec here, and refuses a field whose type varies, as a label's may.
+"""
 
 import json
 import re

@@ -13,10 +13,10 @@ import pytest
 import trustme
 import yaml
 
-from monitor.cli import parser
+from monitor.cli import _parser
 from monitor.units import DAY, HOUR, MINUTE, wall_clock
 from tests.driver import cells, row_of
-from tests.harness import Broker, programs, wait_until
+from tests.harness import Broker, Prometheus, programs, wait_until
 from tests.harness.server import http
 from tests.manual.reader import PAGES, ROOT, Reader, blocks_of, missing, run
 
@@ -98,12 +98,6 @@ def save_secrets(*names):
         Path(name).write_text("a secret\n")
 
 
-def holds_the_truth(estimate, frame):
-    flagged, truth = frame.score >= 0.5, frame.label == 1
-    true = {"precision": truth[flagged].mean(), "recall": flagged[truth].mean()}
-    return all(estimate["bounds"][name][0] < value < estimate["bounds"][name][1] for name, value in true.items())
-
-
 def test_every_page_with_an_example_has_a_test():
     assert {f"test_{page.stem.lower()}" for page in PAGES if blocks_of(page.read_text())} <= globals().keys()
 
@@ -116,7 +110,7 @@ def test_a_line_that_is_not_printed_is_found():
 def test_readme(reader):
     save_scored()
     reader.follow()
-    assert "spam" in get(reader, "/?task=spam")
+    wait_until(lambda: "spam-filter" in get(reader, "/?task=spam"))
     assert "\nmake lint test " in (ROOT / ".ci/run").read_text() and take(reader, "make test")
     take(reader, "pip install .")  # as the Dockerfile's test does
     [records] = take(reader, "{")
@@ -146,16 +140,17 @@ def test_connect(reader, kafka):
 
 
 def test_labels(reader, kafka):
-    payments = cases(40_000, 150 * DAY, 3).assign(holdout=True)
+    payments = cases(20_000, 80 * DAY, 3).assign(holdout=True)
     delay = np.minimum(2 + 13 * np.random.default_rng(3).lognormal(0, 0.8, len(payments)), 59) * DAY
     charged = payments.assign(payment_id=payments.id, timestamp=payments.timestamp + delay.astype(int))
     charged = charged[(charged.label == 1) & (charged.timestamp < wall_clock())]
     payments.drop(columns="label").to_csv("payments.csv", index=False)
     charged[["payment_id", "timestamp"]].to_csv("chargebacks.csv", index=False)
-    assert "estimate" in reader.follow("Fraud with 60-day labels").lower()
-    report = json.loads(run("monitor replay --config fraud.yaml payments.csv chargebacks.csv --from -14d --json"))
-    [estimate] = [row for row in report["estimates"] if row["window"] == "period"]
-    assert holds_the_truth(estimate, payments[payments.timestamp > wall_clock() - 14 * DAY])
+    estimated = re.search(r"period .*? \[(.*?), (.*?)\] .*? \[(.*?), (.*?)\]", reader.follow("Fraud with 60-day labels"))
+    young = payments[payments.timestamp > wall_clock() - 14 * DAY]
+    flagged, truth = young.score >= 0.5, young.label == 1
+    assert float(estimated[1]) < truth[flagged].mean() < float(estimated[2])
+    assert float(estimated[3]) < flagged[truth].mean() < float(estimated[4])
 
     posts = cases(4000, 23 * HOUR, 4)
     judged = posts.label ^ (np.random.default_rng(4).random(len(posts)) < 0.05)
@@ -197,10 +192,11 @@ def test_operate(reader, kafka):
 
     reader.follow()
     # No engine or cluster is at hand. tests/deploy checks the files that these name, and runs the `kubectl`.
-    build, start, compose, apply = map(shlex.split, take(reader, ("docker", "kubectl")))
+    commands = take(reader, ("docker", "kubectl"))
+    build, start, compose, apply = (shlex.split(text.replace("\\\n", "")) for text in commands)
     assert Path(compose[compose.index("-f") + 1]).exists() and Path(apply[-1]).exists()
     image = build[build.index("-t") + 1]
-    assert parser().parse_args(start[start.index(image) + 1 :]).listen
+    assert _parser().parse_args(start[start.index(image) + 1 :]).listen
 
 
 def test_runbook(reader):
@@ -241,7 +237,7 @@ def test_evaluate(reader, kafka):
 
 def test_page(reader):
     reader.follow()
-    assert "spam" in get(reader, "/?task=spam")
+    wait_until(lambda: "spam-filter" in get(reader, "/?task=spam"))
 
 
 def test_flink(reader, kafka):
@@ -249,7 +245,11 @@ def test_flink(reader, kafka):
     assert "classifier-deltas" in Path("job.sql").read_text()  # tests/flink submits such jobs
     [deltas] = take(reader, "{")
     kafka.create_topic("classifier-deltas")
-    kafka.send("classifier-deltas", map(json.loads, deltas.splitlines()))
+    records = list(map(json.loads, deltas.splitlines()))
+    later = wall_clock() - records[-1]["time"]  # a new service passes over what is older than its history
+    for record in records:
+        record |= {key: record[key] + later for key in ("time", "predicted_at") if key in record}
+    kafka.send("classifier-deltas", records)
     reader.leave_running("monitor run --config monitor.yaml")
     wait_until(lambda: json.loads(get(reader, "/api/v1/report"))["series"])
     assert cells(row_of(json.loads(get(reader, "/api/v1/report")), window="all")) == (0, 12, 0, 0)
@@ -263,3 +263,12 @@ def test_inputs(reader):
 
 def test_config(reader):
     assert reader.follow()
+
+
+def test_metrics(reader, tmp_path):
+    reader.follow()
+    [query] = take(reader, "sum(")
+    reader.leave_running("monitor demo")
+    with Prometheus(tmp_path / "prometheus", [reader.url.removeprefix("http://")]) as prometheus:
+        [(_, recall)] = wait_until(lambda: prometheus.query(query))
+    assert 0.5 < recall < 1

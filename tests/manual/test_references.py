@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from monitor.cli import parser
+from monitor.cli import _parser
 from monitor.outputs.prometheus.catalogue import CATALOGUE
 from tests.manual.reader import PAGES, ROOT
 
 CONFIG_SCHEMA = json.loads((ROOT / "config/schemas/config.schema.json").read_text())
 SECTIONS = "|".join(CONFIG_SCHEMA["properties"])
 KEYS = {key for model in CONFIG_SCHEMA["$defs"].values() for key in model.get("properties", ())}
-COMMANDS = parser()._subparsers._group_actions[0].choices
+COMMANDS = _parser()._subparsers._group_actions[0].choices
 FLAGS = set(re.findall(r"--[\w-]+", "".join(command.format_help() for command in COMMANDS.values())))
 TARGETS = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
 
@@ -42,7 +42,7 @@ def unknown_names(page):
         r"^make ([\w-]+)": TARGETS.__contains__,
         r"^(?:monitor [^-]*)?(--[\w-]+)": FLAGS.__contains__,
         r"^classifier_(\w+)$": CATALOGUE.__contains__,
-        rf"^(?:{SECTIONS})\.([a-z_.]+)(?::|$)": lambda path: KEYS.issuperset(path.split(".")),
+        rf"^(?:{SECTIONS})\.(?!py$)([a-z_.]+)(?::|$)": lambda path: KEYS.issuperset(path.split(".")),
         r"^((?:config|tests|benchmarks)/[\w./-]+)$": lambda path: (ROOT / path).exists(),
         r"^((?:engine|outputs)/[\w./-]+)$": lambda path: (ROOT / "monitor" / path).exists(),
     }

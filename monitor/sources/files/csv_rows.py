@@ -1,4 +1,8 @@
-"""CSV. Every cell stays text, so that ids and class names are never retyped."""
+"""CSV. Every cell stays text, so that ids and class names are never retyped.
+
+pyarrow and DuckDB parse several times as fast, but both silently drop the rows between two stray quotes,
+and give wrong line numbers after a cell of two lines.
+"""
 
 import csv
 import re
