@@ -1,7 +1,6 @@
 import html
 import io
 import json
-import re
 import subprocess
 import sys
 from contextlib import redirect_stdout

@@ -67,7 +67,9 @@ class Terminal(Server):
 
 
 def run(commands, *, check=True):
-    done = subprocess.run([programs.require("bash"), "-ec", commands], capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        [programs.require("bash"), "-ec", commands], capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 0 or not check, f"{commands}\n{done.stdout}\n{done.stderr}"
     return done.stdout
 

@@ -146,7 +146,9 @@ def test_labels(reader, kafka):
     charged = charged[(charged.label == 1) & (charged.timestamp < wall_clock())]
     payments.drop(columns="label").to_csv("payments.csv", index=False)
     charged[["payment_id", "timestamp"]].to_csv("chargebacks.csv", index=False)
-    estimated = re.search(r"period .*? \[(.*?), (.*?)\] .*? \[(.*?), (.*?)\]", reader.follow("Fraud with 60-day labels"))
+    estimated = re.search(
+        r"period .*? \[(.*?), (.*?)\] .*? \[(.*?), (.*?)\]", reader.follow("Fraud with 60-day labels")
+    )
     young = payments[payments.timestamp > wall_clock() - 14 * DAY]
     flagged, truth = young.score >= 0.5, young.label == 1
     assert float(estimated[1]) < truth[flagged].mean() < float(estimated[2])
@@ -173,7 +175,9 @@ def test_alerts(reader):
 
 
 def test_operate(reader, kafka):
-    events = pd.concat(cases(count, HOUR, 6).assign(task=task) for task, count in (("spam", 300), ("churn", 200)))
+    events = pd.concat(
+        cases(count, HOUR, 6).assign(task=task) for task, count in (("spam", 300), ("churn", 200))
+    )
     publish(kafka, "predictions", events.drop(columns="label"))
     publish(kafka, "labels", events.drop(columns="score"))
     save_secrets("web-password")
@@ -188,7 +192,9 @@ def test_operate(reader, kafka):
     assert Path("backup/checkpoint.sqlite").exists()
     wait_for(200, "?task=churn")
     assert sum(cells(row_of(json.loads(get(reader, "/api/v1/report?task=spam")), window="all"))) == 300
-    assert Path("state/tasks/spam/checkpoint.sqlite").exists() and not Path("state/checkpoint.sqlite").exists()
+    assert (
+        Path("state/tasks/spam/checkpoint.sqlite").exists() and not Path("state/checkpoint.sqlite").exists()
+    )
 
     reader.follow()
     # No engine or cluster is at hand. tests/deploy checks the files that these name, and runs the `kubectl`.

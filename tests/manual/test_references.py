@@ -77,7 +77,9 @@ def test_the_pages_that_messages_and_comments_name_exist():
 
 def test_a_wrong_name_is_found(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text("`monitor run --fast` `monitor go` `make test` `join.wait: 1h` `join.hurry` `classifier_luck`")
+    page.write_text(
+        "`monitor run --fast` `monitor go` `make test` `join.wait: 1h` `join.hurry` `classifier_luck`"
+    )
     assert unknown_names(page) == ["go", "--fast", "luck", "hurry"]
 
 

@@ -1,21 +1,16 @@
-"""The commands of docs/reviews.md, and `monitor send --predictions`, on the real broker."""
+"""Sending predictions, sampling them and sending their reviews, on the real broker."""
 
 import io
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 from monitor.cli import main
 from monitor.units import HOUR, SECOND, wall_clock
 from tests.driver import row_of
 from tests.harness import wait_until
-
-PAGE = (Path(__file__).parents[2] / "docs/reviews.md").read_text()
 
 
 @pytest.fixture
@@ -31,10 +26,8 @@ def run(monitor, tmp_path, capsys, caplog):
     return command
 
 
-def test_the_page_goes_round_the_loop(monitor, topics, run, tmp_path):
-    given = yaml.safe_load(re.search("```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
-    monitor.config |= given | {"labels": monitor.config["labels"] | given["labels"]}
-    sample, send, read, sample_file, read_file = re.findall("^monitor [^>\n]*", PAGE, re.MULTILINE)
+def test_a_reviewed_sample_counts_alike_in_the_service_and_both_replays(monitor, topics, run, tmp_path):
+    monitor.config |= {"join": {"wait": "3d"}}
     rng, numbers = np.random.default_rng(4), np.arange(4000)
     truth = pd.Series(rng.random(4000) < 0.25, [f"=case{number}" for number in numbers])
     score = 1 / (1 + np.exp(-rng.normal(np.where(truth, 1.5, -2.5), 1.5)))
@@ -57,13 +50,14 @@ def test_the_page_goes_round_the_loop(monitor, topics, run, tmp_path):
         for sent, held in (("4,000", 0), (0, "4,000")):
             said = run("monitor send --config monitor.yaml --predictions predictions.csv")
             assert said == f"Sent {sent} predictions to {topics[0]}; {held} were there already.\n"
-        review(run(f"{sample} --seed 1"))
+        review(run("monitor sample --config monitor.yaml --kafka --from -24h --budget 300 --seed 1"))
+        send = "monitor send --config monitor.yaml reviews.csv"
         assert run(send).startswith("Sent 290 labels") and run(send).startswith("Sent 0 labels")
-        replayed = counted(json.loads(run(f"{read} --json")))
+        replayed = counted(json.loads(run("monitor replay --config monitor.yaml --kafka --json")))
         wait_until(lambda: monitor.report()["events"]["labels"] == 290, 30, "the reviews")
         assert counted(monitor.report()) == replayed
-    review(run(sample_file))
-    assert counted(json.loads(run(f"{read_file} --json"))) == replayed
+    review(run("monitor sample predictions.csv --budget 300 --seed 1"))
+    assert counted(json.loads(run("monitor replay predictions.csv reviews.csv --json"))) == replayed
 
 
 def test_predictions_without_times_are_sent_once_until_they_change(run, tmp_path):

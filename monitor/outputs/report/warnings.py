@@ -62,7 +62,7 @@ def _partitions_stalled(status: Status) -> Iterator[Warning]:
         yield Warning(
             "partition_stalled",
             f"Kafka cannot serve {places}. Reading is stuck there, so the figures stand still and no rule is "
-            'checked. See docs/runbook.md#classifierpartitionstalled.',
+            "checked. See docs/runbook.md#classifierpartitionstalled.",
         )
 
 
