@@ -1,7 +1,7 @@
 """The tasks that a config asks for: opens them, stops those that fail, and applies a reload."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -36,6 +36,12 @@ def _name_the_task(record: logging.LogRecord) -> bool:
     return True
 
 
+def _not_started(broken: Mapping[str, BrokenTask]) -> dict[str, StoppedTask]:
+    for name, task in broken.items():
+        log.error("The task %s was not started: %s", name, task.reason)
+    return {name: StoppedTask(*task) for name, task in broken.items()}
+
+
 class Reload(NamedTuple):
     succeeded: bool
     succeeded_at: int
@@ -52,15 +58,13 @@ class Fleet:
     ) -> None:
         self.listed, self.process = config.listed, config.process
         self.running: dict[str, Task] = {}
-        self.stopped = {name: StoppedTask(*broken) for name, broken in config.broken.items()}
+        self.stopped = _not_started(config.broken)
         self.reloads: dict[str, Reload] = {}
         self.on_stop: Callable[[Task], None] = lambda task: None
         self._open_task, self._clock = open_task, clock
         self._wanted: dict[str, TaskConfig] = dict(config.tasks)
         self._files = dict(config.files)
         self._retry_at: dict[str, int] = {}
-        for name, broken in config.broken.items():
-            log.error("The task %s was not started: %s", name, broken.reason)
 
     @staticmethod
     def in_folder(
@@ -92,7 +96,7 @@ class Fleet:
     def start_due(self) -> list[Task]:
         """Opens the tasks that should run and do not, but for those that failed a moment ago."""
         started, now = [], self._clock.elapsed()
-        for name, config in self._wanted.items() if len(self.running) < len(self._wanted) else ():
+        for name, config in self._wanted.items():
             if name not in self.running and now >= self._retry_at.get(name, now):
                 with self._isolated(name):
                     self.running[name] = self._open_task(config)
@@ -171,11 +175,9 @@ class Fleet:
                     self._stop(name)
                 elif wanted[name] != self._wanted[name]:
                     task.reconfigure(reloaded(task.config, wanted[name]))
-        for name, each in broken.items():
-            log.error("The task %s was not started: %s", name, each.reason)
         self._wanted, self._retry_at = wanted, {}
         self._files = {name: path for name, path in (self._files | config.files).items() if name in wanted}
-        self.stopped = {name: StoppedTask(*each) for name, each in broken.items()}
+        self.stopped = _not_started(broken)
 
     def _by_running_name(self, config: FleetConfig) -> dict[str, BrokenTask]:
         """A file that no longer parses cannot give its task's name."""

@@ -46,8 +46,8 @@ class _Upkeep:
     has_caught_up: bool = False
     status: Status | None = None
     status_at: int = NEVER
-    revision: int = -1  # these two are the task's, as of that status
-    urgent: object = None  # what must be shown as soon as it changes
+    revision: int = -1  # the task's, when that status was made
+    urgent: object = None  # likewise, all that must be shown as soon as it changes
 
 
 class Service:
@@ -91,13 +91,7 @@ class Service:
         self._reload_if_asked()
         self._start_tasks()
         now = self._clock.elapsed()
-        self._checkpoint(
-            [
-                task
-                for task, own in self._upkeep.items()
-                if task.engine.alerts_unsaved or now >= own.checkpoint_due
-            ]
-        )
+        self._checkpoint([task for task in self._upkeep if self._needs_checkpoint(task, now)])
         self._publish_statuses()
         if now >= self._tidy_due:
             tidy()
@@ -116,10 +110,13 @@ class Service:
 
     def _reload_if_asked(self) -> None:
         try:
-            if config := self._reloader.poll() if self._reloader else None:
+            if self._reloader and (config := self._reloader.poll()):
                 self._fleet.reload(config)
         except InputError as error:
             self._fleet.refuse_reload(error)
+
+    def _needs_checkpoint(self, task: Task, now: int) -> bool:
+        return task.engine.alerts_unsaved or now >= self._upkeep[task].checkpoint_due
 
     def _checkpoint(self, tasks: Sequence[Task]) -> None:
         limits, sharing = self._limits, len(self._upkeep)
