@@ -1,6 +1,11 @@
 """Reading history again neither raises an alert that had ended, nor lets one that is open resolve."""
 
-from monitor.units import MINUTE
+import numpy as np
+import pytest
+
+from benchmarks import label_streams
+from monitor.events import Labels, Predictions, SeriesKey
+from monitor.units import DAY, MINUTE
 from tests.driver import START, confusion, pairs, values_of
 from tests.oracle import P
 
@@ -64,3 +69,25 @@ def test_rules_show_as_held_until_they_have_been_checked(drive):
     assert firing(driver)
     play(driver.restart(), [160], labels_four_minutes_late)
     assert values_of(driver.metrics(), "alerts_held") == [0]
+
+
+@pytest.mark.parametrize("predictions_ahead", [True, False])
+def test_a_fall_in_young_payments_pages_whichever_topic_is_read_first(predictions_ahead):
+    start, end = label_streams.START, label_streams.START + 80 * DAY
+    payments = label_streams.simulate("chargebacks", 80, 7, "recall", end - 21 * DAY, rate=2)
+    rows, ids = np.arange(len(payments.time)), list(map(str, range(len(payments.time))))
+    flagged = (payments.score >= 0.5).astype(np.int64)
+    made = Predictions(ids, payments.time, rows, flagged, payments.score, 0 * rows, [SeriesKey("m", "")])
+    charged = Labels(ids, payments.label_time, rows, 0 * rows + 1).only(rows[payments.label_time < end])
+    first, second = (made, charged) if predictions_ahead else (charged, made)
+    rules = [{"metric": "recall", "drop": 0.02}]
+    with label_streams.feeding(
+        {"m": payments}, join=label_streams.JOINS["chargebacks"], alerts=rules
+    ) as feed:
+        feed.engine.process([first], start, caught_up=False)
+        feed.engine.snapshot()
+        for until in range(start + 20 * DAY, end + 1, 20 * DAY):
+            part = np.flatnonzero((second.time >= until - 20 * DAY) & (second.time < until))
+            feed.engine.process([second.only(part)], until, caught_up=until == end)
+        [alert] = [each for each in feed.engine.snapshot().alerts.alerts if each.resolved_at is None]
+    assert abs(alert.began_at - (end - 21 * DAY)) < 5 * DAY

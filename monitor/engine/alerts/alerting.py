@@ -233,18 +233,21 @@ class Alerting:
         watermark = self._counts.watermark
         if self._known is None or self._known.history.watermark != watermark:
             heard = self.completeness.labels_heard()
-            if max(watermark, *heard) >= self._pace_due and not self._counts.by_arrival:
-                self._fit_pace(max(watermark, *heard))
+            if watermark >= self._pace_due and not self._counts.by_arrival:
+                self._fit_pace(watermark, max(watermark, *heard))
             self._known = Evidence(self._config, self._counts, self._pace, heard, self._schedule.least_delays)
         return self._known
 
-    def _fit_pace(self, as_of: int) -> None:
-        """A young stream's pace changes quickly, and a baseline holds only under the pace that it had."""
+    def _fit_pace(self, watermark: int, as_of: int) -> None:
+        """A young stream's pace changes quickly, and a baseline holds only under the pace that it had.
+
+        Fits fall due by the watermark, since in a backlog the labels may have been read months ahead of it.
+        """
         unsettled = not self._pace or not self._pace.spans_wait
         wait, silence = longest_delay(self._config.join), self.completeness.silence_is_a_label
         before, self._pace = self._pace, fit_pace(self._counts.label_ages(), as_of, wait, silence)
-        age = as_of - self._counts.evidence().earliest
-        self._pace_due = as_of + min(max(age // settings.PACE_FITS, MINUTE), DAY)
+        age = watermark - self._counts.evidence().earliest
+        self._pace_due = watermark + min(max(age // settings.PACE_FITS, MINUTE), DAY)
         if unsettled and self._pace and (silence or not before or before.tail or self._pace.tail):
             self._baselines.keep_only(())
 
