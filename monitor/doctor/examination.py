@@ -13,6 +13,7 @@ from monitor.doctor import arrival, delays, ids
 from monitor.doctor.classes import check_classes
 from monitor.doctor.fields import check_fields, id_candidates
 from monitor.doctor.findings import Draft, Finding, Level
+from monitor.doctor.label_field import check_label_field
 from monitor.doctor.sampling import Extent, Overlap, Sampler, count, distinct, value_bytes
 from monitor.doctor.survey import Survey
 from monitor.doctor.topics import (
@@ -151,7 +152,9 @@ class Examination:
         overlap = self._sample.overlap = yield from self._check_ids(surveys, candidates)
         for stream in filter(surveys.get, Stream):
             yield from check_fields(draft, stream, surveys[stream])
-        yield from check_classes(draft, surveys, self._surveys(_sides(overlap)))
+        joined = self._surveys(_sides(overlap))
+        yield from check_label_field(draft, surveys[Stream.LABELS], joined)
+        yield from check_classes(draft, surveys, joined)
 
     def _check_accepted(self) -> Iterator[Finding]:
         draft, sample = self._draft, self._sample

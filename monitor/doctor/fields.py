@@ -41,18 +41,19 @@ _NEED_A_NAME = ("prediction", "model", "version")
 
 
 def check_fields(draft: Draft, stream: Stream, survey: Survey) -> Iterator[Finding]:
+    """All but the id and the label, which the other stream helps to find."""
     if (weight := draft.section(stream).fields.weight) and not survey.values(weight):
         yield nothing_like(survey, f"{stream}.fields.weight", absence(survey, stream, weight))
     # Judged before any edit, since it is about the config as given.
-    has_answer = stream is Stream.PREDICTIONS and any(_is_found(draft, stream, survey, f) for f in _ANSWERS)
+    has_answer = stream is Stream.PREDICTIONS and any(is_found(draft, stream, survey, f) for f in _ANSWERS)
     for field in _FIELDS[stream]:
         shares_time = draft.paired and stream is Stream.LABELS and field == "time"
-        if not shares_time and not _is_found(draft, stream, survey, field):
-            needed = field == "label" or (field in _ANSWERS and not has_answer)
+        if field != "label" and not shares_time and not is_found(draft, stream, survey, field):
+            needed = field in _ANSWERS and not has_answer
             yield from _look_for(draft, stream, survey, field, needed=needed)
 
 
-def _is_found(draft: Draft, stream: Stream, survey: Survey, field: str) -> bool:
+def is_found(draft: Draft, stream: Stream, survey: Survey, field: str) -> bool:
     path = draft.path(stream, field)
     if field == "label" and draft.labels.value is not None:
         return True
@@ -73,8 +74,8 @@ def _look_for(draft: Draft, stream: Stream, survey: Survey, field: str, *, neede
     config, key = draft.config, f"{stream}.fields.{field}"
     title, seen = f"Field not found: {key}", absence(survey, stream, draft.path(stream, field))
     given = draft.given(key)
-    lacks_class_only = field == "prediction" and _is_found(draft, stream, survey, "score")
-    paths = likely_paths(survey, field, _taken(draft, stream))
+    lacks_class_only = field == "prediction" and is_found(draft, stream, survey, "score")
+    paths = likely_paths(survey, field, taken_paths(draft, stream))
     if config.multilabel and field in _CLASS_FIELDS:
         paths = []  # a survey finds only scalars
     if lacks_class_only and config.label_space.binary:
@@ -87,11 +88,7 @@ def _look_for(draft: Draft, stream: Stream, survey: Survey, field: str, *, neede
             advice = draft.edit({key: paths[0]})
         level = Level.FAULT if needed or given else Level.NOTE
         yield Finding(level, title, f"{seen} {likeness(survey, paths)}", advice)
-    elif field == "label" and not given and not draft.paired and config.label_space.binary:
-        advice = draft.edit({"labels.value": config.positive[0]})
-        advice += f" That is a guess that each record reports a positive. If not, set `{key}` in its place."
-        yield nothing_like(survey, key, seen)._replace(advice=advice)
-    elif given or field == "label" or (field == "prediction" and not lacks_class_only):
+    elif given or (field == "prediction" and not lacks_class_only):
         yield nothing_like(survey, key, seen)
     elif field == "time":
         yield Finding(Level.NOTE, title, f"{seen} The Kafka record's time is used.")
@@ -118,7 +115,7 @@ def nothing_like(survey: Survey, key: str, seen: str) -> Finding:
     return Finding(Level.FAULT, f"Field not found: {key}", f"{seen} {fields}", f"Set `{key}` to its path.")
 
 
-def _taken(draft: Draft, stream: Stream) -> set[str]:
+def taken_paths(draft: Draft, stream: Stream) -> set[str]:
     streams = list(Stream) if draft.paired else [stream]
     ids = {path for one in streams for path in draft.section(one).fields.id_paths}
     return ids | {draft.path(one, field) for one in streams for field in _FIELDS[one]}
@@ -134,8 +131,6 @@ def likely_paths(survey: Survey, field: str, taken: Collection[str]) -> list[str
     # Of two class probabilities, the second is the positive's.
     paths.sort(key=lambda path: (-name_fit(path, field), not path.endswith(".1")))
     named = [path for path in paths if name_fit(path, field)]
-    if field == "label" and not named:
-        return [path for path in paths if len(survey.texts(path)) == 2]
     return named if field in _NEED_A_NAME else named or paths
 
 

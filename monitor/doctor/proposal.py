@@ -67,7 +67,9 @@ def examine_tasks(draft: Draft, topics: VisibleTopics, sampler: Sampler, unframe
     is_chosen = any(one.side is predictions for one in filters)
     doubts += (one for side, path, _ in filters for one in sharing.unmarked(side, path))
     division = None if is_chosen else sharing.find_division(predictions, sources)
-    if division:
+    if isinstance(division, Finding):
+        doubts.append(division)
+    elif division:
         doubts = list(sharing.unattributed_labels(division, sources))
         doubts += (one for pair in division.paths.items() for one in sharing.unmarked(*pair))
         filters = [one for one in filters if division.paths.get(one.side) != one.path]

@@ -10,6 +10,7 @@ from monitor.config import Config
 from monitor.config.classes import canonical
 from monitor.config.streams import LabelStream, PredictionStream
 from monitor.decode.id_parts import IdForm
+from monitor.doctor.contrast import Contrast, contrast
 from monitor.doctor.fields import is_time, words_in
 from monitor.doctor.findings import TOLERATED, Finding, Level, share, tally
 from monitor.doctor.survey import Survey
@@ -20,6 +21,7 @@ _TASK_FIELDS = {"task", "taskname", "mltask", "usecase", "usecasename"}
 _LONGEST_NAME = 256
 _ENOUGH = 10  # ids with labels that contradict each other
 _NEARLY_ALL = 0.95
+_MOST_LISTED = 8
 
 
 class Side:
@@ -46,12 +48,19 @@ class Side:
         found = {path: self.survey.categories(path) for path in self.survey.paths if path not in self._taken}
         return {path: values for path, values in found.items() if 3 * len(values) <= values.total()}
 
+    @property
+    def model_path(self) -> str | None:
+        return dict(self.section.fields.paths()).get("model")
+
     def named_field(self) -> str | None:
         return next(filter(_names_tasks, self.free), None)
 
     def keys_at(self, path: str) -> list[str | None]:
         """Each row's value, as `where` compares it."""
         return [None if value is None else canonical(str(value)) for value in self.survey.column(path)]
+
+    def pairs_at(self, path: str, other: str) -> Iterator[tuple[str | None, str | None]]:
+        return zip(self.keys_at(path), self.keys_at(other), strict=True)
 
 
 class Filter(NamedTuple):
@@ -72,18 +81,84 @@ class Division(NamedTuple):
         return [Filter(side, path, [task]) for side, path in self.paths.items()]
 
 
-def find_division(predictions: Side, sources: Sequence[Side]) -> Division | None:
-    """By a field that is named like `task`, or under whose values one id has labels that differ."""
+def find_division(predictions: Side, sources: Sequence[Side]) -> Division | Finding | None:
+    """By a field that is named like `task`, under whose values one id has labels that differ, or whose
+    values have their own classes. A finding, where the sample cannot tell such a field from a segment."""
+    contrasts = []
     for path in sorted(predictions.free, key=lambda path: not _names_tasks(path)):
         tasks = Counter({v: n for v, n in predictions.free[path].items() if 0 < len(v) <= _LONGEST_NAME})
         if len(tasks) < 2:
             continue
-        theirs = {side: found for side in sources if (found := _counterpart(side, path, list(tasks)))}
+        theirs = {side: own for side in sources if (own := _counterpart(side, path, list(tasks)))}
+        division = Division({predictions: path} | theirs, tasks)
         if _names_tasks(path) or (
             any(_labels_differ(*pair) for pair in theirs.items()) and _scored_together(predictions, path)
         ):
-            return Division({predictions: path} | theirs, tasks)
-    return None
+            return division
+        if theirs and _is_carried_over(predictions, path, theirs):
+            contrasts.append((_contrast(predictions, path, theirs), division))
+
+    def worth(candidate: tuple[Contrast, Division]) -> tuple[int, ...]:
+        """The field that parts the most, with the fewest values."""
+        found, division = candidate
+        return found.is_certain, found.class_groups, found.model_groups, -len(division.tasks)
+
+    possible = [candidate for candidate in contrasts if candidate[0].is_possible]
+    if not possible:
+        unknown = (division.paths[predictions] for found, division in contrasts if not found.model_groups)
+        return _without_models([path for path in unknown if path != predictions.model_path])
+    found, division = max(possible, key=worth)
+    return (
+        division if found.is_certain else _task_or_segment(division.paths[predictions], division.tasks, found)
+    )
+
+
+def _is_carried_over(predictions: Side, path: str, theirs: dict[Side, str]) -> bool:
+    """Whether labels repeat their prediction's value. They would not repeat a predicted family of classes."""
+    held, known = set(zip(predictions.ids, predictions.keys_at(path), strict=True)), set(predictions.ids)
+    repeated = [
+        (id, key) in held
+        for side, own in theirs.items()
+        for id, key in zip(side.ids, side.keys_at(own), strict=True)
+        if id and key and id in known
+    ]
+    return repeated.count(False) <= TOLERATED * len(repeated)
+
+
+def _contrast(predictions: Side, path: str, theirs: dict[Side, str]) -> Contrast:
+    assert isinstance(predictions.section, PredictionStream)
+    fields = predictions.section.fields
+    labelled = (
+        pair
+        for side, own in theirs.items()
+        if isinstance(side.section, LabelStream) and side.section.value is None
+        for pair in side.pairs_at(own, side.section.fields.label)
+    )
+    models = () if path == fields.model else predictions.pairs_at(path, fields.model)
+    return contrast(labelled, predictions.pairs_at(path, fields.prediction), models)
+
+
+def _task_or_segment(path: str, values: Counter[str], found: Contrast) -> Finding:
+    differing = "models" if found.model_groups > 1 else "classes"
+    seen = f"Both streams carry it, and its values have different {differing}: {tally(values)}."
+    return Finding(Level.UNSURE, f"`{path}` may tell several tasks apart", seen, _how_to_choose(f"`{path}`"))
+
+
+def _without_models(paths: list[str]) -> Finding | None:
+    """With the same classes and no models, nothing tells a task from a country."""
+    if not paths:
+        return None
+    listed = ", ".join(f"`{path}`" for path in paths[:_MOST_LISTED])
+    seen = f"Both streams carry {listed}, and the predictions name no model."
+    return Finding(Level.NOTE, "The topics are taken to hold one task", seen, _how_to_choose("the field"))
+
+
+def _how_to_choose(field: str) -> str:
+    return (
+        f"The config below has one task. If the values of {field} stand for classifiers that answer "
+        "different questions, list each under `tasks`, with a `where` on both streams, and run this again "
+        f"with --task. If they are parts of one task's traffic, list {field} under `segments`."
+    )
 
 
 def unattributed_labels(division: Division, sources: Sequence[Side]) -> Iterator[Finding]:

@@ -90,6 +90,11 @@ class Survey:
     @cached_property
     def paths(self) -> list[str]:
         """The paths at which most rows hold a scalar."""
+        return [path for path in self.all_paths if 2 * len(self.values(path)) > len(self)]
+
+    @cached_property
+    def all_paths(self) -> list[str]:
+        """Commonest first."""
         seen: Counter[str] = Counter()
         for row in range(0, len(self), len(self) // _ROWS_WALKED + 1):
             record, item = self._records[row], self._columns[_WHOLE_ITEM][row]
@@ -103,7 +108,7 @@ class Survey:
         common = [path for path, _ in seen.most_common(_MOST_PATHS) if 0 < len(path) <= _LONGEST_PATH]
         # All at once, so that items are split only once.
         self._select([Field(path, FieldKind.CATEGORY) for path in common])
-        return [path for path in common if 2 * len(self.values(path)) > len(self)]
+        return common
 
     def _select(self, fields: Collection[Field]) -> list[int]:
         """Keeps each field's column, and returns the number of each row's record."""
