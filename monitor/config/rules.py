@@ -1,6 +1,7 @@
 """The `alerts` and `accepted` sections."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -14,6 +15,7 @@ from monitor.units import DAY, EPOCH, format_time
 
 RuleMetric = Literal["precision", "recall", "f1", "flag_rate"]
 EACH = "*"  # as a segment's value: every value of that field, each on its own
+_UTC_IN_WORDS = re.compile(r"( \+0000)? UTC\.?$")
 
 
 class Rule(Section):
@@ -95,9 +97,10 @@ DEFAULT_RULES = (
 
 
 def read_instant(value: Any) -> int:
-    """A time with no offset is UTC."""
+    """A time with no offset is UTC. It may be pasted from a notice or the page."""
+    text = _UTC_IN_WORDS.sub("+00:00", str(value).strip().upper())
     try:
-        moment = value if isinstance(value, datetime) else datetime.fromisoformat(str(value).strip().upper())
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(f"{str(value)[:40]!r} is not a time such as 2026-03-01T12:00:00Z") from None
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(milliseconds=1)

@@ -153,7 +153,7 @@ def _alert_row(alert: AlertRecord) -> Sequence[Cell]:
     return (
         *(alert.rule, alert.model, alert.version, alert.class_, segment_text(alert.segment)),
         *(alert.began_at or "", alert.fired_at or "", alert.resolved_at or "still firing"),
-        *(alert.figure, alert.ceiling if rose else alert.floor),
+        *(alert.during, alert.ceiling if rose else alert.floor),
         "; ".join(segment_text(finding.segment) for finding in alert.segments),
         "; ".join(CAUSE_TEXT[Cause(cause)] for cause in alert.causes),
     )

@@ -129,9 +129,12 @@ class Fleet:
             self.reloads[task.config.name] = Reload(True, self._clock.now())
         if waiting:
             log.warning("%s changed, which takes a restart.", ", ".join(waiting))
+        in_force = self._wanted if self.listed else config.tasks
+        refused = [name for name in in_force if name in self.reloads and not self.reloads[name].succeeded]
         log.info(
-            "The config was reloaded, with %d alert rules.",
-            sum(len(each.alerts) for each in config.tasks.values()),
+            "The config was reloaded%s, with %d alert rules in force.",
+            f" except for {', '.join(refused)}" if refused else "",
+            sum(len(each.alerts) for each in in_force.values()),
         )
 
     def refuse_reload(self, error: object, names: Collection[str] = ()) -> None:

@@ -425,14 +425,14 @@ def test_only_a_figure_whose_alert_fires_is_red(scraped):
 
 
 @pytest.mark.parametrize(
-    ("legend", "limit", "edge", "values", "expected"),
+    ("legend", "limit", "edge", "values"),
     [
-        ("}} alert limit", "floor", "lower", "0.125 0.375 stale 0.125", [0.125, 0.25, 0.25, 0.25]),
-        ("upper alert limit", "ceiling", "upper", "0.375 0.125 stale 0.375", [0.375, 0.25, 0.25, 0.25]),
+        ("}} alert limit", "floor", "lower", "0.125 0.375 stale 0.125"),
+        ("upper alert limit", "ceiling", "upper", "0.375 0.125 stale 0.375"),
     ],
 )
 @pytest.mark.system
-def test_no_usual_figure_is_past_the_alert_limit(tmp_path, legend, limit, edge, values, expected):
+def test_the_alert_limit_is_the_gauge_whatever_is_usual(tmp_path, legend, limit, edge, values):
     """By minute: a wide usual range, a narrow one, none, and a wide one while the rule fires."""
     rule = {"rule": "flags", "metric": "flag_rate", "model": "m"}
     inputs = [
@@ -441,7 +441,7 @@ def test_no_usual_figure_is_past_the_alert_limit(tmp_path, legend, limit, edge, 
         series("alert_firing", "0 0 0 1", severity="warning", **rule),
     ]
     text = fill(QUALITY, line_of("Flag rate", legend).text, {"task": "mail"})
-    check_query(tmp_path, f"sum({text})", inputs, dict(enumerate(expected)))
+    check_query(tmp_path, f"sum({text})", inputs, dict.fromkeys(range(4), 0.25))
 
 
 def test_the_data_source_expects_the_podmonitors_scrape_interval():

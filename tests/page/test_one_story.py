@@ -1,5 +1,7 @@
 """An incident reads the same wherever the page tells of it."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -7,6 +9,7 @@ from monitor.events import Reason
 from monitor.outputs.page.notices import REJECTIONS
 from monitor.units import MINUTE
 from tests.driver import START, confusion, pairs
+from tests.oracle import P
 from tests.page.conftest import written
 from tests.page.reading import rows
 
@@ -82,13 +85,38 @@ def test_advice_in_a_long_window_is_what_the_incident_needs(tab, live, broken, s
     expect(tab.locator("#advice-note")).not_to_contain_text("longer window")
 
 
-def test_a_usual_value_is_never_under_the_alert_limit(tab, live, drive):
+def test_the_alert_limit_is_the_rule_s_even_where_less_is_usual(tab, live, drive):
     driver = drive(alerts=[{"metric": "precision", "drop": 0.001}])
     live(feed(driver, range(20), {0.9: confusion(tp=16, fp=4)}))
     [rule] = driver.report()["rules"]
     lowest_usual = rule["usual_range"][0]
     assert lowest_usual < rule["floor"] - 0.002
-    expect(tab.locator("#precision .note")).to_have_text(f"alert limit {lowest_usual:.3f}")
+    expect(tab.locator("#precision .note")).to_have_text(f"alert limit {rule['floor']:.3f}")
+
+    live(feed(driver, [20], {0.9: confusion(tp=15, fp=5)}))
+    expect(tab.locator("#precision-why")).to_contain_text("that is usual at this hour")
+
+
+def test_no_threshold_is_advised_for_one_lucky_outcome(tab, live, drive):
+    driver = feed(drive(alerts=RULES[:1]), range(30), HEALTHY)
+    feed(driver, range(30, 33), {0.9: confusion(tp=120, fp=120, fn=0)})
+    live(feed(driver, [33], {0.99: confusion(tp=1)}))
+    expect(tab.locator("#incident-answers")).to_contain_text("No threshold would reliably have brought")
+    expect(tab.locator("#advice")).to_contain_text("Best F1")
+    expect(tab.locator("#advice")).not_to_contain_text("Best recall")
+    tab.fill("#target", "0.9")
+    tab.press("#target", "Enter")
+    expect(tab.locator("#target-note")).to_contain_text("on enough outcomes")
+
+
+def test_a_window_has_one_total_of_predictions(tab, live, drive, server):
+    driver = drive(alerts=[], windows=["5m"])
+    for step in range(33):
+        time = START + step * MINUTE // 3
+        driver.feed([*pairs(confusion(tp=9, fp=1, tn=9), time), P(f"waits-{step}", time, 1)], time)
+    live(driver, f"http://{server.address}/#window=5m")
+    expect(tab.locator("#scope")).to_contain_text(re.compile(r"of \d+ predictions labelled"))
+    expect(tab.locator("#maturity")).to_contain_text("Estimates are for all predictions of the last 5m")
 
 
 def test_the_words_are_plain(tab, tmp_path):

@@ -81,7 +81,18 @@ def of_released_rules(rows, released):
     return [row for row in rows if row["rule"] in names]
 
 
+def without_advice_for_minimums(report):
+    """The release gave it on any number of outcomes, and these states hold few."""
+    dropped = ("best_recall", "best_precision")
+    tradeoffs = [
+        row | {"advice": [choice for choice in row["advice"] if choice["goal"] not in dropped]}
+        for row in report["tradeoffs"]
+    ]
+    return report | {"tradeoffs": tradeoffs}
+
+
 def assert_same_figures_and_rules(report, released, stage):
+    report, released = map(without_advice_for_minimums, (report, released))
     """The release's `estimates` meant something else: they covered only predictions with no label."""
     assert_holds(report, without(released, "alerts", "rules", "estimates"), stage)
     assert len(of_released_rules(report["rules"], released)) == len(released["rules"])

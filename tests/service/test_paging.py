@@ -122,9 +122,9 @@ def test_one_page_and_one_resolved_notice_despite_a_kill_and_silent_labels(
     assert set(page.labels) == {"alertname", "severity", "task", "rule", "metric", "model", "class"}
     assert re.fullmatch(
         r"Model spam, class 1 \(task classifier, rule precision_below\): precision is 0\.[0-8]\d\d against "
-        r"an alert limit of 0\.900 since 20\S+ \S+ \+0000 UTC\. "
+        r"an alert limit of 0\.900 since the fall began at about 20\S+ \S+ \+0000 UTC\. "
         r"Counts: TP \d+, FP [1-9]\d*, FN 0, TN \d+\. "
-        r"Likely cause: \w.+\. The fall began at about 20\S+ \S+ \+0000 UTC\.",
+        r"Likely cause: \w.+\.",
         page.annotations["description"],
     )
     assert not page.annotations.get("incident_url")
@@ -182,8 +182,9 @@ def test_a_page_names_the_segment_and_links_to_the_incident(broker, topics, moni
     [alert] = monitor.report()["alerts"]
     assert page.annotations["incident_url"] == f"https://ml.example/spam/#incident={alert['id']}"
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(began / 1000))
+    assert f" since the fall began at about {when} +0000 UTC. " in page.annotations["description"]
     assert page.annotations["description"].endswith(
-        f" The fall began at about {when} +0000 UTC. Leading segment: country={awkward}, "
+        f" Leading segment: country={awkward}, "
         "0.400 during the incident and 0.980 before, with 100% of the fall."
     )
     assert set(page.labels) == {"alertname", "severity", "task", "rule", "metric", "model", "class"}
@@ -214,8 +215,7 @@ def test_a_flag_rate_warns_and_resolves_with_no_label_at_all(
     assert re.fullmatch(
         r"Model fraud, class 1 \(task classifier, rule flag_rate_change\): the flag rate rose to [\d.]+%, "
         r"where 1% is usual \(alert limits 0\.5% to 2%\)\. "
-        r"It flagged \d+ of \d+ predictions since 20.+ UTC\. "
-        r"The change began at about 20.+ UTC\.",
+        r"It flagged \d+ of \d+ predictions since the change began at about 20.+ UTC\.",
         warning.annotations["description"],
     )
     [alert] = monitor.report()["alerts"]

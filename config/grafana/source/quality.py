@@ -34,7 +34,8 @@ WHY_ESTIMATE = "The labels are no fair sample, so go by the estimate."
 
 ALERT = ("rule", "metric", "model", "version", "class", "segment")
 GUIDES = (
-    "The line turns red while its alert fires. That takes a figure clearly past the alert limit, "
+    "The line turns red while its alert fires. That takes a figure clearly past the alert limit "
+    "and the usual range, "
     "so a short dip or one with few labels stays quiet. "
     "After a recovery, the figure lags by up to a window. Blue: the usual level. "
     "Purple: the usual range at this hour, while one version, class and rule is shown."
@@ -51,11 +52,9 @@ def of_rules(name: str, metric: str) -> str:
 
 
 def alert_limit(metric: str, side: Side) -> str:
-    """A usual figure raises no alert, so the limit lies outside the usual range until its rule fires."""
-    name, past, nearest = ("floor", "<", "max") if side == "lower" else ("ceiling", ">", "min")
-    limit, usual = of_rules(f"{name}_ratio", metric), of_rules(f"expected_{side}_ratio", metric)
-    crossed = f"{limit} and ignoring (severity) {of_rules('firing', metric)} == 1"
-    return f"{nearest} by ({EACH_LINE}) ({crossed} or {usual} {past} {limit} or {limit})"
+    """Of several rules, the one that a figure would pass first."""
+    name, nearest = ("floor", "max") if side == "lower" else ("ceiling", "min")
+    return f"{nearest} by ({EACH_LINE}) ({of_rules(f'{name}_ratio', metric)})"
 
 
 def guides(metric: str, figure: str) -> list[Line]:
@@ -74,8 +73,9 @@ def with_band(metric: str, panel: Panel) -> Panel:
     def edge(side: Side) -> Line:
         whole, limit = of_rules(f"expected_{side}_ratio", metric), alert_limit(metric, side)
         # While a rule fires, nothing past its limit counts as usual.
+        crossed = f"({limit} and on ({EACH_LINE}) {of_rules('firing', metric)} == 1)"
         inside = ">" if side == "lower" else "<"
-        usual = f"({limit} {inside} on ({EACH_LINE}) group_right () {whole} or {whole})"
+        usual = f"({crossed} {inside} on ({EACH_LINE}) group_right () {whole} or {whole})"
         serving = f"{usual} and on (model, version) {gauge('window_predictions')}"
         return Line(f"max by (model) ({serving}) and count by (model) ({serving}) == 1", f"band {side}")
 
@@ -201,11 +201,11 @@ def now() -> Row:
     crossed = f"{gauge('alert_ceiling_ratio')} < {observed} or {gauge('alert_floor_ratio')} and {observed}"
     evidence = listing(
         "Firing rules",
-        "The figure over the look-back that raised each alert, and when that began. Empty when none fires.",
+        "The figure that raised each alert, and when the change began. Empty when none fires.",
         {
             "Figure that fired": (observed, "percentunit"),
             "Alert limit": (crossed, "percentunit"),
-            "Since": (f"1000 * {gauge('alert_onset_timestamp_seconds')}", "dateTimeFromNow"),
+            "Began": (f"1000 * {gauge('alert_began_timestamp_seconds')}", "dateTimeFromNow"),
         },
     )
     numbers = [[*map(headline, MEANINGS)], [firing, held, learning, age]]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from monitor.engine.alerts.baseline import WEEK
 from monitor.engine.alerts.evidence import Evidence
-from monitor.engine.alerts.records import Alert, Cause, Resolution, SegmentFinding
+from monitor.engine.alerts.records import Alert, Cause, During, Resolution, SegmentFinding
 from monitor.engine.alerts.targets import (
     RuleLimits,
     RuleTarget,
@@ -24,6 +24,7 @@ from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.series import Series
 from monitor.engine.counts.tally import Tally
+from monitor.engine.metrics.confusion import Counts
 from monitor.engine.metrics.diagnosis import Breakdown, Fall, Trials, find_fall
 from monitor.engine.metrics.timeline import Column, Scope
 from monitor.events import Floats, Ints, Mask
@@ -137,7 +138,16 @@ class Explainer:
             before=(int(self._starts[before.start]), int(self._starts[before.stop])),
             segments=tuple(findings),
             causes=tuple(causes) or (Cause.UNKNOWN,),
+            during=self._measured(own[during]),
         )
+
+    def _measured(self, slots: Floats) -> During | None:
+        successes, trials = (float(part.sum()) for part in self._trials(slots))
+        figure = self._value(min(max(successes / trials, 0), 1) if trials > 0 else None)
+        if figure is None:
+            return None
+        counts = slots[:, : len(Column)].sum(axis=0).clip(0).round().astype(int).tolist()
+        return During(figure, Counts(*counts[Column.TP :]), counts[Column.PREDICTIONS], counts[Column.FLAGS])
 
     def _fall(self) -> Fall:
         """Labels may take weeks, so it searches by the hour, and then by the minute near what it found."""

@@ -65,6 +65,15 @@ class SegmentFinding(Struct, frozen=True):
     during: float
 
 
+class During(Struct, frozen=True):
+    """What was measured of an incident's own predictions."""
+
+    figure: float
+    counts: Counts
+    predictions: int
+    flagged: int
+
+
 class Alert(Struct, frozen=True):
     """The figure, limits and counts are those of the look-back that raised it, which began at `onset`."""
 
@@ -97,6 +106,7 @@ class Alert(Struct, frozen=True):
     ended_at: int | None = None
     before: Span = (NEVER, NEVER)  # the normal period that it was compared with
     segments: tuple[SegmentFinding, ...] = ()
+    during: During | None = None  # from `began_at` on
 
     @property
     def subject(self) -> Subject:

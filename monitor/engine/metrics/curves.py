@@ -12,7 +12,7 @@ from monitor.engine.counts import keys
 from monitor.engine.counts.keys import Kind
 from monitor.engine.counts.tally import Tally
 from monitor.engine.metrics.calibration import Calibration
-from monitor.engine.metrics.confusion import ConfusionMatrix, Counts, ratio
+from monitor.engine.metrics.confusion import Z_95, ConfusionMatrix, Counts, ratio
 from monitor.events import Floats, Ints, Mask
 from monitor.scores import BIN_COUNT, EDGES
 
@@ -128,15 +128,26 @@ class Curve:
             found["best_f_beta"] = best(f_score(goals.beta))
         if goals.costs:
             found["least_cost"] = best(-(goals.costs.fp * self.fp + goals.costs.fn * fn))
-        found["best_recall"] = best(self.tp, -self.fp, allowed=precision >= goals.min_precision)
-        found["best_precision"] = best(precision, self.tp, allowed=recall >= goals.min_recall)
+        precise = self._holds(precision, self.tp_count + self.fp_count, goals.min_precision)
+        complete = self._holds(recall, self.tp_count[0], goals.min_recall)
+        found["best_recall"] = best(self.tp, -self.fp, allowed=precise)
+        found["best_precision"] = best(precision, self.tp, allowed=complete)
         yield from ((goal, edges[0]) for goal, edges in found.items() if edges)
+
+    def _holds(self, shares: Floats, trials: Ints, least: float) -> Mask:
+        """The edges that meet a goal, on enough outcomes that the lower 95% bound is close to it too."""
+        close = _CLOSE * least
+        chance = Z_95 * np.sqrt(close * (1 - close) / _or_one(trials))  # Wilson's bound, as a test
+        holds: Mask = (shares >= least) & (shares - chance >= close) & (self.tp_count >= _FEWEST_FOUND)
+        return holds
 
     def _precision(self) -> Floats:
         precision: Floats = self.tp / _or_one(self.tp + self.fp)
         return precision
 
 
+_CLOSE = 0.95  # of a goal
+_FEWEST_FOUND = 10  # true positives; with fewer, one of the many edges meets a low goal by luck
 _NEIGHBOURS = 4
 _MIDDLES = (EDGES + np.append(EDGES[1:], 1)) / 2
 _ANY = np.ones(len(EDGES), bool)

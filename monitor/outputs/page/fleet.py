@@ -105,7 +105,7 @@ def _alert_link(task: str, alert: AlertRecord) -> str:
     text = f"{alert.metric.replace('_', ' ')} of {model_text(alert.model, alert.version)}"
     if alert.segment:
         text += f", {segment_text(alert.segment)}"
-    text += f": {alert.figure:.3f} when it fired"
+    text += f": {alert.during:.3f} since it began"
     return f'<a href="{task_query(task)}#incident={escape(alert.id)}">{escape(text)}</a>'
 
 

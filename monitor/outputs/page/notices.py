@@ -31,6 +31,9 @@ REJECTIONS = {  # each follows "rejected for"
 def notices(status: Status, report: Report) -> Iterator[Notice]:
     if status.pipeline:
         yield from _of_service(status, status.pipeline)
+        if not status.pipeline.reload_succeeded:
+            text = "The old config is still in use, and a restart would fail. The log says why."
+            yield Notice("New config refused", text)
     for warning in report.warnings:
         title = _TITLES.get(warning.code) or warning.code.replace("_", " ").capitalize()
         yield Notice(title, warning.message)

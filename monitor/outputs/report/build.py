@@ -123,6 +123,7 @@ def _alert_records(snapshot: Snapshot) -> Iterator[AlertRecord]:
             began_at=when(alert.began_at),
             ended_at=when(alert.ended_at),
             segments=list(alert.segments),
+            during=(alert.during or alert).figure,
         )
 
 

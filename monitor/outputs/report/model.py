@@ -102,7 +102,7 @@ class RuleStatus(RuleScope):
 
 
 class AlertRecord(RuleScope):
-    """The figure and counts are those from `since` until it fired."""
+    """The figure and counts are those from `since` until it fired. `during` is from `began_at` on."""
 
     fired_at: str | None
     resolved_at: str | None
@@ -123,6 +123,7 @@ class AlertRecord(RuleScope):
     began_at: str | None
     ended_at: str | None
     segments: list[SegmentFinding]
+    during: float
 
 
 class ConfusionCell(Struct, gc=False):

@@ -82,7 +82,7 @@ function whatMoved(alerts) {
 }
 
 // Where history holds nothing of the incident, the rule's own figure stands in.
-const figureDuring = (summary, alert) => summary.during?.[alert.metric] ?? alert.figure;
+const figureDuring = (summary, alert) => summary.during?.[alert.metric] ?? alert.during;
 
 function subjectText(alert, page) {
   return present([modelName(alert), !page.binary && `class ${alert.class}`, segmentName(alert.segment)]).join(", ");

@@ -9,7 +9,7 @@ function drawHeadline(shown) {
   for (const [metric, name] of Object.entries(METRICS)) {
     const concerns = (each) => each.metric === metric && each.class === className;
     const rules = page.as_of ? model.rules.filter(concerns) : [];
-    const floors = rules.filter((rule) => rule.floor !== null).map(alertLimit);
+    const floors = rules.filter((rule) => rule.floor !== null).map((rule) => rule.floor);
     const spells = [...page.firing, ...page.resolved]
       .filter((alert) => isModel(model)(alert) && concerns(alert))
       .map((alert) => [Date.parse(alert.began_at), Date.parse(alert.ended_at ?? alert.resolved_at ?? page.as_of)]);
@@ -27,15 +27,13 @@ function drawHeadline(shown) {
         h(`span.${behind ? "other-figure" : "figure"}.${tone}`, ratioBeside(row[metric], floors), doubtMark(ofClass.row, metric)),
         h(behind ? "span.quiet" : "span.bounds.quiet", interval(row.bounds[metric])),
         kind && h("span.kind", kind))));
-    fill(`${metric}-why`, value !== null && !estimate?.reason && under !== firing && disagreement(firing, ends[1] >= Math.max(...floors), spells, span.period));
     const usual = rules.find((rule) => rule.usual_range)?.usual_range;
-    const band = usual && [Math.max(usual[0], ...floors), usual[1]]; // what would alert is never drawn as usual
+    const gap = { isUsual: usual && value >= usual[0], withinChance: ends?.[1] >= Math.max(...floors) };
+    fill(`${metric}-why`, value !== null && !estimate?.reason && under !== firing && disagreement(firing, gap, spells, span.period));
+    const band = usual && firing ? [Math.max(usual[0], ...floors), usual[1]] : usual; // only the limit ends an alert
     drawTimeline(metric, { page, metric, slots: span.slots, points, floors, spells, band });
   }
 }
-
-// A rule takes its usual range for no fall, even where that reaches under its floor. Once it fires, only the floor ends it.
-const alertLimit = ({ floor, usual_range: usual, firing }) => (usual && !firing ? Math.min(floor, usual[0]) : floor);
 
 function drawUnanswered({ view: { unanswered: row } }) {
   const share = row && Number(((100 * row.unanswered) / row.predictions).toPrecision(3));
@@ -50,16 +48,17 @@ function drawDoubt({ model, span, className, ofClass }) {
 }
 
 // Why a metric and its alert seem to disagree: a rule looks back over times of its own, and waits for evidence.
-function disagreement(firing, withinChance, spells, [start, stop]) {
+function disagreement(firing, { isUsual, withinChance }, spells, [start, stop]) {
   if (firing && spells.some(([began]) => began > start)) return "Over the alert limit while an alert fires, since this figure includes outcomes from before the fall.";
   if (firing) return "Over the alert limit here, but the alert fires until the evidence of recovery is clear.";
   if (spells.some(([began, ended]) => began < stop && ended > start)) return "Under the alert limit with no alert firing: this figure includes an incident.";
+  if (isUsual) return "Under the alert limit with no alert firing, since that is usual at this hour.";
   if (withinChance) return "Under the alert limit with no alert firing, since chance could explain the gap.";
   return "Under the alert limit with no alert firing: the fall is not yet deep or long enough to tell from the usual ups and downs.";
 }
 
 // Where labels are missing: which figures are counted, which are estimated, and how mature they are.
-function drawMaturity({ page, incident, span, ofClass: { estimate } }) {
+function drawMaturity({ page, incident, span, view, ofClass: { estimate } }) {
   const immature = span.step && immatureIn(span.slots, page).includes(true);
   const lead = estimate?.reason && [h("strong", estimate.reason), " "];
   byId("maturity").className = lead ? "notice" : "note";
@@ -71,7 +70,9 @@ function drawMaturity({ page, incident, span, ofClass: { estimate } }) {
     fill("maturity", `Figures are counted from the labels so far, and ${percent(estimate.maturity)} of those expected have come.`);
     return;
   }
-  const made = `${counted(estimate.predictions, "prediction")} ${span.name === "all" ? "so far" : span.name === PERIOD ? "of this period" : `of the last ${span.name}`}`;
+  // Estimates go by whole minutes, so their count would differ a little from the one that the scope line gives.
+  const predictions = view.predictions > 0 ? "predictions" : counted(estimate.predictions, "prediction");
+  const made = `${predictions} ${span.name === "all" ? "so far" : span.name === PERIOD ? "of this period" : `of the last ${span.name}`}`;
   const figures = Object.entries(METRICS).filter(([metric]) => estimate[metric] !== null)
     .map(([metric, name]) => `${name} ${ratio(estimate[metric])} (${interval(estimate.bounds[metric])})`);
   fill("maturity", lead,

@@ -69,7 +69,7 @@ function actions({ page, ofClass: { curve }, incident: { alert } }) {
   // The curve is the whole model's, so it cannot speak for a rule on one segment.
   if (!curve || !["precision", "recall"].includes(alert.metric) || segmentName(alert.segment)) return steps;
   const [edge, other] = [edgeFor(page, curve, alert.metric, alert.floor), alert.metric === "precision" ? "recall" : "precision"];
-  if (edge === undefined) return `${steps} No threshold would have brought ${alert.metric} back to its alert limit of ${ratio(alert.floor)}.`;
+  if (edge === undefined) return `${steps} No threshold would reliably have brought ${alert.metric} back to its alert limit of ${ratio(alert.floor)}.`;
   return [
     `${steps} During the incident, `, chooser({ threshold: page.edges[edge] }, `a threshold of ${score(page.edges[edge])}`),
     ` would have held ${alert.metric} at its alert limit of ${ratio(alert.floor)}, with ${other} at ${ratio(choiceAt(page, curve, edge)[other])}.`,

@@ -8,6 +8,8 @@ const CELLS = ["tp", "fp", "fn", "tn"];
 const Z_95 = 1.959963984540054;
 const CLEARLY_MORE = 1.25;
 const TINY = 1e-12;
+const CLOSE_TO_GOAL = 0.95;
+const FEWEST_FOUND = 10;
 
 const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 const shareOf = (part, whole) => (whole ? part / whole : null);
@@ -92,17 +94,24 @@ function choiceAt({ edges, goals }, curve, edge) {
 // `merits` gives the numbers to maximize, in order, or false where an edge will not do. Of equals, the nearest to today's.
 function bestEdge({ edges, threshold: today }, curve, merits) {
   const ranked = edges.flatMap((threshold, edge) => {
-    const found = merits(cellsAt(curveWeights(curve), edge));
+    const found = merits(cellsAt(curveWeights(curve), edge), cellsAt(curve.counts, edge));
     return found ? [[...found, -Math.abs(threshold - today), edge]] : [];
   });
   return ranked.sort((a, b) => b.map((merit, i) => merit - a[i]).find(Boolean))[0]?.at(-1);
 }
 
-// The best edge for the other metric, of those that give this one at least so much.
+// Whether a share meets a goal, on enough outcomes that its lower 95% bound is close to the goal too.
+function holdsGoal(metric, share, counts, least) {
+  const close = CLOSE_TO_GOAL * least;
+  const chance = Z_95 * Math.sqrt((close * (1 - close)) / trialsOf(metric, counts));
+  return share >= least && share - chance >= close && counts.tp >= FEWEST_FOUND;
+}
+
+// The best edge for the other metric, of those that would hold this one at so much.
 const edgeFor = (page, curve, metric, least) =>
-  bestEdge(page, curve, (cells) => {
+  bestEdge(page, curve, (cells, counts) => {
     const metrics = metricsOf(cells);
-    return metrics[metric] >= least && (metric === "precision" ? [cells.tp, -cells.fp] : [metrics.precision, cells.tp]);
+    return holdsGoal(metric, metrics[metric], counts, least) && (metric === "precision" ? [cells.tp, -cells.fp] : [metrics.precision, cells.tp]);
   });
 
 // As a row of the report's `tradeoffs`, less what was served.

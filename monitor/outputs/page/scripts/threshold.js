@@ -41,6 +41,7 @@ function drawTarget({ page, tuned: { curve }, target }) {
   if (!target || target.edge !== undefined) return fill("target-note");
   if (!target.valid) return fill("target-note", "Give a number over 0 and up to 1, such as 0.95.");
   const most = Math.max(...page.edges.map((_, edge) => choiceAt(page, curve, edge)[target.metric]));
+  if (most >= target.least) return fill("target-note", "No threshold reaches that on enough outcomes to rely on.");
   fill("target-note", `No threshold reaches that. The best ${target.metric} is ${ratioBeside(most, [target.least])}.`);
 }
 

@@ -2,7 +2,7 @@
 
 const TYPED_UNITS = { ms: 1, s: 1e3, min: 6e4, m: 6e4, h: 36e5, d: 864e5, w: 7 * 864e5 };
 const DURATION_PART = /(\d{1,5}(?:\.\d+)?) ?(ms|min|[smhdw]) ?/g;
-const DATE_AND_TIME = /^(\d{4}-\d\d-\d\d)?[T ]?(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)? ?(?:Z|UTC|([+-]\d\d:\d\d))?$/;
+const DATE_AND_TIME = /^(\d{4}-\d\d-\d\d)?[T ]?(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)? ?(?:Z|(?:\+0000 )?UTC|([+-]\d\d:\d\d))?$/;
 
 // A duration before now, a date, a date and time, or a time on the same date as `near`. NaN for anything else.
 function readTime(text, now, near) {
