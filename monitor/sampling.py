@@ -22,7 +22,7 @@ from monitor.outputs.report.periods import Bounds
 from monitor.replay import EventSource, replay_source
 from monitor.scores import score_bins
 from monitor.sources.files.reviews import COLUMNS
-from monitor.units import FOREVER, NEVER
+from monitor.units import FOREVER, NEVER, format_time
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,10 @@ def sample_source(
     def choose(join: OfflineJoin, snapshot: Snapshot) -> None:
         if is_bounded(bounds) and not join.timed:
             raise InputError("--from and --to need a time column; name it with --time")
-        pool = _Pool(join, snapshot.config, bounds.at(snapshot.watermark))
+        pool = _Pool(join, snapshot.config, bounds.at(snapshot.watermark), snapshot.watermark)
         chosen.append(pool.sample(budget, np.random.default_rng(seed)))
+        if join.timed:
+            log.info("start the next sample with --from %s", format_time(pool.end))
 
     config = config.model_copy(update={"segments": (), "alerts": ()})
     replay_source(config, source, as_of, on_progress, choose, keep_ids=True)
@@ -89,11 +91,18 @@ class _Candidates(NamedTuple):
 class _Pool:
     """The predictions that a replay has joined, of which those in `period` may be chosen."""
 
-    def __init__(self, join: OfflineJoin, config: TaskConfig, period: Period) -> None:
+    def __init__(self, join: OfflineJoin, config: TaskConfig, period: Period, watermark: int) -> None:
         self._join, self._config, self._period = join, config, period
+        self._watermark = watermark
+        self._seen_before = period.start  # just after the latest prediction whose time is no stray
         self._wait = config.join.wait if config.join.needs_wait else FOREVER
         numbers = range(max(join.series) + 1)
         self._parents = np.array([join.series[n].parent if n in join.series else 0 for n in numbers])
+
+    @property
+    def end(self) -> int:
+        """After `sample`: the first time that it leaves out. Predictions yet to come are the next one's."""
+        return min(self._period.stop, self._seen_before)
 
     def sample(self, budget: int, rng: np.random.Generator) -> pa.Table:
         strata, reviews = self._count()
@@ -122,6 +131,8 @@ class _Pool:
         strata, reviews, sampled_before = NO_STRATA, 0, False
         weighted = self._config.labels_are_weighted
         for rows in self._join.predictions():
+            latest = rows.time.max(initial=NEVER, where=rows.time <= self._watermark)
+            self._seen_before = max(self._seen_before, int(latest) + 1)
             known = rows.only(rows.labelled)
             strata = strata.plus(
                 StratumTotals.of_labels(self._strata_of(known), known.truth != known.predicted, known.weight)
