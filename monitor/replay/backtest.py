@@ -46,6 +46,7 @@ class Replay:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.join.close()
         self._engine.folder.close()
         self._scratch.cleanup()
 

@@ -18,6 +18,7 @@ from monitor.errors import InputError
 from monitor.events import Events, Unusable
 from monitor.outputs.report.periods import Bounds, with_period
 from monitor.outputs.status import Reading, Status
+from monitor.prefetch import closing_source
 from monitor.replay.backtest import Replay
 from monitor.replay.checks import describe_repeats, log_warnings, require_answers, require_usable_events
 from monitor.replay.sources import EventSource, FileSource, StartAgain
@@ -93,9 +94,11 @@ class _Job:
 
     def read(self, *, comparing: bool) -> None:
         run, source, intake, as_of = self.run, self.source, self.intake, self.as_of
-        recorded = source.events(self.config, intake, lambda done: self.on_progress(done * _READING_SHARE))
-        kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
-        run.add(self.first_ids.keeping(_until_first_weights(kept, self.config)), source.layout)
+        reading = source.events(self.config, intake, lambda done: self.on_progress(done * _READING_SHARE))
+        # Left to the garbage collector, a Kafka client may be closed at exit, and wait for a dead thread.
+        with closing_source(reading) as recorded:
+            kept = recorded if as_of is None else (_up_to(as_of, events, intake) for events in recorded)
+            run.add(self.first_ids.keeping(_until_first_weights(kept, self.config)), source.layout)
         run.note_unusable(_unusable_up_to(as_of, intake))
         run.join.timed = source.timed
         if as_of is not None and not source.timed:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -51,8 +51,11 @@ class EventSource(Protocol):
 
     def events(
         self, config: Config, intake: Intake, on_progress: Callable[[float], None]
-    ) -> Iterator[Events]:
-        """The accepted events, in any order. The rest are counted in `intake`. May raise `MonitorError`."""
+    ) -> Generator[Events, None, None]:
+        """The accepted events, in any order. The rest are counted in `intake`. May raise `MonitorError`.
+
+        Whoever stops early must close it.
+        """
 
 
 class StartAgain(Exception):
@@ -95,23 +98,25 @@ class FileSource(EventSource):
 
     def events(
         self, config: Config, intake: Intake, on_progress: Callable[[float], None]
-    ) -> Iterator[Events]:
+    ) -> Generator[Events, None, None]:
         found = self._survey or Survey(config)
-        read = read_files(
-            config,
-            intake,
-            self._predictions,
-            self._labels,
-            now=wall_clock(),
-            on_progress=on_progress,
-            class_columns=found.class_columns,
-            reviews=found.reviews,
-            in_rows=sources_in(config, self._predictions) if self._may_lack_labels else None,
-        )
         accepted: Counter[Stream] = Counter()
-        for events in read:
-            accepted[events.stream] += len(events.time)
-            yield events
+        with ExitStack() as stack:
+            read = read_files(
+                config,
+                intake,
+                self._predictions,
+                self._labels,
+                now=wall_clock(),
+                on_progress=on_progress,
+                class_columns=found.class_columns,
+                reviews=found.reviews,
+                in_rows=sources_in(config, self._predictions) if self._may_lack_labels else None,
+                stack=stack,
+            )
+            for events in read:
+                accepted[events.stream] += len(events.time)
+                yield events
         self.timed = read.timed
         if found.provisional and intake.rejected[Stream.LABELS, Reason.BAD_LABEL] > intake.empty_labels:
             self._survey = self._surveyed(whole=True)
@@ -147,7 +152,7 @@ class TopicSource(EventSource):
 
     def events(
         self, config: Config, intake: Intake, on_progress: Callable[[float], None]
-    ) -> Iterator[Events]:
+    ) -> Generator[Events, None, None]:
         since = round_down(self._start, MINUTE) - config.join.lead_in
         return read_topics(config, intake, config.stream_topics, since, on_progress, self._note_deleted)
 
@@ -188,7 +193,7 @@ def read_topics(
     since: int,
     on_progress: Callable[[float], None],
     on_deleted: Callable[[int], None] = lambda before: None,
-) -> Iterator[Events]:
+) -> Generator[Events, None, None]:
     """The accepted events from the record time `since` to where the topics end as iterating begins.
 
     It leaves no trace on the cluster. Any fault is a `MonitorError`.

@@ -1,6 +1,7 @@
 """The join over a finite set of events, which may come in any order and are never late."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import pairwise
@@ -27,7 +28,7 @@ from monitor.engine.join.rows import hash_ids, mark_shared_records, replay_row, 
 from monitor.engine.join.runs import RowTable, Run, merged, open_run, write_run
 from monitor.engine.limits import ENGINE_LIMITS, EngineLimits
 from monitor.events import Events, Floats, Ints, Labels, Mask, Predictions, Stream
-from monitor.prefetch import prefetched
+from monitor.prefetch import closing_source, prefetched
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND, round_down, round_up
 
 if TYPE_CHECKING:
@@ -157,6 +158,11 @@ class OfflineJoin:
         self._id_files: list[Path] = []
         self._id_store: IdStore | None = None
         self._label_seconds = [NO_INTS]
+        self._passes = ExitStack()
+
+    def close(self) -> None:
+        """Ends the threads of the passes that were left unfinished."""
+        self._passes.close()
 
     def keep_ids(self) -> None:
         """Before `add`, if `predictions` will be called."""
@@ -244,7 +250,8 @@ class OfflineJoin:
             return one_case_a_row(rows, timed=self.timed) if self._layout is Layout.ROWS else rows
 
         self.repeated_ids = self.tied_labels = 0
-        return prefetched(map(grouped, merged(self._runs, self._limits.merged_rows)))
+        batches = prefetched(map(grouped, merged(self._runs, self._limits.merged_rows)))
+        return self._passes.enter_context(closing_source(batches))
 
     def _tables(self, chunks: Iterable[Events]) -> Iterator[RowTable]:
         held: list[RowTable] = []

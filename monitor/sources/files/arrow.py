@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -40,7 +40,8 @@ def read_parquet(file: BinaryIO, fields: Collection[Field], sizes: ReadSizes) ->
         used = list({names[at] for at, _ in located.values()})
         rows = _rows_a_batch(parquet.metadata, used, sizes)
         batches = parquet.iter_batches(rows, columns=used, use_threads=False)
-        yield from row_batches(prefetched(batches), names, located, parquet.metadata.num_rows)
+        with closing(prefetched(batches)) as ahead:
+            yield from row_batches(ahead, names, located, parquet.metadata.num_rows)
         pa.default_memory_pool().release_unused()
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise FileFault(f"not readable as Parquet: {error}") from None

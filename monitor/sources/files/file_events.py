@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 from itertools import chain, cycle
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -119,6 +119,7 @@ class EventFile:
         path: Input,
         readers: Sequence[StreamReader],
         sizes: ReadSizes,
+        stack: ExitStack,
         rank: int = 0,
         class_columns: Sequence[str] = (),
         reviews: Collection[Input] = (),
@@ -136,7 +137,7 @@ class EventFile:
         fields = [*(field for reader in readers for field in reader.fields), *score_fields(class_columns)]
         weights = (part for one in readers for part in alternatives(one.section.fields.weight or "") if part)
         self._marks = DecimalMarks(score_fields(list(weights)))
-        batches = read_batches(path, dict.fromkeys(fields), sizes)
+        batches = stack.enter_context(closing(read_batches(path, dict.fromkeys(fields), sizes)))
         if class_columns and (gathered := config.predictions.fields.probabilities):
             batches = (with_score_lists(batch, class_columns, gathered) for batch in batches)
         if path in reviews:
@@ -223,11 +224,12 @@ def read_files(
     class_columns: Sequence[str] = (),
     reviews: Collection[Input] = (),
     in_rows: Sequence[int] | None = None,
+    stack: ExitStack | None = None,
 ) -> FileEvents:
     """`labels` has a file for each source, or one that all read. Without it, each row holds both sides.
 
     `reviews` are those that `monitor sample` wrote. `in_rows` limits the sources whose labels the rows hold.
-    Both this call and iterating may raise InputError.
+    Both this call and iterating may raise InputError. `stack` closes the files that are not read to the end.
     """
     paths: list[Input] = label_files(labels)
     check_inputs(config, predictions, paths)
@@ -235,7 +237,7 @@ def read_files(
         _check_constants(config, paths)
     paired = not paths
 
-    opened = partial(EventFile, config, intake, sizes=sizes, reviews=reviews)
+    opened = partial(EventFile, config, intake, sizes=sizes, stack=stack or ExitStack(), reviews=reviews)
     open_predictions = partial(opened, predictions, class_columns=class_columns)
     sources = config.label_sources
     predictor = PredictionReader(config, intake, paired=paired)
