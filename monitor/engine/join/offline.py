@@ -333,7 +333,7 @@ class OfflineJoin:
         delays = label_delays(rows, matches)
         uneven = len(delays) and np.ptp(np.quantile(delays, [0.1, 0.9])) > HOUR
         span = (np.ptp(self._hours.keys) + 1) * HOUR if self._hours else 0
-        least = span / (_MANY_STEPS if uneven else _FEW_STEPS)
+        least = max(span / _MANY_STEPS, _FINEST) if uneven else span / _FEW_STEPS
         return next((step for step in _STEPS if step >= least), _STEPS[-1])
 
 
