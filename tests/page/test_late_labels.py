@@ -123,8 +123,13 @@ def test_a_period_picked_in_a_file_equals_the_server_s(tab, tmp_path, capsys, jo
         tab.goto("about:blank")
         tab.goto(f"{page.as_uri()}#from={start}&to={stop}")
         row = row_of(report, window="period", segment={})
-        expect_row(tab, row, row_of(report, "tradeoffs", window="period"))
-        assert rows(tab, "segments")[0][1].split()[0] == str(row["tp"] + row["fp"] + row["fn"] + row["tn"])
+        outcomes = row["tp"] + row["fp"] + row["fn"] + row["tn"]
+        assert tab.text_content("#scope").startswith(f"{outcomes} outcomes")
+        too_early = immature and "unlabelled" in join
+        assert tab.is_visible("#unsettled") == too_early
+        if not too_early:
+            expect_row(tab, row, row_of(report, "tradeoffs", window="period"))
+            assert rows(tab, "segments")[0][1].split()[0] == str(outcomes)
         assert ("is immature" in tab.text_content("#maturity")) == immature
 
 

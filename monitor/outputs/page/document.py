@@ -26,7 +26,7 @@ from monitor.outputs.page.model import (
 )
 from monitor.outputs.page.notices import REJECTIONS, notices
 from monitor.outputs.page.stored import add_stored_counts
-from monitor.outputs.page.views import model_pages, slots_of, slots_with_maturity
+from monitor.outputs.page.views import model_pages, silence_of, slots_of, slots_with_maturity
 from monitor.outputs.report.mistakes import shown_id
 from monitor.outputs.report.model import AlertRecord, Report
 from monitor.outputs.report.periods import partial_until
@@ -38,7 +38,7 @@ MAX_ALERTS = 50
 MAX_INCIDENTS = 40  # in a file
 _STYLES = ("vendor/uPlot.min.css", "assets/base.css", "assets/parts.css", "assets/media.css")
 _SCRIPTS = (  # they share one scope, in this order
-    "dom statistics formats standings typed choice periods charts touch alerts controls "
+    "dom statistics formats standings typed choice periods unsettled charts touch alerts controls "
     "headline incident tables threshold calibration csv mistakes main"
 )
 
@@ -123,6 +123,7 @@ def _page(status: Status, report: Report, focus: Focus, limits: PageLimits) -> P
         goals=config.tradeoff.model_dump(),
         edges=EDGES.tolist(),
         mature=MATURE,
+        silence=silence_of(snapshot),
         windows=[_window_page(snapshot, report, name) for name in snapshot.windows],
         steps=None if live else add_stored_counts(snapshot, models, limits.stored_counts),
         listed=sorted(ordered[: selection.MAX_LISTED] if live else shown),
@@ -180,7 +181,17 @@ def _window_page(snapshot: Snapshot, report: Report, name: str) -> WindowPage:
     ranking = [rank for rank in report.ranking if rank.window == name]
     period = span if name == PERIOD else Period(max(span.start, NEVER), FOREVER)
     since = partial_until(snapshot, name)
-    return WindowPage(name, period, slots, since, ranking[: selection.MAX_RANKS], len(ranking))
+    made = None if name == PERIOD else _made(snapshot, span)
+    return WindowPage(name, period, slots, since, ranking[: selection.MAX_RANKS], len(ranking), made)
+
+
+def _made(snapshot: Snapshot, span: Period) -> Period | None:
+    """When the predictions were made whose outcomes lie in this time, if each comes `wait` later."""
+    join, history = snapshot.config.join, snapshot.history
+    if join.settle != "after_wait" or history is None or snapshot.watermark == NEVER:
+        return None
+    first = NEVER if snapshot.by_arrival and span.start != NEVER else history.earliest
+    return Period(max(span.start - join.wait, first), span.stop - join.wait)
 
 
 @cache

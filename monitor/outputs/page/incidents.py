@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from monitor.engine.alerts.records import Alert, AlertsView, Cause
 from monitor.engine.counts.history import Period
@@ -26,7 +27,15 @@ from monitor.outputs.page.model import (
     Slots,
     WindowPage,
 )
-from monitor.outputs.page.views import CELLS, model_pages, read_curves, read_timelines, slots_with_maturity
+from monitor.outputs.page.views import (
+    CELLS,
+    is_unsettled,
+    model_pages,
+    read_curves,
+    read_timelines,
+    silence_of,
+    slots_with_maturity,
+)
 from monitor.outputs.report import build_report
 from monitor.outputs.report.model import AlertRecord, Weights
 from monitor.outputs.report.periods import even_step, step_starts
@@ -41,6 +50,7 @@ _LEAST_LATEST = 5 * MINUTE  # how far back it may always reach for them
 _TOGETHER = 5 * MINUTE  # alerts that began this close share a cause, whatever each was put down to
 _MAX_CURVES = 8
 _LEAST_CONTEXT = 15 * MINUTE
+_FIGURES = {"precision", "recall", "f1", "positive_rate", "flag_rate"}
 _COUNTED = CELLS | {"predictions": Column.PREDICTIONS, "flagged": Column.FLAGS}
 
 Members = Mapping[int, tuple[str, dict[str, str]]]  # the version and segment of each of a model's series
@@ -125,7 +135,9 @@ def summarize(snapshot: Snapshot, groups: Sequence[Sequence[Alert]]) -> list[Inc
         if lead.resolved_at is not None:
             continue
         [summary.before], _ = _rows_before(snapshot, before, lead, [lead.segment])
-        summary.now_since, summary.now = _now(snapshot, group, scope)
+        if now := _now(snapshot, group, scope):
+            (summary.now_since, stop), summary.now = now
+            summary.now_until = stop if stop <= snapshot.watermark else None
         subject = lead.model, lead.version, lead.class_name
         if snapshot.config.label_space.paired and subject not in advised and len(advised) < _MAX_CURVES:
             advised.add(subject)
@@ -138,18 +150,27 @@ def _scored(snapshot: Snapshot, period: Period, scope: Scope) -> ScoredOutcomes 
     return ScoredOutcomes(_rows(snapshot, period, [scope])[0], curve) if curve else None
 
 
-def _now(snapshot: Snapshot, group: Sequence[Alert], scope: Scope) -> tuple[int, AlertRow]:
-    """By each outcome's own time, as rules see it: new predictions may have only their quick labels."""
-    snapshot, lead = replace(snapshot, history=snapshot.arrivals), group[0]
+def _now(snapshot: Snapshot, group: Sequence[Alert], scope: Scope) -> tuple[Period, AlertRow] | None:
+    """The newest outcomes that tell of the alerts' metrics; None while the incident has none."""
+    lead, latest, metrics = group[0], snapshot.watermark, {alert.metric for alert in group}
+    if (silence := silence_of(snapshot)) is None:
+        # By each outcome's own time, as rules see it: new predictions may have only their quick labels.
+        snapshot = replace(snapshot, history=snapshot.arrivals)
+    elif early := metrics.intersection(silence.early_metrics):
+        metrics = early
+    else:
+        latest = silence.settled_before - 1
+        if latest < lead.onset:
+            return None
     assert snapshot.history is not None
-    earliest = max(lead.onset, snapshot.watermark - max(lead.fired_at - lead.onset, _LEAST_LATEST))
+    earliest = max(lead.onset, latest - max(lead.fired_at - lead.onset, _LEAST_LATEST))
     reach = 0
     while True:
-        start = max(earliest, snapshot.watermark - reach)
-        period = snapshot.history.covered(start, FOREVER)
+        start = max(earliest, latest - reach)
+        period = snapshot.history.covered(start, latest + 1)
         [row] = _rows(snapshot, period, [scope])
-        if start == earliest or all(_trials(row, alert.metric) >= _ENOUGH_NOW for alert in group):
-            return period.start, row
+        if start == earliest or all(_trials(row, metric) >= _ENOUGH_NOW for metric in metrics):
+            return period, row
         reach = 2 * reach or MINUTE
 
 
@@ -167,7 +188,10 @@ def _periods(snapshot: Snapshot, alert: Alert) -> tuple[Period, Period]:
     assert snapshot.history is not None
     ends = (alert.ended_at, alert.resolved_at, FOREVER)
     during = snapshot.history.covered(alert.began_at, next(end for end in ends if end is not None))
-    return snapshot.history.covered(alert.before[0], min(alert.before[1], during.start)), during
+    start, stop, silence = alert.before[0], min(alert.before[1], during.start), silence_of(snapshot)
+    if silence and alert.metric not in silence.early_metrics and start < silence.settled_before:
+        stop = min(stop, silence.settled_before)
+    return snapshot.history.covered(start, stop), during
 
 
 def _only(snapshot: Snapshot, period: Period) -> Snapshot:
@@ -228,7 +252,7 @@ def _timelines(
 
 
 def _rows(snapshot: Snapshot, period: Period, scopes: Sequence[Scope]) -> list[AlertRow]:
-    rows = []
+    rows, silence = [], silence_of(snapshot)
     for whole in _timelines(snapshot, period, HOUR, np.array([period.start]), scopes):
         counts = {name: count for name, [count] in whole.counts.items()}
         sums = Counts._make((whole.sums or whole.counts)[cell][0] for cell in CELLS)
@@ -240,7 +264,11 @@ def _rows(snapshot: Snapshot, period: Period, scopes: Sequence[Scope]) -> list[A
             positive_rate=ratio(sums.tp + sums.fn, sum(sums)),
             flag_rate=ratio(counts["flagged"], counts["predictions"]),
             weighted=Weights(*sums) if whole.sums else None,
+            unsettled=bool(is_unsettled(snapshot, *period)),
         )
+        if silence and row.unsettled:
+            too_early = dict.fromkeys(_FIGURES.difference(silence.early_metrics))
+            row = structs.replace(row, **too_early)
         rows.append(row)
     return rows
 

@@ -53,6 +53,15 @@ class Slots(Struct):
     unsettled: list[bool] = field(default_factory=list)  # silence is a label there, and does not count yet
 
 
+class Silence(Struct):
+    """Where no label is itself a label, once a prediction is `wait` old."""
+
+    means: str  # as `join.unlabelled`
+    wait: int
+    settled_before: int
+    early_metrics: tuple[str, ...]  # those that the reported labels alone give rightly
+
+
 class MatrixColumns(Struct, omit_defaults=True):
     """Many of `ConfusionMatrix`, with a list for each cell that is needed. Only weights add the last two.
 
@@ -125,6 +134,7 @@ class WindowPage(Struct):
     complete_since: int | None = None  # where that is after the window's start
     ranking: list[Rank] = field(default_factory=list)
     ranked: int = 0
+    made: Period | None = None  # the times of its outcomes' predictions, where those are `wait` earlier
 
 
 class AlertRow(Struct, omit_defaults=True):
@@ -142,6 +152,7 @@ class AlertRow(Struct, omit_defaults=True):
     flagged: int
     flag_rate: float | None
     weighted: Weights | None = None
+    unsettled: bool = False  # then only `Silence.early_metrics` are given
 
 
 class BeforeAndDuring(Struct):
@@ -180,6 +191,7 @@ class IncidentSummary(Struct):
     before: AlertRow | None = None  # this and the rest only while it fires
     now: AlertRow | None = None
     now_since: int | None = None
+    now_until: int | None = None  # where later predictions are unsettled
     scored: ScoredOutcomes | None = None  # during it; one incident of a model and class has them
 
 
@@ -242,6 +254,7 @@ class Page(Struct):
     goals: dict[str, object]
     edges: list[float]
     mature: float  # the least maturity that counts as such
+    silence: Silence | None
     windows: list[WindowPage]
     steps: StoredSteps | None
     listed: list[ModelKey]  # what the reader may choose; a live page asks for those that `models` lacks

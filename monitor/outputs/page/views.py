@@ -15,8 +15,16 @@ from monitor.engine.metrics.curves import curve_of, histogram
 from monitor.engine.metrics.maturity import MATURE
 from monitor.engine.metrics.timeline import Column, Scope, Scopes
 from monitor.engine.snapshot import Snapshot
-from monitor.events import Ints
-from monitor.outputs.page.model import ClassView, MatrixColumns, ModelKey, ModelPage, Slots, WindowView
+from monitor.events import Ints, Mask
+from monitor.outputs.page.model import (
+    ClassView,
+    MatrixColumns,
+    ModelKey,
+    ModelPage,
+    Silence,
+    Slots,
+    WindowView,
+)
 from monitor.outputs.report.leading import shown_estimates
 from monitor.outputs.report.model import ConfusionCell, ModelWindow, Report, SeriesFigures, Weights
 from monitor.outputs.report.periods import even_step, settled_before, step_starts
@@ -76,10 +84,24 @@ def slots_of(snapshot: Snapshot, window: str) -> tuple[Ints, Query]:
 
 def slots_with_maturity(snapshot: Snapshot, starts: Ints, stop: int) -> Slots:
     stops = np.append(starts, stop)[1:]
-    unsettled = stops - settled_before(snapshot) > (1 - MATURE) * (stops - starts)
+    unsettled = is_unsettled(snapshot, starts, stops)
     return Slots(
         starts.tolist(), snapshot.maturity.by_slot(starts, stop).round(4).tolist(), unsettled.tolist()
     )
+
+
+def is_unsettled(snapshot: Snapshot, start: Ints | int, stop: Ints | int) -> Mask:
+    """Whether silence does not count yet for more than a sliver of that time."""
+    return np.asarray(stop - settled_before(snapshot) > (1 - MATURE) * (stop - start))
+
+
+def silence_of(snapshot: Snapshot) -> Silence | None:
+    join, settled = snapshot.config.join, settled_before(snapshot)
+    if settled == FOREVER:
+        return None
+    # Silence adds only negatives under `negative`, and recall has none in it.
+    early = ("flag_rate", "recall") if join.unlabelled == "negative" else ("flag_rate",)
+    return Silence(join.unlabelled, join.wait, settled, early)
 
 
 def _immature_from(snapshot: Snapshot) -> int:

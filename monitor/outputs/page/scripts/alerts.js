@@ -81,8 +81,12 @@ function whatMoved(alerts) {
   return moves.join(", and ").replace(/^./, (first) => first.toUpperCase());
 }
 
-// Where history holds nothing of the incident, the rule's own figure stands in.
+// Where history holds nothing of the incident, or it is too early to count, the rule's own figure stands in.
 const figureDuring = (summary, alert) => summary.during?.[alert.metric] ?? alert.during;
+const isProjected = (summary, alert) => Boolean(summary.during?.unsettled) && summary.during[alert.metric] === null;
+
+const nowTimes = ({ now_since: since, now_until: until, alerts: [lead] }, page) =>
+  (until ? `from ${between([since, until])}` : `since ${when(since, page, lead.began_at)}`);
 
 function subjectText(alert, page) {
   return present([modelName(alert), !page.binary && `class ${alert.class}`, segmentName(alert.segment)]).join(", ");
@@ -96,11 +100,12 @@ function alertSubject(alert, page) {
 function threeFigures(summary, alert, page) {
   const [before, during, now] = [summary.before?.[alert.metric] ?? null, figureDuring(summary, alert), summary.now?.[alert.metric] ?? null];
   const figure = (value) => h("b", ratioBeside(value, [limitOf(alert)]));
-  const since = summary.now && `since ${when(summary.now_since, page)}`;
+  const tooEarly = summary.now?.unsettled && !holdsUnsettled(page, alert.metric);
+  const since = summary.now && !tooEarly && `${page.silence ? "predicted " : ""}${nowTimes(summary, page)}`;
   const within = now !== null && (rose(alert) ? now <= alert.ceiling : now >= alert.floor);
   return h("p.whole.now",
-    `${metricName(alert)}: `, before !== null && ["before ", figure(before), ", "], "during ", figure(during),
-    since && (now === null ? `, now nothing to measure ${since}` : [", now ", figure(now), quiet(` (of ${count(trialsOf(alert.metric, summary.now))} ${since})`)]),
+    `${metricName(alert)}: `, before !== null && ["before ", figure(before), ", "], "during ", figure(during), isProjected(summary, alert) && quiet(" (estimated)"),
+    since && (now === null ? `, now nothing to measure ${since}` : [summary.now_until ? ", latest " : ", now ", figure(now), quiet(` (of ${count(trialsOf(alert.metric, summary.now))} ${since})`)]),
     quiet(` · alert limit ${ratioBeside(limitOf(alert), present([before, during, now]))} · ${alert.rule}, ${page.severities[alert.rule]}`),
     within && ". It is back within the limit, and the alert ends once that is beyond doubt.");
 }
@@ -111,7 +116,7 @@ function incidentCard(summary, page) {
   return h(
     page.severities[lead.rule] === "critical" ? "div.alert" : "div.alert.minor",
     h("p", h("strong", whatMoved(alerts)), " for ", lead.fired_at ? subjectText(lead, page) : alertSubject(lead, page)),
-    lead.fired_at && h("p.aside", quiet(`Began ${when(lead.began_at, page)}, fired ${when(lead.fired_at, page)} · `), isOpen ? closer() : opener(lead)),
+    lead.fired_at && h("p.aside", quiet(`Began ${when(lead.began_at, page)}, fired ${when(lead.fired_at, page, lead.began_at)} · `), isOpen ? closer() : opener(lead)),
     alerts.map((alert) => threeFigures(summary, alert, page)),
     h("p.whole", lead.segments.length > 0 && [quiet("Where: "), `${segmentName(lead.segments[0].segment)}. `], causeLine(lead, page)),
   );
@@ -129,10 +134,10 @@ function drawAlerts(page) {
     return [
       [`${whatMoved(summary.alerts)} for `, page.as_of ? [subjectText(lead, page), h("div", opener(lead))] : alertSubject(lead, page)],
       lines((alert) => alert.rule),
-      lines((alert) => ratioBeside(figureDuring(summary, alert), [limitOf(alert)])),
+      lines((alert) => [ratioBeside(figureDuring(summary, alert), [limitOf(alert)]), isProjected(summary, alert) && quiet(" (estimated)")]),
       lines((alert) => `${rose(alert) ? "≤" : "≥"} ${ratioBeside(limitOf(alert), [figureDuring(summary, alert)])}`),
       lead.began_at ? between([lead.began_at, lead.ended_at ?? lead.resolved_at]) : "–",
-      ...[lead.fired_at, lead.resolved_at].map((time) => when(time, page)),
+      ...[lead.fired_at, lead.resolved_at].map((time) => when(time, page, lead.began_at)),
       RESOLUTIONS[lead.resolution] ?? "–",
       h("span.prose", lead.segments.length > 0 && `in ${segmentName(lead.segments[0].segment)}; `, causeText(lead, page)),
     ];

@@ -1,13 +1,14 @@
 // The share of positives against the mean score, in each tenth of the scores.
 
-function drawCalibration({ page, ofClass }) {
-  if (!show("calibration", ofClass.curve)) return;
+function drawCalibration({ page, span, unsettled, ofClass }) {
+  if (!show("calibration", ofClass.curve && !unsettled)) return;
   const { bins, expected_calibration_error: error, brier_score: brier, exact } = ofClass.calibration ?? calibrationOf(page, ofClass.curve);
   draw("calibration-chart", calibrationOptions, [bins.map((bin) => bin.score), bins.map((bin) => bin.positive_rate)], { bins });
   const about = exact ? "" : "≈ ";
   fill("calibration-figures", `Expected calibration error ${about}${ratio(error)} · Brier score ${about}${ratio(brier)}. `,
     "On the dashed line, a score is the chance that it claims to be. A larger dot has more outcomes.");
-  fill("calibration-caution", ofClass.calibration?.caution);
+  const isComplete = page.silence && span.made; // each of the window's predictions has its truth
+  fill("calibration-caution", !isComplete && ofClass.calibration?.caution);
   fill("calibration-bins", table(
     ["Mean score", "Share of positives", "Outcomes"],
     bins.map((bin) => [ratio(bin.score), ratio(bin.positive_rate), [count(bin.count), page.weighted && h("small.weight", ` weight ${weight(bin.weight)}`)]]),

@@ -72,8 +72,9 @@ function drawTimeline(name, { page, metric, slots, points, floors, spells, band 
     fill(`${name}-point`);
     return;
   }
-  const ends = points.map((row) => row.bounds[metric]);
-  const values = points.map((row) => row[metric]);
+  const blank = unsettled.map((is) => is && !holdsUnsettled(page, metric));
+  const ends = points.map((row, slot) => (blank[slot] ? undefined : row.bounds[metric]));
+  const values = points.map((row, slot) => (blank[slot] ? null : row[metric]));
   const size = (row) => trialsOf(metric === "flag_rate" ? metric : "f1", row);
   // A slot with a handful of outcomes among full ones would make the line plunge. Its bounds still show.
   const sizes = points.map(size).filter(Boolean).sort((a, b) => a - b);
@@ -82,8 +83,10 @@ function drawTimeline(name, { page, metric, slots, points, floors, spells, band 
   const data = [starts, ends.map((end) => end?.[1] ?? null), ends.map((end) => end?.[0] ?? null), line];
   const step = starts.at(-1) - starts.at(-2);
   const immature = immatureIn(slots, page);
-  const key = present([`Each point is ${duration(step)} of predictions, counted, with its bounds`, immature.includes(true) && "hatched: immature", floors.length > 0 && "dashed: alert limit", band?.[0] < band?.[1] && "green: usual at this hour"]).join("; ");
+  const key = present([`Each point is ${duration(step)} of predictions, counted, with its bounds`, immature.includes(true) && "hatched: immature",
+    blank.includes(true) && `blank: too early to count, since ${whyUnsettled(page)}`, floors.length > 0 && "dashed: alert limit", band?.[0] < band?.[1] && "green: usual at this hour"]).join("; ");
   const describe = (slot) => {
+    if (blank[slot]) return fill(`${name}-point`, `${when(starts[slot], page)} · too early to count, since ${whyUnsettled(page)}`);
     const point = () => `${when(starts[slot], page)} · ${ratioBeside(values[slot], floors)} of ${count(trialsOf(metric, points[slot]))} `;
     fill(`${name}-point`, slot === null || slot >= points.length ? [key, h("span.on-screen", ". Drag to pick a period.")] : [point(), ends[slot] && `(${interval(ends[slot])})`, immature[slot] && ` · ${percent(maturity[slot])} mature`, unsettled[slot] && "; those with no label do not count yet"]);
   };

@@ -55,10 +55,11 @@ function resolve(page) {
   // The page gains what the class has of its own.
   const ownPage = { ...page, ...page.pairs[model.classes[index]] };
   const ofClass = view.classes[index];
-  const tuned = tunedOn(page, { incident, model, span, ofClass, className: model.classes[index] });
-  const target = chosenTarget(ownPage, tuned.curve);
+  const unsettled = span.name === PERIOD && isUnsettled(page, span.period);
+  const tuned = tunedOn(page, { incident, model, span, ofClass, unsettled, className: model.classes[index] });
+  const target = tuned.unsettled ? undefined : chosenTarget(ownPage, tuned.curve);
   const shown = {
-    page: ownPage, incident, span, view, ofClass, tuned, target,
+    page: ownPage, incident, span, view, ofClass, tuned, target, unsettled,
     model: { ...model, rules: model.rules.map((rule) => ({ ...rule, firing: rule.firing && !beganAfter(page, rule, span) })) },
     problem: picked.problem,
     className: model.classes[index],

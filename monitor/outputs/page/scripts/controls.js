@@ -40,7 +40,8 @@ function periodText([start, stop]) {
 function drawScope({ page, incident, model, span, view, ofClass, outcomes, problem }) {
   const stretch = span.name === PERIOD ? periodText(span.period) : span.name === "all" ? "yet" : `in the last ${span.name}`;
   fill("scope", counted(outcomes, "outcome"), page.weighted && ` of weight ${weight(totalOf(weightsOf(ofClass.row)))}`, span.name === PERIOD && ` ${stretch}`,
-    view.predictions > 0 && ` · ${percent(view.labelled / view.predictions)} of ${counted(view.predictions, "prediction")} labelled`,
+    madeText(span) && ` of ${madeText(span)}`,
+    view.predictions > 0 && ` · ${percent(view.labelled / view.predictions)} of ${counted(view.predictions, "prediction")}${span.made ? ` ${stretch.replace("yet", "so far")}` : ""} labelled`,
     span.complete_since !== null && ` · complete since ${when(span.complete_since, page)}`);
   const lost = !incident && choice.model !== undefined && !chosenModel(page) && `${modelName(choice)} is not on this page.`;
   fill("problem", present([problem, lost]).join(" "));
@@ -55,7 +56,7 @@ function drawScope({ page, incident, model, span, view, ofClass, outcomes, probl
     !holdsEveryClass(page, model) && page.live && !incident && " Choose any other under Class.",
     !holdsEveryClass(page, model) && span.step && " So a period has no averages or ranking.");
   show("drained", !outcomes);
-  fill("drained", `${modelName(model)} has no outcomes ${stretch}.`);
+  fill("drained", `${modelName(model)} has no outcomes ${stretch}.`, span.made && page.silence && ` Counted figures need time: ${whyUnsettled(page)}.`);
 }
 
 // Why the incident that the URL names is not shown.

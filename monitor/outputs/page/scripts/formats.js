@@ -8,6 +8,7 @@ const f1AtBest = (row) => row.bounds.f1?.[1] ?? 2; // so that a row with no F1 s
 
 const COUNT = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 });
 const SMALL_WEIGHT = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+const SMALL_SHARE = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 1 });
 const count = (n) => COUNT.format(n);
 const weight = (n) => (n < 1 ? SMALL_WEIGHT : COUNT).format(n);
 // A count, and in a weighted task the sum of its weights. `of` takes the four cells.
@@ -15,7 +16,8 @@ const amount = (row, of) => [count(of(row)), row.weighted && h("small.weight", `
 const cellAmount = (row, cell) => amount(row, (cells) => cells[cell]);
 const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const ratio = (value) => ratioBeside(value, []);
-const percent = (share) => `${Math.floor(100 * share + 1e-9)}%`; // never 100% while some are missing
+// Never 100% while some are missing, nor 0% once some have come.
+const percent = (share) => (share > 0 && share < 0.01 ? `${SMALL_SHARE.format(100 * share)}%` : `${Math.floor(100 * share + 1e-9)}%`);
 const interval = (ends) => (ends ? `${ratio(ends[0])}–${ratio(ends[1])}` : "");
 const doubtMark = (row, metric) => row.doubt?.figures.includes(metric) && h("span.warn", { title: row.doubt.reason }, "*");
 const ratios = (row, limits = []) => Object.keys(METRICS).map((metric) => [ratioBeside(row[metric], limits), doubtMark(row, metric)]);
@@ -38,10 +40,10 @@ const UNITS = [["d", 864e5], ["h", 36e5], ["min", 6e4], ["s", 1e3], ["ms", 1]];
 const moment = (time) => (time === null ? "–" : new Date(time).toISOString().slice(0, 19).replace("T", " "));
 const minute = (time) => moment(time).slice(0, 16);
 
-// A live page leaves out today's date.
-function when(time, page) {
-  const text = moment(time);
-  return page.live && page.as_of?.slice(0, 10) === text.slice(0, 10) ? text.slice(11) : text;
+// A live page leaves out today's date, unless the time stands beside one of another day.
+function when(time, page, beside = time) {
+  const isToday = (each) => page.live && page.as_of?.slice(0, 10) === moment(each).slice(0, 10);
+  return isToday(time) && isToday(beside) ? moment(time).slice(11) : moment(time);
 }
 
 const between = ([start, stop]) => `${minute(start)} to ${minute(stop).slice(minute(start).slice(0, 10) === minute(stop).slice(0, 10) ? 11 : 0)}`;

@@ -1,7 +1,7 @@
 // The headline metrics: counted from the labels, and estimated where some are missing.
 
 function drawHeadline(shown) {
-  const { page, incident, model, span, className, ofClass, outcomes } = shown;
+  const { page, incident, model, span, className, ofClass, outcomes, unsettled } = shown;
   const { estimate } = ofClass;
   const estimated = (metric) => (estimate?.[metric] ?? null) !== null;
   if (!show("figures", (outcomes || Object.keys(METRICS).some(estimated)) && !incident)) return;
@@ -13,11 +13,13 @@ function drawHeadline(shown) {
     const spells = [...page.firing, ...page.resolved]
       .filter((alert) => isModel(model)(alert) && concerns(alert))
       .map((alert) => [Date.parse(alert.began_at), Date.parse(alert.ended_at ?? alert.resolved_at ?? page.as_of)]);
-    const [value, ends] = [ofClass.row[metric], ofClass.row.bounds[metric]];
+    const tooEarly = unsettled && !holdsUnsettled(page, metric);
+    const counts = tooEarly ? { [metric]: null, bounds: {} } : ofClass.row;
+    const [value, ends] = [counts[metric], counts.bounds[metric]];
     const firing = rules.some((rule) => rule.firing);
     const under = value !== null && floors.some((floor) => value < floor);
     const floorText = floors.length ? `alert limit ${floors.map((floor) => ratioBeside(floor, present([value]))).join(", ")}` : "too little data to alert yet";
-    const figures = [{ row: ofClass.row, kind: estimate && "counted", tone: under ? (firing ? "bad" : "warn") : "" }];
+    const figures = [{ row: counts, kind: estimate && "counted", tone: under ? (firing ? "bad" : "warn") : "" }];
     if (estimated(metric)) figures.push({ row: estimate, kind: "estimated", tone: "" });
     if (estimate?.reason || value === null) figures.reverse();
     fill(metric,
@@ -26,10 +28,11 @@ function drawHeadline(shown) {
       figures.map(({ row, kind, tone }, behind) => h("div.headline",
         h(`span.${behind ? "other-figure" : "figure"}.${tone}`, ratioBeside(row[metric], floors), doubtMark(ofClass.row, metric)),
         h(behind ? "span.quiet" : "span.bounds.quiet", interval(row.bounds[metric])),
-        kind && h("span.kind", kind))));
+        kind && h("span.kind", kind))),
+      madeText(span) && h("p.note", `Counted: ${madeText(span)}.`));
     const usual = rules.find((rule) => rule.usual_range)?.usual_range;
     const gap = { isUsual: usual && value >= usual[0], withinChance: ends?.[1] >= Math.max(...floors) };
-    fill(`${metric}-why`, value !== null && !estimate?.reason && under !== firing && disagreement(firing, gap, spells, span.period));
+    fill(`${metric}-why`, value !== null && !estimate?.reason && under !== firing && disagreement(firing, gap, spells, span.made ?? span.period));
     const band = usual && firing ? [Math.max(usual[0], ...floors), usual[1]] : usual; // only the limit ends an alert
     drawTimeline(metric, { page, metric, slots: span.slots, points, floors, spells, band });
   }
@@ -58,15 +61,16 @@ function disagreement(firing, { isUsual, withinChance }, spells, [start, stop]) 
 }
 
 // Where labels are missing: which figures are counted, which are estimated, and how mature they are.
-function drawMaturity({ page, incident, span, view, ofClass: { estimate } }) {
+function drawMaturity({ page, incident, span, view, unsettled, ofClass: { estimate } }) {
   const immature = span.step && immatureIn(span.slots, page).includes(true);
-  const lead = estimate?.reason && [h("strong", estimate.reason), " "];
+  const reason = span.made ? "The counted figures leave out the newest predictions, so the estimates lead." : estimate?.reason;
+  const lead = estimate?.reason && !unsettled && [h("strong", reason), " "];
   byId("maturity").className = lead ? "notice" : "note";
   if (!estimate) {
     fill("maturity", immature && withCode("Part of this period is immature, so its counted figures may change. For an estimate, run the replay with `--from` and `--to`."));
     return;
   }
-  if (incident && !lead) { // an estimate that agrees with the counts would only be one more figure
+  if (incident && !lead && !unsettled) { // an estimate that agrees with the counts would only be one more figure
     fill("maturity", `Figures are counted from the labels so far, and ${percent(estimate.maturity)} of those expected have come.`);
     return;
   }
@@ -79,5 +83,10 @@ function drawMaturity({ page, incident, span, view, ofClass: { estimate } }) {
     figures.length ? `Estimates are for all ${made}` : `Nothing supports an estimate yet for the ${made}`,
     `. They are ${percent(estimate.maturity)} mature: that share of their expected labels has come. `,
     incident && figures.length > 0 && `For the whole model: ${figures.join(", ")}. `,
-    span.name === PERIOD || span.name === "all" ? "All other figures are counted." : `All other figures are counted, from the outcomes that became known in the last ${span.name}.`);
+    !unsettled && countedFrom(span));
+}
+
+function countedFrom(span) {
+  if (span.made) return madeText(span) ? `All other figures are counted, from the ${madeText(span)}.` : "No prediction is old enough to be counted.";
+  return span.name === PERIOD || span.name === "all" ? "All other figures are counted." : `All other figures are counted, from the outcomes that became known in the last ${span.name}.`;
 }

@@ -30,7 +30,7 @@ function drawIncident(shown) {
   const figure = (value) => ratioBeside(value, [limitOf(alert)]);
   const change = alerts.length === 1 && is !== null && [was !== null && ` from ${figure(was)}`, ` to ${figure(is)}`];
   fill("incident-title", whatMoved(alerts), change, ` for ${subjectText(alert, page)}`);
-  fill("incident-exit", !summary?.now && closer()); // one that fires has it on its card
+  fill("incident-exit", (!summary || alert.resolved_at) && closer()); // one that fires has it on its card
   const answers = [["Where", whereText(incident, page)], ["When", whenText(alert, page)], ["Why", causeLine(alert, page)], ["What to do", actions(shown)]];
   fill("incident-answers", answers.map(([question, answer]) => [h("dt", question), h("dd", answer)]));
   fill("incident-charted", `${metricName(alert)} around the incident`);
@@ -42,8 +42,9 @@ function drawIncident(shown) {
     period[0] < period[1] ? `During: ${between(period)}. ` : "History no longer holds this incident's outcomes. ",
     incident.before[0] < incident.before[1] ? `Before: ${between(incident.before)}` : "Nothing is stored from before it",
     incident.before_is_pooled && ", over all versions of the model", ".",
-    summary?.now && ` Now: the labels that came since ${when(summary.now_since, page)}.`);
-  drawChanges(incident);
+    summary?.now && ` Now: the ${page.silence ? "predictions made" : "labels that came"} ${nowTimes(summary, page)}.`,
+    (before.unsettled || during.unsettled) && ` A dash marks what is too early to count, since ${whyUnsettled(page)}.`);
+  drawChanges(incident, page);
 }
 
 function whereText({ alert }, page) {
@@ -58,16 +59,16 @@ function whenText(alert, page) {
   const afterwards = alert.ended_at && Date.parse(alert.ended_at) < Date.parse(alert.fired_at);
   return [
     `It ${alert.resolved_at || lasted ? "affected" : "affects"} the predictions made from about ${minute(alert.began_at)}`, lasted || " on",
-    `. The rule ${alert.rule} fired ${afterwards ? "afterwards, once it had the evidence, " : ""}at ${when(alert.fired_at, page)}`,
-    alert.resolved_at ? `, and resolved at ${when(alert.resolved_at, page)}: ${RESOLUTIONS[alert.resolution] ?? "over"}.` : ", and still fires.",
+    `. The rule ${alert.rule} fired ${afterwards ? "afterwards, once it had the evidence, " : ""}at ${when(alert.fired_at, page, alert.began_at)}`,
+    alert.resolved_at ? `, and resolved at ${when(alert.resolved_at, page, alert.began_at)}: ${RESOLUTIONS[alert.resolution] ?? "over"}.` : ", and still fires.",
   ];
 }
 
-function actions({ page, ofClass: { curve }, incident: { alert } }) {
+function actions({ page, unsettled, ofClass: { curve }, incident: { alert } }) {
   const first = alert.segments.length > 0 && !alert.causes.includes("mix") && `Find out what changed in ${segmentName(alert.segments[0].segment)}.`;
   const steps = present([first, ...new Set(alert.causes.map((cause) => ACTIONS[cause]))]).join(" ");
   // The curve is the whole model's, so it cannot speak for a rule on one segment.
-  if (!curve || !["precision", "recall"].includes(alert.metric) || segmentName(alert.segment)) return steps;
+  if (!curve || unsettled || !["precision", "recall"].includes(alert.metric) || segmentName(alert.segment)) return steps;
   const [edge, other] = [edgeFor(page, curve, alert.metric, alert.floor), alert.metric === "precision" ? "recall" : "precision"];
   if (edge === undefined) return `${steps} No threshold would reliably have brought ${alert.metric} back to its alert limit of ${ratio(alert.floor)}.`;
   return [
@@ -89,9 +90,10 @@ function beforeAndDuring(before, during, now, alerts) {
   ]);
 }
 
-function drawChanges({ alert, whole, segments, breakdowns }) {
+function drawChanges({ alert, whole, segments, breakdowns }, page) {
   const { metric } = alert;
-  const size = (row) => (metric === "flag_rate" ? row.predictions : totalOf(weightsOf(row)));
+  if (whole.during.unsettled && !holdsUnsettled(page, metric)) return fill("incident-segments");
+  const size = (row) => (metric === "flag_rate" || whole.during.unsettled ? row.predictions : totalOf(weightsOf(row)));
   const share = (row, all) => (size(all) ? `${Math.round((100 * size(row)) / size(all))}%` : "–");
   const card = (title, changes, name) => {
     const rows = changes.map(({ segment, before, during }) => segmentRow(segment, name(segment), [

@@ -66,7 +66,7 @@ function keepRefreshing(current, onPage, onSilence) {
 // Draws the page, and redraws it when the reader chooses or new data comes.
 
 const SECTIONS = [
-  drawControls, drawMaturity, drawUnanswered, drawDoubt, drawIncident, drawHeadline, drawConfusion, drawSegments,
+  drawControls, drawUnsettled, drawMadeTimes, drawMaturity, drawUnanswered, drawDoubt, drawIncident, drawHeadline, drawConfusion, drawSegments,
   drawThreshold, drawCalibration, drawRanking, drawMistakes,
 ];
 const BY_SEGMENT = [drawMaturity, drawDoubt, drawHeadline];

@@ -20,10 +20,10 @@ const ORDERS = {
 };
 const chosenOrder = () => (Object.hasOwn(ORDERS, choice.sort) ? choice.sort : "newest");
 const sorted = (examples) => examples.toSorted(ORDERS[chosenOrder()]);
-const isMoved = ({ tried, ofClass }) => tried && ofClass.curve;
+const isMoved = ({ page, tried, unsettled, ofClass }) => tried && ofClass.curve && (!unsettled || holdsUnsettled(page, "recall"));
 
 function drawMistakes(shown) {
-  const { page, edge } = shown;
+  const { page, edge, unsettled } = shown;
   const [segment, moved] = [segmentName(choice.segment), isMoved(shown)];
   fill("mistakes-scope",
     moved ? [`At a threshold of ${score(page.edges[edge])} (`, chooser({ threshold: null, precision: null, recall: null }, "show the model's own"), ")"] : "The model's own answers",
@@ -34,10 +34,10 @@ function drawMistakes(shown) {
   for (const [place, side] of SIDES.entries()) {
     const [kept, total] = [sides[place], counts?.[side.cell]];
     const listed = choice.mistakes === "all" ? kept : kept.slice(0, MISTAKES_LISTED);
-    fill(`${side.id}-count`, `${count(listed.length)} of ${total === undefined ? `${count(kept.length)} kept` : count(total)}`);
+    fill(`${side.id}-count`, `${count(listed.length)} of ${total === undefined ? `${count(kept.length)} kept` : count(total)}`, unsettled && " reported so far");
     if (!page.show_ids) fill(side.id, quiet(withCode("Ids are hidden. To list them, set `page: {show_ids: true}` in the config.")));
     else if (listed.length) fill(side.id, mistakesTable(page, listed, side));
-    else fill(side.id, quiet(total === 0 ? "There are none." : "None of them is among the ids that were kept."));
+    else fill(side.id, quiet(total === 0 ? (unsettled ? "None is known yet." : "There are none.") : "None of them is among the ids that were kept."));
     fill(`${side.id}-note`,
       kept.length > 0 && kept.length < total && `The ids are a sample: ${count(kept.length)} of the ${count(total)} were kept. `,
       kept.length > MISTAKES_LISTED && (listed.length < kept.length

@@ -9,10 +9,11 @@ const hasLongNames = (names) => names.some((name) => name.length > SHORT_NAME);
 const wrappable = (name) => name.split(/(?<=[_/.])/).map((word) => [word, h("wbr")]);
 
 function drawConfusion(shown) {
-  const { page, model, view, outcomes } = shown;
+  const { page, model, view } = shown;
+  const countable = shown.outcomes && !shown.unsettled;
   const { ofClass } = shown.inSegment ?? shown;
-  if (show("classes-card", outcomes && !page.binary)) drawClasses(shown);
-  if (!show("confusion-card", outcomes)) return;
+  if (show("classes-card", countable && !page.binary)) drawClasses(shown);
+  if (!show("confusion-card", countable)) return;
   byId("confusion-card").classList.toggle("wide", !page.paired);
   byId("confusion-card").classList.toggle("full", !page.paired && (model.classes.length > 12 || hasLongNames(model.classes)));
   fill("confusion", page.paired ? binaryMatrix(shown.inSegment ?? shown) : classMatrix(shown));
@@ -116,12 +117,12 @@ function worstTable(heading, segments, withBars) {
   return table([`${heading} `, "Outcomes", "FP", "FN", "Precision", "Recall", "F1", ...(withBars ? [scale] : [])], rows);
 }
 
-function drawSegments({ page, incident, ofClass: { segments, segment_count: total, breakdowns } }) {
+function drawSegments({ page, incident, unsettled, ofClass: { segments, segment_count: total, breakdowns } }) {
   // An incident has its own breakdowns, and those of a single field would repeat the segments.
-  const fields = incident || page.segment_fields.length < 2 || !segments.length ? [] : page.segment_fields;
+  const fields = incident || unsettled || page.segment_fields.length < 2 || !segments.length ? [] : page.segment_fields;
   fill("breakdowns", fields.map((field) =>
     h("section.card.wide", h("h2", `By ${field}`), h("div.scroll", worstTable(field, breakdowns.filter(({ segment }) => Object.hasOwn(segment, field)))))));
-  if (!show("segments-card", segments.length)) return;
+  if (!show("segments-card", segments.length && !unsettled)) return;
   fill("segments", worstTable(page.segment_fields.join(" · "), segments, true));
   fill("segments-doubts", doubtNotes([...segments, ...breakdowns]));
   fill("segments-note", total > SEGMENTS_LISTED && `The worst ${SEGMENTS_LISTED} of ${count(total)}. `,
@@ -132,8 +133,8 @@ function drawSegments({ page, incident, ofClass: { segments, segment_count: tota
 
 const RANKS_LISTED = 12;
 
-function drawRanking({ page, model, span, view }) {
-  if (!show("ranking-card", span.ranked)) return;
+function drawRanking({ page, model, span, view, unsettled }) {
+  if (!show("ranking-card", span.ranked && !unsettled)) return;
   const best = choice.ranking === "all" ? span.ranking : span.ranking.slice(0, RANKS_LISTED);
   const ranks = view.rank && !best.some(isModel(model)) ? [...best, view.rank] : best;
   const [scale, bar] = rangeBars(ranks.map((rank) => rank.f1_bounds[0]));

@@ -2,19 +2,20 @@
 
 // The outcomes that thresholds are tried on. While an incident fires, a window would mix it with better times and
 // advise a threshold that no longer holds. So the incident's own take its place, or none do if the page lacks them.
-function tunedOn(page, { incident, model, span, ofClass, className }) {
-  if (incident || span.name === PERIOD || !page.as_of) return ofClass;
+function tunedOn(page, { incident, model, span, ofClass, unsettled, className }) {
+  if (incident || span.name === PERIOD || !page.as_of) return { ...ofClass, unsettled };
   const concerned = incidentsOf(page, page.firing).filter(({ alerts: [lead] }) => isModel(model)(lead) && lead.class === className);
   const ongoing = concerned.find(({ scored }) => scored) ?? concerned[0];
-  return ongoing ? { ...ongoing.scored, firing: ongoing.alerts[0] } : ofClass;
+  return ongoing ? { ...ongoing.scored, unsettled: ongoing.scored?.row.unsettled, firing: ongoing.alerts[0] } : ofClass;
 }
 
 function drawThreshold(shown) {
-  const { page, incident, ofClass, tuned: { row, curve, firing }, edge, target } = shown;
-  fill("no-advice", !curve && ofClass.curve && [
+  const { page, incident, ofClass, tuned: { row, curve, firing, unsettled }, edge, target } = shown;
+  const tooEarly = unsettled && !holdsUnsettled(page, "recall");
+  fill("no-advice", tooEarly && `It is too early to try thresholds on ${firing ? "the incident that fires" : "these predictions"}, since ${whyUnsettled(page)}.`, !curve && !tooEarly && ofClass.curve && [
     "Thresholds are not advised here while an incident fires, since this window includes the time before it. ", opener(firing),
   ]);
-  if (!show("tradeoff", curve)) return;
+  if (!show("tradeoff", curve && !tooEarly)) return;
   const [threshold, tried] = [page.edges[edge], choiceAt(page, curve, edge)];
   const tradeoff = shown.tuned.tradeoff ?? tradeoffOf(page, curve);
   const limits = present([page.goals.min_precision, page.goals.min_recall, target?.valid && target.least]);
@@ -23,16 +24,22 @@ function drawThreshold(shown) {
   byId("threshold-value").classList.toggle("long", score(threshold).length > 6);
   fill("threshold-value", score(threshold));
   drawTarget(shown);
-  fill("what-if", comparison(row, tried, page.goals.costs, limits));
+  fill("what-if", comparison(row, tried, page.goals.costs, limits, unsettled));
   const unscored = totalOf(row) - totalOf(tried);
   fill("unscored", unscored > 0 && `Left out at every threshold: ${counted(unscored, "outcome")} with no score.`);
+  fill("tradeoff-scope", firing && `An incident is firing, so ${unsettled ? "the slider uses" : "the curve, the slider and the advice use"} its outcomes since ${when(firing.began_at, page)}, whatever the window.`);
+  for (const id of ["aim", "curve"]) show(id, !unsettled);
+  byId("scores-title").classList.toggle("later", !unsettled);
+  drawScores(shown, threshold);
+  if (unsettled) {
+    fill("advice", quiet(`It is too early for precision, its curve or any advice, since ${whyUnsettled(page)}. Recall goes by the positives reported so far.`));
+    return fill("advice-note");
+  }
   fill("advice", advice(page.goals, tradeoff, threshold, limits));
-  fill("tradeoff-scope", firing && `An incident is firing, so the curve, the slider and the advice use its outcomes since ${when(firing.began_at, page)}, whatever the window.`);
   fill("advice-note", "Choose a row to move the slider. ", incident || firing
     ? "Advice is fitted to the whole model's outcomes during this incident, so it may not suit normal times."
     : "Advice is fitted to the outcomes shown, so check it on other times too.");
   drawCurve(shown, tried, tradeoff);
-  drawScores(shown, threshold);
 }
 
 function drawTarget({ page, tuned: { curve }, target }) {
@@ -54,14 +61,17 @@ function compared(before, after, write, better) {
   return [write(before), h("strong", write(after)), /[1-9]/.test(size) ? signed : quiet("–")];
 }
 
-function comparison(served, tried, costs, limits) {
+// Unsettled outcomes lack the negatives, so only the rows without any are given.
+function comparison(served, tried, costs, limits, unsettled) {
   const change = (name, measure, write, better) => [name, ...compared(measure(served), measure(tried), write, better)];
-  const rows = Object.entries(METRICS).map(([metric, name]) => change(name, (row) => row[metric], (value) => ratioBeside(value, limits), 1));
+  const metrics = Object.entries(unsettled ? { recall: METRICS.recall } : METRICS);
+  const rows = metrics.map(([metric, name]) => change(name, (row) => row[metric], (value) => ratioBeside(value, limits), 1));
   for (const [cell, name, better] of [["tp", "True positives", 1], ["fp", "False positives", -1], ["fn", "False negatives", -1]]) {
+    if (unsettled && cell === "fp") continue;
     rows.push(change(name, (row) => row[cell], count, better));
     if (served.weighted) rows.push(change(quiet("their weight"), (row) => row.weighted[cell], weight, better));
   }
-  if (costs) rows.push(change("Cost", (row) => costOf(costs, weightsOf(row)), weight, -1));
+  if (costs && !unsettled) rows.push(change("Cost", (row) => costOf(costs, weightsOf(row)), weight, -1));
   return table(["Figure", "Model's own", `At ${score(tried.threshold)}`, "Change"], rows);
 }
 
@@ -124,8 +134,8 @@ function drawScores({ page, tuned, className }, threshold) {
     return [...bars, bars.at(-1)];
   };
   const { tp, fp } = curveWeights(tuned.curve);
-  draw("scores-chart", scoresOptions, [starts, heights(tp), heights(fp)], { threshold });
-  fill("scores-note", h("i.key"), `labelled ${className}`, h("i.key.second"), `labelled ${page.negative}`, ` · share of each${page.weighted ? " by weight" : ""}, root scale`);
+  draw("scores-chart", scoresOptions, [starts, heights(tp), tuned.unsettled ? starts.map(() => null) : heights(fp)], { threshold });
+  fill("scores-note", h("i.key"), `labelled ${className}`, !tuned.unsettled && [h("i.key.second"), `labelled ${page.negative}`], ` · share of each${page.weighted ? " by weight" : ""}, root scale`);
 }
 
 function scoresOptions(chart) {
