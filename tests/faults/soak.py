@@ -7,6 +7,7 @@ Predictions come as the items of messages of any size, each in a segment, and ju
 """
 
 import argparse
+import math
 import pickle
 import random
 import statistics
@@ -234,13 +235,15 @@ def checks(monitor, task, expected):
         counts = oracle.reported_counts(monitor.report(task))
         return {key: count for key, count in counts.items() if key[2] == "all"} == expected.total
 
-    try:
-        wait_until(exact, 120)
-    except AssertionError:  # a starved machine leaves a lag, and a fault leaves none
-        lag, rejected = (
-            sum(monitor.values(name, task=task)) for name in ("kafka_lag_records", "rejected_events_total")
-        )
-        print(f"\n{monitor.directory.name}, {task}: {lag:,.0f} records unread, {rejected:,.0f} rejected")
+    def unread():
+        return sum(monitor.values("kafka_lag_records", task=task))
+
+    # A starved machine leaves a long backlog, so wait for as long as that shrinks.
+    before = math.inf
+    while not exact() and (left := unread()) != before:
+        before = left
+        with suppress(AssertionError):
+            wait_until(exact, 60)
     yield "counts exact", exact()
     report = monitor.report(task)
     by_shard = {
