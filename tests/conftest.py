@@ -17,6 +17,7 @@ _SERVER_FIXTURES = {"broker", "secured", "prometheus", "alertmanager", "browser"
 _LONG_FILES = (
     "service/test_paging.py",
     "flink/test_smoke.py",
+    "manual/test_pages.py",
     "faults/test_process.py",
     "faults/test_fleet.py",
     "sources/test_kafka_contract.py",
@@ -29,6 +30,7 @@ _LONG_FILES = (
     "rules/test_rules.py",
     "service/test_pieces.py",
     "page/test_live_page.py",
+    "engine/test_alerts_on_late_labels.py",
     "engine/test_alerts.py",
 )
 
