@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow.csv
 
-from benchmarks.label_streams import JOINS, START, Stream, feeding, simulate
+from benchmarks.label_streams import JOINS, QUEUES, START, Stream, feeding, simulate
 from monitor.engine.metrics.confusion import Cells
 from monitor.engine.snapshot import Snapshot
 from monitor.units import DAY, HOUR, MINUTE
 
+KINDS = JOINS | dict.fromkeys(QUEUES, JOINS["slow"])
 LOOKS = 12  # at each stream while it is healthy, and again after its fall
 Row = tuple[float, float, float, bool]  # the errors of the window and the estimate, its bounds' width, a hold
 
@@ -49,7 +50,7 @@ def simulated(kind: str, seeds: range) -> dict[str, list[Row]]:
         days = (looks["after a fall"][-1] - START) / DAY + 1
         rate, scale = random.uniform(10, 30), random.uniform(0.7, 1.4)
         stream = simulate(kind, days, seed, ("precision", "recall")[seed % 2], fall_at, rate, scale)
-        with feeding({"model": stream}, join=JOINS[kind], windows=[f"{window // DAY}d"], alerts=[]) as feed:
+        with feeding({"model": stream}, join=KINDS[kind], windows=[f"{window // DAY}d"], alerts=[]) as feed:
             for state, times in looks.items():
                 for time in times.tolist():
                     for metric, row in judged(feed.until(time, 3 * DAY), stream):
@@ -85,7 +86,7 @@ def show(rows: dict[str, list[Row]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kinds", nargs="*", default=list(JOINS), choices=list(JOINS))
+    parser.add_argument("--kinds", nargs="*", default=list(KINDS), choices=list(KINDS))
     parser.add_argument("--first-seed", type=int, default=2000, help="lower seeds were used in development")
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--looks", type=int, default=300, help="at each file")

@@ -4,7 +4,7 @@ A healthy model has a precision near 0.89 and a recall near 0.84. A fall changes
 scores alone, so only labels can show it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,6 +29,12 @@ JOINS: dict[str, dict[str, str]] = {
     "backlog": {"wait": "14d"},  # the same, and labelling slows to a quarter for three days a fortnight
     "chargebacks": {"wait": "60d", "unlabelled": "negative"},  # only positives, after about 15 days
     "sampled": {"wait": "14d"},  # 20% of the flagged and 2% of the rest, with no weights
+}
+# The labels of `slow`, from a queue that is sorted by score. Each gives a score's factor on its delay.
+QUEUES: dict[str, Callable[[Floats], Floats]] = {
+    "doubtful-first": lambda score: 0.2 * 10 ** np.abs(2 * score - 1),
+    "highest-first": lambda score: 0.2 * 10 ** (1 - score),
+    "surest-first": lambda score: 2 * 0.1 ** np.abs(2 * score - 1),
 }
 _SPOILED = {"precision": 0.112, "recall": 0.047}  # of the flagged, or the rest: about 0.10 of that metric
 
@@ -61,11 +67,12 @@ def simulate(
     flagged = score >= 0.5
     spoiled = (random.random(len(time)) < _SPOILED.get(fall, 0)) & (time >= fall_at)
     truth = np.where(spoiled & (flagged == (fall == "precision")), ~flagged, truth)
-    return Stream(time, score, truth, label_times(kind, time, flagged, truth, random, scale))
+    delays, scales = ("slow", scale * QUEUES[kind](score)) if kind in QUEUES else (kind, scale)
+    return Stream(time, score, truth, label_times(delays, time, flagged, truth, random, scales))
 
 
 def label_times(
-    kind: str, time: Ints, flagged: Mask, truth: Mask, random: np.random.Generator, scale: float = 1
+    kind: str, time: Ints, flagged: Mask, truth: Mask, random: np.random.Generator, scale: Floats | float = 1
 ) -> Ints:
     effort = scale * random.lognormal(0, 0.8, len(time))
     if kind == "chargebacks":

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import betaln
 
-from benchmarks.label_streams import JOINS, START, feeding, label_times, simulate
+from benchmarks.label_streams import JOINS, QUEUES, START, feeding, label_times, simulate
 from monitor.config import Config
 from monitor.engine.metrics import rates
 from monitor.outputs.report import build_report
@@ -48,6 +48,39 @@ def test_a_fall_shows_before_its_labels_are_in(kind):
     come, due = ((stream.label_time[made] < limit).sum() for limit in (now, FOREVER))
     assert (row["predictions"], row["labelled"]) == (made.sum(), come)
     assert row["maturity"] == pytest.approx(come / due, abs=0.05)
+
+
+@pytest.mark.parametrize("kind", QUEUES)
+@pytest.mark.parametrize(
+    ("days", "fall", "within"), [(4, "", 0.03), (18, "", 0.015), (18, "precision", 0.03)]
+)
+def test_a_queue_that_is_sorted_by_score_does_not_bias_the_estimate(kind, days, fall, within):
+    now = START + days * DAY
+    stream = simulate(kind, days, 7, fall, now - 2 * DAY, rate=12)
+    with feeding({"model": stream}, join=JOINS["slow"], windows=["1d"], alerts=[]) as feed:
+        snapshot = feed.until(now - 1, 10 * DAY)
+        row = row_of(report_of(snapshot), "estimates", window="1d")
+    made = stream.time >= snapshot.span_of("1d").start
+    for metric, true in true_figures(stream.score[made] >= 0.5, stream.truth[made]).items():
+        low, high = row["bounds"][metric]
+        assert row[metric] == pytest.approx(true, abs=within)
+        assert low <= true <= high
+
+
+@pytest.mark.parametrize("change", ["sorted", "sampled", "sorted, with slow mistakes"])
+def test_reviewers_who_begin_to_go_by_score_make_no_fall(change):
+    stream = simulate("uneven" if "slow" in change else "slow", 19, 7, rate=10)
+    factor, delay = QUEUES["doubtful-first"](stream.score), stream.label_time - stream.time
+    label_time = stream.time + np.minimum(delay * factor, 13 * DAY).astype(np.int64)
+    if change == "sampled":
+        chosen = np.random.default_rng(7).random(len(delay)) < 0.2 / factor
+        label_time = np.where(chosen, stream.label_time, FOREVER)
+    since = START if "slow" in change else START + 15 * DAY
+    stream = stream._replace(label_time=np.where(stream.time >= since, label_time, stream.label_time))
+    with feeding({"model": stream}, join=JOINS["slow"], windows=["1d"], alerts=[]) as feed:
+        row = row_of(report_of(feed.until(START + 19 * DAY - 1, 10 * DAY)), "estimates", window="1d")
+    made = stream.time >= START + 18 * DAY
+    assert_near(row, true_figures(stream.score[made] >= 0.5, stream.truth[made]), 0.035)
 
 
 def test_a_period_has_an_estimate_of_its_own_predictions():

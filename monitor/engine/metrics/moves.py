@@ -8,17 +8,22 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from monitor.engine.counts import keys
+from monitor.engine.metrics.band_pace import Arrivals, band_shifts
 from monitor.engine.metrics.maturity import Maturity
 from monitor.engine.metrics.rates import expected_events, pooled_rate
 from monitor.engine.metrics.strata import Strata, nearby
 from monitor.events import Floats, Ints
-from monitor.scores import BAND_COUNT
+from monitor.scores import BAND_COUNT, NO_SCORE
 
 _PACE_ERROR, _PACE_ERROR_OF_REPORTS = 0.08, 0.02  # of the fitted pace of labels
+_BAND_PACE_ERROR = 0.5  # of how far a band's pace lies from that of its class
+_SETTLED_POWER = 16  # on the share of labels that has come, so that only nearly mature cohorts count
 _NEIGHBOURS = nearby(0.2)
 _FAINT = 0.05  # events' worth by which a band's neighbours lean on their unit
+_PRIOR_TRIALS = 10  # of a unit's usual mix of bands, beside those of a window
 _TINY = 1e-6
 
 
@@ -41,19 +46,21 @@ class _Rates(NamedTuple):
     band_rate: Floats
     wary_rate: Floats  # for the variance, since a band that looks safe may not be
 
-    def by_band_at(self, rate: Floats, evenness: Floats) -> Floats:
-        """Each band's rate when its unit's is this. A rise takes the same share of what is left in each.
+    def by_band_at(self, rate: Floats, trials: Floats, evenness: Floats) -> Floats:
+        """Each band's rate when these `trials`, by band, put its unit's at this.
 
-        Labels that favour risky bands cannot show that, so as `evenness` falls, bands rise in proportion.
+        A rise takes the same share of what is left in each. Labels that always favour risky bands cannot show
+        that, so as `evenness` falls, bands rise in proportion.
         """
+        trials = trials + _PRIOR_TRIALS * _mix(self.band_trials + _TINY)
+        usual = (_mix(trials) * self.band_rate).sum(axis=1, keepdims=True)
         scaled = (self.band_rate * rate / self.rate).clip(0, 1)
-        risen = 1 - (1 - self.band_rate) * (1 - rate) / (1 - self.rate)
+        risen = 1 - (1 - self.band_rate) * (1 - usual * rate / self.rate).clip(0) / (1 - usual)
         return np.where(rate > self.rate, scaled + evenness * (risen - scaled), scaled)
 
     def error_of_bands(self, exposure: Floats) -> Floats:
         """The variance that comes of unlabelled predictions lying in other bands than the labelled ones."""
-        mix = self.band_trials / (self.band_trials.sum(axis=1, keepdims=True) + _TINY)
-        unmatched = exposure - exposure.sum(axis=2, keepdims=True) * mix[:, None]
+        unmatched = exposure - exposure.sum(axis=2, keepdims=True) * _mix(self.band_trials)[:, None]
         trials = self.band_trials + self.prior
         apart = (unmatched**2 * (self.wary_rate * (1 - self.wary_rate) / (trials + 1))[:, None]).sum(axis=2)
         guessed = (unmatched.clip(0) * (self.prior / trials)[:, None]).sum(axis=2)  # these err together
@@ -81,16 +88,14 @@ class MoveModel:
         `likely` rate. With `all_spoken_for`, weights cover the predictions that never get a label, so those
         are left out.
         """
-        if_right, if_wrong, labelled = self._if_right, self._if_wrong, self._strata.labelled
+        (if_right, if_wrong), labelled = self._arrived_by_band(), self._strata.labelled
         sums, squares = (self._by_band(labelled * stands_for**power).sum(axis=1) for power in (1, 2))
         worth = stands_for * (sums / squares.clip(_TINY**2))[self._unit, self._band]  # Kish's
         right, wrong = self._strata.right * worth, self._strata.wrong * worth
         lag = (if_wrong + _TINY) / (if_right + _TINY)
         learned = self._learn(wrong, wrong + lag * right, lambda rate: 1 - rate + rate * lag, likely)
         usual = learned.band_rate[self._unit, self._band]
-        due = self._made * (usual * if_wrong + (1 - usual) * if_right)
-        by_band = (self._by_band(labelled).sum(axis=1) + _TINY) / (self._by_band(due).sum(axis=1) + _TINY)
-        chosen = by_band.clip(0, 1 - _TINY)[self._unit, self._band]  # the share that ever gets a label
+        chosen = self._chosen(usual * if_wrong + (1 - usual) * if_right, np.ones(len(usual)))
         wrong_out, right_out = 1 - chosen * if_wrong, 1 - chosen * if_right
         waiting = self._made - labelled
         if all_spoken_for:
@@ -102,7 +107,9 @@ class MoveModel:
             return expected
 
         most = self.by_window(waiting)
-        return most, self._moves(learned, mistakes, _PACE_ERROR * (1 - np.minimum(lag, 1 / lag)), most)
+        doubt = _PACE_ERROR * (1 - np.minimum(lag, 1 / lag))
+        doubt = np.hypot(doubt, _BAND_PACE_ERROR * (if_right - self._if_right))
+        return most, self._moves(learned, mistakes, doubt, most)
 
     def reports(self, *, of_mistakes: bool) -> Moves:
         """Labels that are yet to contradict what silence implies."""
@@ -113,6 +120,33 @@ class MoveModel:
         learned = self._learn(reported, self._made * arrived, lambda rate: (1 - rate * arrived) / (1 - rate))
         doubt = _PACE_ERROR_OF_REPORTS * (1 - arrived)
         return self._moves(learned, lambda rate: self._made * rate * (1 - arrived), doubt, most)
+
+    def _arrived_by_band(self) -> tuple[Floats, Floats]:
+        """The share of labels that has come, if right and if wrong. Mature cohorts tell what to expect."""
+        strata, if_right, if_wrong = self._strata, self._if_right, self._if_wrong
+        if not strata.unlabelled[(if_right < 1) & (self._band != NO_SCORE)].any():
+            return if_right, if_wrong
+        settled = np.minimum(if_right, if_wrong) ** _SETTLED_POWER
+        learned = self._learn(strata.wrong * settled, strata.labelled * settled, np.ones_like)
+        usual = learned.band_rate[self._unit, self._band]
+        labels = self._made * self._chosen(usual * if_wrong + (1 - usual) * if_right, settled)
+        sides = (strata.right, if_right, labels * (1 - usual)), (strata.wrong, if_wrong, labels * usual)
+        right, wrong = (
+            Arrivals(self._by_band(come), self._by_band(eventual * arrived), self._by_band(eventual))
+            for come, arrived, eventual in sides
+        )
+        of_right, of_wrong = band_shifts(right, wrong)
+        cells = self._unit, self._block, self._band
+        return expit(logit(if_right) + of_right[cells]), expit(logit(if_wrong) + of_wrong[cells])
+
+    def _chosen(self, arrived: Floats, weight: Floats) -> Floats:
+        """By cell, the share of its band that ever gets a label."""
+        labelled, due = (
+            self._by_band(each * weight).sum(axis=1) + _TINY
+            for each in (self._strata.labelled, self._made * arrived)
+        )
+        chosen: Floats = (labelled / due).clip(0, 1 - _TINY)[self._unit, self._band]
+        return chosen
 
     def _learn(
         self,
@@ -142,12 +176,12 @@ class MoveModel:
         risk = usual / rates.rate[self._unit, 0]  # of a cell's band, against its unit
         exposure = (moved(usual) - moved(0.99 * usual)) / (0.01 * usual)  # moves for each unit of rate
         rate, variance = self._rate_by_window(rates, exposure, risk)
-        band_rates = self._band_rates(rates, rate, risk)
-        mean = self._moved_by_window(moved, band_rates)
-
         events_in, trials_in, exposure_in = map(
             self._by_window_and_band, (rates.events, rates.trials, exposure)
         )
+        band_rates = self._band_rates(rates, rate, trials_in, risk)
+        mean = self._moved_by_window(moved, band_rates)
+
         missed, unsure = _misfit(events_in, trials_in, exposure_in, band_rates)
         mean += missed
         variance += unsure + rates.error_of_bands(exposure_in)
@@ -166,11 +200,12 @@ class MoveModel:
         rate = (level * total[:, :-1] / by_block.sum(axis=1).clip(_TINY**2)).clip(0, 1)
         return rate, variance[:, :-1]
 
-    def _band_rates(self, rates: _Rates, rate: Floats, risk: Floats) -> Floats:
-        """By unit, window and band, from the `rate` of each unit and window."""
+    def _band_rates(self, rates: _Rates, rate: Floats, trials: Floats, risk: Floats) -> Floats:
+        """By unit, window and band, from the `rate` and `trials` of each unit and window."""
         mean_risk = self._by_unit(self._made * risk) / (self._by_unit(self._made) + _TINY)  # 1 among labels
         evenness = np.minimum(mean_risk, 1)[:, None]
-        return np.stack([rates.by_band_at(each[:, None], evenness) for each in rate.T], axis=1)
+        windows = range(rate.shape[1])
+        return np.stack([rates.by_band_at(rate[:, [at]], trials[:, at], evenness) for at in windows], axis=1)
 
     def _moved_by_window(self, moved: Callable[[Floats], Floats], band_rates: Floats) -> Floats:
         mean = np.zeros(band_rates.shape[:2])
@@ -215,6 +250,11 @@ def _misfit(events: Floats, trials: Floats, exposure: Floats, rates: Floats) -> 
     noise = (stands_for**2 * np.maximum(trials * rates * (1 - rates), events * (1 - rates) ** 2)).sum(axis=2)
     believed = (1 - noise / (found**2 + _TINY)).clip(0)  # James and Stein's shrinkage
     return believed * found, np.minimum(found**2, 2 * noise)
+
+
+def _mix(by_band: Floats) -> Floats:
+    shares: Floats = by_band / by_band.sum(axis=1, keepdims=True).clip(_TINY)
+    return shares
 
 
 def _summed(values: Floats | Ints, places: tuple[Ints, ...], shape: tuple[int, ...]) -> Floats:
