@@ -68,23 +68,35 @@ def test_commands_exit_after_starting_again(reviewed):
     assert compared.returncode == 4 and compared.stdout
 
 
+@pytest.fixture
+def ctrl_c_interrupts():
+    """A shell starts a background job with that signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_interrupts")
 def test_topics_are_closed_after_a_restart_and_after_ctrl_c(reviewed, new_threads):
     config = config_in(reviewed)
     status = replay_source(config, TopicSource(config, wall_clock()))
     assert status.snapshot.config.labels_are_weighted
     assert new_threads() == []
 
+    batches = iter(range(100))
+
     class Interrupted(TopicSource):
         def events(self, *arguments):
             with closing(super().events(*arguments)) as recorded:
                 many = next(recorded).only(np.zeros(1 << 17, np.int64))
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-                while True:  # a topic that takes long to read
+                for _ in batches:  # a topic that takes long to read
                     yield many
 
     with pytest.raises(KeyboardInterrupt) as kept:
         replay_source(config.with_sent_weights(), Interrupted(config, wall_clock()))
     assert new_threads() == [], kept
+    assert list(batches)
 
 
 def test_a_file_is_closed_after_a_restart(tmp_path, new_threads):

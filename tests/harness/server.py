@@ -85,6 +85,9 @@ class Server(ABC):
     def freeze(self) -> None:
         """Leave its connections open and unanswered."""
         self._signal(signal.SIGSTOP)
+        assert self._process
+        # On a busy machine, its threads run on for a moment.
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self) -> None:
         self._signal(signal.SIGCONT)
