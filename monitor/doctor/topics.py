@@ -134,7 +134,7 @@ def estimate_disk(config: Config, flows: Mapping[Stream, Sequence[StreamRate]]) 
     rule = f"An event takes {row_bytes} bytes for {format_duration(join.retention)}, by `wait` and `grace`."
     if not all(traffic.measured for some in flows.values() for traffic in some):
         each = size(1e6 / DAY * row_bytes * join.retention)
-        seen = f"{rule} Under a minute of traffic gives no rate; a million events a day would need {each}."
+        seen = f"{rule} One burst of records gives no rate; a million events a day would need {each}."
         return Finding(Level.NOTE, "Disk for waiting rows", seen)
     rates = {stream: sum(traffic.events_per_ms for traffic in some) for stream, some in flows.items()}
     total = sum(rates.values()) * row_bytes * join.retention

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.label_streams import JOINS, START, alerts_of, feeding, simulate
+from monitor.outputs.prometheus.alert_text import describe
 from monitor.units import DAY, FOREVER, HOUR, MINUTE, format_time
 from tests import driver
 from tests.driver import confusion, pairs, values_of
@@ -29,6 +30,25 @@ def test_a_fall_pages_while_most_of_its_labels_are_missing(kind, metric, hours):
     doubt = 0.03 if kind == "sampled" else 0.02  # an hour of the day has had only about 20 reviewed misses
     assert (alert.metric, alert.baseline) == (metric, pytest.approx(healthy, abs=doubt))
     assert (alert.fired_at > fall, alert.began_at) == (True, pytest.approx(fall, abs=6 * HOUR))
+
+
+def test_an_alert_shows_the_outcomes_that_came_and_not_the_corrected_ones():
+    fall, now = START + 9 * DAY, START + 11 * DAY
+    stream = simulate("uneven", 11, 2, "precision", fall, rate=10)
+    with feeding({"m": stream}, join=JOINS["uneven"]) as feed:
+        feed.until(fall, 3 * DAY)
+        moments = (feed.until(time) for time in range(fall, now, 2 * HOUR))
+        snapshot = next(each for each in moments if each.alerts.alerts)
+        [alert], [record] = snapshot.alerts.alerts, driver.report_of(snapshot)["alerts"]
+
+    def came(start, stop):
+        rows = (stream.time >= start) & (stream.time < stop) & (stream.label_time <= snapshot.watermark)
+        flagged, truth = stream.score[rows] >= 0.5, stream.truth[rows]
+        return [(a & b).sum() for a in (flagged, ~flagged) for b in (truth, ~truth)]
+
+    assert [record[cell] for cell in ("tp", "fp", "fn", "tn")] == came(*alert.raised_by)
+    counts = "TP {}, FP {}, FN {}, TN {}".format(*came(alert.began_at, alert.diagnosed_at))
+    assert f"Counts: {counts}. The figure allows for labels that are missing." in describe(alert)
 
 
 def test_a_replay_knows_no_label_before_the_service_would():

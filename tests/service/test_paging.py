@@ -123,7 +123,7 @@ def test_one_page_and_one_resolved_notice_despite_a_kill_and_silent_labels(
     assert re.fullmatch(
         r"Model spam, class 1 \(task classifier, rule precision_below\): precision is 0\.[0-8]\d\d against "
         r"an alert limit of 0\.900 since the fall began at about 20\S+ \S+ \+0000 UTC\. "
-        r"Counts: TP \d+, FP [1-9]\d*, FN 0, TN \d+\. "
+        r"Counts: TP \d+, FP [1-9]\d*, FN 0, TN \d+\. (The figure allows for labels that are missing\. )?"
         r"Likely cause: \w.+\.",
         page.annotations["description"],
     )

@@ -93,7 +93,7 @@ class Checker:
             baseline = self._baselines.of(evidence, some, minute)
             observed = self._observe(evidence, some, run, some)
             test = _RuleTest(some, observed, baseline, run, self._completeness.losses)
-            for _, alert in test.new_alerts(np.ones(len(some), bool), surcharge):
+            for _, alert in test.new_alerts(evidence, np.ones(len(some), bool), surcharge):
                 self._incidents.put(replace(alert, fired_at=watermark))
 
     def _check_run(
@@ -116,7 +116,7 @@ class Checker:
             observed = _Observed(slots, counts[..., part], shares[..., part], dirty[rows][:, part])
             baseline = self._baselines.of(evidence, some, now)
             test = _RuleTest(some, observed, baseline, run.only(rows), self._completeness.losses)
-            changes |= test.new_alerts(np.array([target not in firing for target in some]), 0)
+            changes |= test.new_alerts(evidence, np.array([target not in firing for target in some]), 0)
             for column, target in enumerate(some):
                 recovered = test.recovered(column, firing[target]) if target in firing else None
                 if recovered and recovered.changed_at <= changes.get(target, recovered).changed_at:
@@ -209,7 +209,9 @@ class _RuleTest:
     def _ceiling(self) -> Floats:
         return self._limits.ceiling(self._expected)
 
-    def new_alerts(self, candidates: Mask, surcharge: float) -> Iterator[tuple[RuleTarget, Alert]]:
+    def new_alerts(
+        self, evidence: Evidence, candidates: Mask, surcharge: float
+    ) -> Iterator[tuple[RuleTarget, Alert]]:
         levels = [likelihood.page_level(t.rule.false_page_interval, t.shared_by) for t in self._targets]
         needed, possible = np.array(levels) + surcharge, self._observed.dirty & candidates
         if possible.any():  # a cheap bound spares most pairs of minute and target the full test
@@ -225,7 +227,7 @@ class _RuleTest:
             if paging.any():
                 soonest = paging & (self._times == self._times[paging.argmax()])
                 end = int((own.max(axis=1) * soonest).argmax())
-                yield self._targets[column], self._alert(end, int(own[end].argmax()), column)
+                yield self._targets[column], self._alert(evidence, end, int(own[end].argmax()), column)
 
     def recovered(self, column: int, alert: Alert) -> Alert | None:
         slots, baseline = self._observed.slots, self._baseline.of([column])
@@ -321,7 +323,7 @@ class _RuleTest:
                     enough[..., column] &= self._starts - target.family[0].total.first_seen >= least
         return enough
 
-    def _alert(self, end: int, look_back: int, column: int) -> Alert:
+    def _alert(self, evidence: Evidence, end: int, look_back: int, column: int) -> Alert:
         target, start = self._targets[column], int(self._starts[end, look_back])
         within = slice(*self._observed.slots.starts.searchsorted([start, self._ends[end]]))
         tested = self._observed.counts[within, : len(Column), column].sum(axis=0)
@@ -335,6 +337,8 @@ class _RuleTest:
         figure = value_of(np.clip(successes / np.maximum(trials, TINY), 0, 1))
         if len(self._observed.shares) == 2 and (tested == counts).all():
             figure = getattr(outcomes, rule.metric, figure)  # to the last bit
+        used = np.zeros(len(self._observed.counts), bool)
+        used[within] = self._observed.counts[within, :, column].any(axis=1)
         onset = max(start, target.total.first_seen)
         return Alert(
             rule=target.name,
@@ -348,6 +352,7 @@ class _RuleTest:
             ceiling=value_of(self._ceiling[end, look_back]) if rule.change else None,
             baseline=value_of(self._expected[end, look_back]) if rule.learns else rule.baseline,
             counts=outcomes,
+            labelled=evidence.labelled(self._observed.slots, target.scope, used, outcomes),
             predictions=counts[Column.PREDICTIONS],
             flagged=counts[Column.FLAGS],
             causes=(),

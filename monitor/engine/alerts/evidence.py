@@ -19,6 +19,7 @@ from monitor.engine.alerts import settings
 from monitor.engine.alerts.targets import columns_of
 from monitor.engine.counts.history import Cohorts, History
 from monitor.engine.counts.store import CountStore, age_class
+from monitor.engine.metrics.confusion import Counts
 from monitor.engine.metrics.maturity import Maturity
 from monitor.engine.metrics.pace import SETTLED, Pace
 from monitor.engine.metrics.timeline import Column, Scope, read_columns
@@ -112,6 +113,12 @@ class Evidence:
             counts[..., some] = self._corrected(counts[..., some], grid, own, compared, lean[some])
         counts[grid.stops > self.usable_until] *= ~needs_labels
         return counts
+
+    def labelled(self, grid: Grid, scope: Scope, used: Mask, tested: Counts) -> Counts | None:
+        """The plain outcomes of the `used` slots, unless they are those that were `tested`."""
+        cells = _read(self.history, grid, [scope])[used, Column.TP : len(Column), 0].sum(axis=0)
+        counts = Counts(*cells.clip(0).round().astype(int).tolist())
+        return None if counts == tested else counts
 
     def _corrected(
         self, counts: Floats, grid: Grid, scopes: Sequence[Scope], compared: Mask, lean: Ints

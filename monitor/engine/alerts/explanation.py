@@ -138,16 +138,19 @@ class Explainer:
             before=(int(self._starts[before.start]), int(self._starts[before.stop])),
             segments=tuple(findings),
             causes=tuple(causes) or (Cause.UNKNOWN,),
-            during=self._measured(own[during]),
+            during=self._measured(own[during], during),
         )
 
-    def _measured(self, slots: Floats) -> During | None:
+    def _measured(self, slots: Floats, span: slice) -> During | None:
         successes, trials = (float(part.sum()) for part in self._trials(slots))
         figure = self._value(min(max(successes / trials, 0), 1) if trials > 0 else None)
         if figure is None:
             return None
         counts = slots[:, : len(Column)].sum(axis=0).clip(0).round().astype(int).tolist()
-        return During(figure, Counts(*counts[Column.TP :]), counts[Column.PREDICTIONS], counts[Column.FLAGS])
+        tested, grid = Counts(*counts[Column.TP :]), _Grid(self._starts[span], self._stops[span])
+        used = self._usable[span] & (grid.stops <= self._evidence.usable_until)
+        labelled = self._evidence.labelled(grid, self._target.scope, used, tested)
+        return During(figure, tested, counts[Column.PREDICTIONS], counts[Column.FLAGS], labelled)
 
     def _fall(self) -> Fall:
         """Labels may take weeks, so it searches by the hour, and then by the minute near what it found."""

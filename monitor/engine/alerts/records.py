@@ -72,6 +72,7 @@ class During(Struct, frozen=True):
     counts: Counts
     predictions: int
     flagged: int
+    labelled: Counts | None = None  # where `counts` were corrected for missing labels
 
 
 class Alert(Struct, frozen=True):
@@ -107,10 +108,16 @@ class Alert(Struct, frozen=True):
     before: Span = (NEVER, NEVER)  # the normal period that it was compared with
     segments: tuple[SegmentFinding, ...] = ()
     during: During | None = None  # from `began_at` on
+    labelled: Counts | None = None  # as in `During`
 
     @property
     def subject(self) -> Subject:
         return Subject.of(self.metric, self.model, self.version, self.class_name, self.segment)
+
+    @property
+    def outcomes(self) -> Counts:
+        """As they were counted, which is how people are shown them."""
+        return self.labelled or self.counts
 
     @property
     def target_id(self) -> TargetId:

@@ -19,7 +19,8 @@ def describe(alert: Alert) -> str:
 def _measured(alert: Alert) -> tuple[During, str]:
     """And since when. The look-back may start long before the change, so a diagnosis replaces it."""
     if alert.during is None:
-        return During(alert.figure, alert.counts, alert.predictions, alert.flagged), _time(alert.onset)
+        raised_by = During(alert.figure, alert.counts, alert.predictions, alert.flagged, alert.labelled)
+        return raised_by, _time(alert.onset)
     return alert.during, f"the {_change(alert)} began at about {_time(alert.began_at)}"
 
 
@@ -29,11 +30,12 @@ def _change(alert: Alert) -> str:
 
 def _quality_evidence(alert: Alert, during: During, since: str) -> str:
     usual = "" if alert.baseline is None else f" (usual level {alert.baseline:.3f})"
-    tp, fp, fn, tn = during.counts
+    tp, fp, fn, tn = during.labelled or during.counts
+    missing = " The figure allows for labels that are missing." if during.labelled else ""
     causes = "; ".join(CAUSE_TEXT[Cause(cause)] for cause in sorted(alert.causes))
     return (
         f"{alert.metric} is {during.figure:.3f} against an alert limit of {alert.floor:.3f}{usual} "
-        f"since {since}. Counts: TP {tp}, FP {fp}, FN {fn}, TN {tn}. Likely cause: {causes}."
+        f"since {since}. Counts: TP {tp}, FP {fp}, FN {fn}, TN {tn}.{missing} Likely cause: {causes}."
     )
 
 

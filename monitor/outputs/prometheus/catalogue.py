@@ -291,7 +291,12 @@ def _firing() -> Iterator[Family]:
         "While firing: the value that raised the alert.",
         lambda row: row.alert.figure,
     )
-    yield gauge("alert_outcomes", "While firing: the counts behind the value.", _alert_outcomes, by="outcome")
+    yield gauge(
+        "alert_outcomes",
+        "While firing: the outcomes that had come when it fired. The value also allows for missing labels.",
+        _alert_outcomes,
+        by="outcome",
+    )
     yield gauge(
         "alert_predictions",
         "While firing: the predictions behind a flag rate.",
@@ -341,7 +346,7 @@ def _firing() -> Iterator[Family]:
 
 
 def _alert_outcomes(row: Firing) -> Value:
-    return {} if row.alert.metric == "flag_rate" else _cells(row.alert.counts)
+    return {} if row.alert.metric == "flag_rate" else _cells(row.alert.outcomes)
 
 
 def _alert_predictions(row: Firing) -> Value:

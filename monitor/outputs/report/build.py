@@ -113,7 +113,7 @@ def _alert_records(snapshot: Snapshot) -> Iterator[AlertRecord]:
             *(alert.rule, alert.metric, alert.model, alert.version, alert.class_name, alert.segment),
             *(when(alert.fired_at), when(alert.resolved_at), when(alert.onset)),
             *(alert.figure, alert.floor, alert.baseline),
-            *alert.counts,
+            *alert.outcomes,
             causes=list(alert.causes),
             id=alert.id,
             resolution=alert.resolution,

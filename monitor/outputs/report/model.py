@@ -102,7 +102,10 @@ class RuleStatus(RuleScope):
 
 
 class AlertRecord(RuleScope):
-    """The figure and counts are those from `since` until it fired. `during` is from `began_at` on."""
+    """The figure and counts are those from `since` until it fired. `during` is from `began_at` on.
+
+    Both figures allow for missing labels, and the counts do not.
+    """
 
     fired_at: str | None
     resolved_at: str | None
