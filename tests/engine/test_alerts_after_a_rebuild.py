@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import label_streams
 from monitor.events import Labels, Predictions, SeriesKey
-from monitor.units import DAY, MINUTE
+from monitor.units import DAY, HOUR, MINUTE
 from tests.driver import START, confusion, pairs, values_of
 from tests.oracle import P
 
@@ -71,10 +71,9 @@ def test_rules_show_as_held_until_they_have_been_checked(drive):
     assert values_of(driver.metrics(), "alerts_held") == [0]
 
 
-@pytest.mark.parametrize("predictions_ahead", [True, False])
-def test_a_fall_in_young_payments_pages_whichever_topic_is_read_first(predictions_ahead):
-    start, end = label_streams.START, label_streams.START + 80 * DAY
-    payments = label_streams.simulate("chargebacks", 80, 7, "recall", end - 21 * DAY, rate=2)
+def rebuilt(payments, days, predictions_ahead):
+    """The alerts and the rule's state after a backlog in which one topic is read whole before the other."""
+    start, end = label_streams.START, label_streams.START + days * DAY - HOUR
     rows, ids = np.arange(len(payments.time)), list(map(str, range(len(payments.time))))
     flagged = (payments.score >= 0.5).astype(np.int64)
     made = Predictions(ids, payments.time, rows, flagged, payments.score, 0 * rows, [SeriesKey("m", "")])
@@ -86,8 +85,21 @@ def test_a_fall_in_young_payments_pages_whichever_topic_is_read_first(prediction
     ) as feed:
         feed.engine.process([first], start, caught_up=False)
         feed.engine.snapshot()
-        for until in range(start + 20 * DAY, end + 1, 20 * DAY):
+        for until in range(start + 20 * DAY - HOUR, end + 1, 20 * DAY):
             part = np.flatnonzero((second.time >= until - 20 * DAY) & (second.time < until))
             feed.engine.process([second.only(part)], until, caught_up=until == end)
-        [alert] = [each for each in feed.engine.snapshot().alerts.alerts if each.resolved_at is None]
-    assert abs(alert.began_at - (end - 21 * DAY)) < 5 * DAY
+        return feed.engine.snapshot().alerts
+
+
+@pytest.mark.parametrize("predictions_ahead", [True, False])
+def test_a_fall_in_young_payments_pages_whichever_topic_is_read_first(predictions_ahead):
+    fall = label_streams.START + 59 * DAY
+    payments = label_streams.simulate("chargebacks", 80, 7, "recall", fall, rate=2)
+    [alert] = [each for each in rebuilt(payments, 80, predictions_ahead).alerts if each.resolved_at is None]
+    assert abs(alert.began_at - fall) < 5 * DAY
+
+
+def test_the_baseline_is_the_same_whichever_topic_is_read_first():
+    payments = label_streams.simulate("chargebacks", 100, 7, rate=0.1)
+    [one], [other] = (rebuilt(payments, 100, ahead).states for ahead in (True, False))
+    assert one.baseline == pytest.approx(other.baseline, abs=0.002)

@@ -219,7 +219,9 @@ class Baselines:
     def _fit_if_due(self, evidence: Evidence, targets: Sequence[RuleTarget], now: int) -> None:
         learners = [t for t in targets if t.rule.learns and t.id not in self._incidents.firing]
         due = defaultdict(list)
-        for target, time in zip(learners, self._last_due(learners, now), strict=True):
+        # A backlog's checks are dated by labels that were read ahead, far past the cohorts counted so far.
+        counted = min(now, round_down(evidence.history.watermark + DAY, MINUTE))
+        for target, time in zip(learners, self._last_due(learners, counted), strict=True):
             if self._is_stale(target, time):
                 # Later cohorts have too few labels to set a baseline.
                 delay = evidence.usual_delay(target.total.parent) if target.needs_labels else 0
