@@ -50,6 +50,17 @@ def test_a_fall_shows_before_its_labels_are_in(kind):
     assert row["maturity"] == pytest.approx(come / due, abs=0.05)
 
 
+def test_bounds_allow_for_a_lasting_fall_that_few_chargebacks_have_shown():
+    now, held = START + 100 * DAY, []
+    for seed in range(6):
+        stream = simulate("chargebacks", 100, seed, "precision", now - 14 * DAY, rate=0.1)
+        with feeding({"model": stream}, join=JOINS["chargebacks"], windows=["14d"], alerts=[]) as feed:
+            row = row_of(report_of(feed.until(now - 1, 50 * DAY)), "estimates", window="14d")
+        made, (low, high) = stream.time >= now - 14 * DAY, row["bounds"]["precision"]
+        held.append(low <= true_figures(stream.score[made] >= 0.5, stream.truth[made])["precision"] <= high)
+    assert sum(held) >= 5
+
+
 @pytest.mark.parametrize("kind", QUEUES)
 @pytest.mark.parametrize(
     ("days", "fall", "within"), [(4, "", 0.03), (18, "", 0.015), (18, "precision", 0.03)]
@@ -206,8 +217,9 @@ def test_the_recursion_equals_a_sum_over_every_partition():
             mean += exposure[start:stop].sum() * a / (a + b)
             variance += exposure[start:stop].sum() ** 2 * a * b / (a + b) ** 2 / (a + b + 1)
         moments[life, spread] += chance * np.array([1, mean, mean**2 + variance])
-    overall, wary = (each / each[0] for each in (sum(moments.values()), moments[rates.GUESSES[rates.WARY]]))
-    error = max(square - 2 * overall[1] * mean + overall[1] ** 2 for _, mean, square in (overall, wary))
+    sums = sum(moments.values()), *(moments[rates.GUESSES[place]] for place in rates.WARY)
+    overall, *wary = (each / each[0] for each in sums)
+    error = max(square - 2 * overall[1] * mean + overall[1] ** 2 for _, mean, square in (overall, *wary))
     found = rates.expected_events(events[None], trials[None], widths, exposure[None, :, None])
     assert np.ravel(found) == pytest.approx([overall[1], error])
 

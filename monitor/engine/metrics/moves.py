@@ -19,7 +19,7 @@ from monitor.events import Floats, Ints
 from monitor.scores import BAND_COUNT, NO_SCORE
 
 _PACE_ERROR, _PACE_ERROR_OF_REPORTS = 0.08, 0.02  # of the fitted pace of labels
-_BAND_PACE_ERROR = 0.5  # of how far a band's pace lies from that of its class
+_BAND_PACE_ERROR = 1.0  # of how far a band's pace lies from that of its class
 _SETTLED_POWER = 16  # on the share of labels that has come, so that only nearly mature cohorts count
 _NEIGHBOURS = nearby(0.2)
 _FAINT = 0.05  # events' worth by which a band's neighbours lean on their unit

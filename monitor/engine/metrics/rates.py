@@ -12,7 +12,7 @@ from monitor.units import DAY, HOUR
 
 # The mean time between changes, and their standard deviation in log odds.
 GUESSES = ((20 * DAY, 0.6), (DAY, 0.2), (DAY, 0.6), (2 * HOUR, 0.2), (2 * HOUR, 0.6))
-WARY = 2  # a calm past does not rule out a fall, so the error is at least what this guess gives
+WARY = [0, 2]  # a calm past rules out no fall, lasting or brief, so the error is at least what these give
 _LIFE, _SPREAD = np.array(GUESSES).T[..., None]
 
 
@@ -66,7 +66,7 @@ def expected_events(
     error = square[:, :, -1] - 2 * expected * mean[:, :, -1] + expected**2
     # The prior was fitted to the same trials, so it can add nothing to what they tell when pooled.
     pooled = exposed[:, -1] ** 2 * usual * (1 - usual) / (hits[:, -1:] + misses[:, -1:] + 2)
-    return expected, np.maximum.reduce([(belief * error).sum(axis=0), error[WARY], pooled])
+    return expected, np.maximum.reduce([(belief * error).sum(axis=0), error[WARY].max(axis=0), pooled])
 
 
 def _running(values: Floats) -> Floats:
