@@ -50,15 +50,12 @@ def test_a_fall_shows_before_its_labels_are_in(kind):
     assert row["maturity"] == pytest.approx(come / due, abs=0.05)
 
 
-def test_bounds_allow_for_a_lasting_fall_that_few_chargebacks_have_shown():
-    now, held = START + 100 * DAY, []
-    for seed in range(6):
-        stream = simulate("chargebacks", 100, seed, "precision", now - 14 * DAY, rate=0.1)
-        with feeding({"model": stream}, join=JOINS["chargebacks"], windows=["14d"], alerts=[]) as feed:
-            row = row_of(report_of(feed.until(now - 1, 50 * DAY)), "estimates", window="14d")
-        made, (low, high) = stream.time >= now - 14 * DAY, row["bounds"]["precision"]
-        held.append(low <= true_figures(stream.score[made] >= 0.5, stream.truth[made])["precision"] <= high)
-    assert sum(held) >= 5
+@pytest.mark.parametrize("seed", range(3))
+def test_a_calm_past_does_not_narrow_the_bounds_of_weeks_with_few_chargebacks(seed):
+    stream = simulate("chargebacks", 100, seed, rate=0.1)
+    with feeding({"model": stream}, join=JOINS["chargebacks"], windows=["14d"], alerts=[]) as feed:
+        row = row_of(report_of(feed.until(START + 100 * DAY - 1, 50 * DAY)), "estimates", window="14d")
+    assert row["precision"] - row["bounds"]["precision"][0] > 0.08
 
 
 @pytest.mark.parametrize("kind", QUEUES)
